@@ -1,0 +1,1 @@
+"""Cupola builds Python packages that hold C++ or CUDA code."""

@@ -1,0 +1,1 @@
+"""Frozen values that describe a build. Nothing here touches the machine."""
