@@ -1,0 +1,1 @@
+"""Reads objects and shared libraries, without loading or running them."""

@@ -1,0 +1,160 @@
+"""The tables of a 64-bit little-endian ELF file.
+
+They are unpacked in bulk: one object that includes torch has tens of thousands of sections,
+symbols and relocations, which pyelftools takes a hundred times longer to walk.
+"""
+
+from __future__ import annotations
+
+import mmap
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from cupola.model.errors import CupolaError
+
+ET_REL = 1
+EM_X86_64, EM_AARCH64 = 62, 183
+SHT_SYMTAB, SHT_RELA, SHT_DYNAMIC, SHT_NOBITS, SHT_REL = 2, 4, 6, 8, 9
+SHT_DYNSYM, SHT_GROUP, SHT_SYMTAB_SHNDX, SHT_GNU_HASH = 11, 17, 18, 0x6FFFFFF6
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_MERGE, SHF_STRINGS = 0x1, 0x2, 0x4, 0x10, 0x20
+SHF_TLS, SHF_GNU_RETAIN = 0x400, 0x200000
+STB_LOCAL, STB_GLOBAL, STB_WEAK = 0, 1, 2
+STT_FUNC, STT_SECTION, STT_FILE = 2, 3, 4
+
+SYMBOL = struct.Struct("<IBBHQQ")
+_HEADER = struct.Struct("<16xHH20xQ12xHH")
+_SECTION = struct.Struct("<IIQ8xQQIIQQ")
+_SHN_LORESERVE, _SHN_XINDEX = 0xFF00, 0xFFFF
+
+
+class Section(NamedTuple):
+    name: str
+    type: int
+    flags: int
+    offset: int
+    size: int
+    link: int
+    info: int
+    alignment: int
+    entry_size: int
+
+
+class Symbol(NamedTuple):
+    name: str
+    binding: int
+    type: int
+    other: int
+    section: int
+    """Zero if undefined; negative if absolute or common, so that it is never a real index."""
+    value: int
+    size: int
+
+
+class Relocation(NamedTuple):
+    offset: int
+    type: int
+    symbol: int
+    addend: int
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the ways in which a damaged file trips its reader into one error."""
+    try:
+        yield
+    except OSError as error:
+        raise CupolaError(f"cannot read {path}: {error.strerror}") from error
+    except (struct.error, LookupError, ValueError, ArithmeticError) as error:
+        raise CupolaError(
+            f"{path} is cut off or damaged", evidence=[str(error)], fix="build it again"
+        ) from error
+
+
+class Elf:
+    """One file or embedded image. Use it under `reading`."""
+
+    def __init__(self, image: bytes | mmap.mmap, path: Path) -> None:
+        if image[:6] != b"\x7fELF\x02\x01":
+            raise CupolaError(f"{path} is not a 64-bit little-endian ELF file")
+        self.image = image
+        self.path = path
+        self.type, self.machine, table, count, names = _HEADER.unpack_from(image)
+        self.sections = self._read_sections(table, count, names) if table else []
+
+    @classmethod
+    def open(cls, path: Path) -> Elf:
+        """Map the file, since a lookup touches a few pages of a library of hundreds of MB."""
+        with path.open("rb") as file:
+            empty = path.stat().st_size == 0
+            elf = cls(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
+        if elf.machine not in (EM_X86_64, EM_AARCH64):
+            raise CupolaError(f"{path} is for neither x86-64 nor aarch64")
+        if not elf.sections:
+            raise CupolaError(f"{path} has no section table")
+        return elf
+
+    def find(self, section_type: int) -> Section | None:
+        return next((each for each in self.sections if each.type == section_type), None)
+
+    def data(self, section: Section) -> bytes:
+        return self._read(section.offset, section.size)
+
+    def string(self, table: Section, offset: int) -> bytes:
+        start = table.offset + offset
+        end = self.image.find(b"\0", start, table.offset + table.size)
+        if end < 0:
+            raise ValueError("a name lies outside its string table")
+        return self.image[start:end]
+
+    def read_symbols(self, table: Section) -> list[Symbol]:
+        names = self.data(self.sections[table.link]).decode("latin-1")
+        overflow = self.find(SHT_SYMTAB_SHNDX)
+        symbols: list[Symbol] = []
+        for at, info, other, index, value, size in SYMBOL.iter_unpack(self.data(table)):
+            if index == _SHN_XINDEX and overflow:
+                (index,) = struct.unpack_from("<I", self.image, overflow.offset + 4 * len(symbols))
+            elif index >= _SHN_LORESERVE:
+                index = -index
+            name = names[at : names.index("\0", at)]
+            symbols.append(Symbol(name, info >> 4, info & 15, other, index, value, size))
+        return symbols
+
+    @cached_property
+    def symbols(self) -> list[Symbol]:
+        table = self.find(SHT_SYMTAB)
+        return self.read_symbols(table) if table else []
+
+    @cached_property
+    def relocations(self) -> dict[int, list[Relocation]]:
+        """In order of offset, by the index of the section they patch. Debug data is left out."""
+        found: dict[int, list[Relocation]] = {}
+        for table in self.sections:
+            if table.type not in (SHT_RELA, SHT_REL):
+                continue
+            if not self.sections[table.info].flags & SHF_ALLOC:
+                continue
+            rows = found.setdefault(table.info, [])
+            if table.type == SHT_RELA:
+                rows += map(Relocation._make, struct.iter_unpack("<QIIq", self.data(table)))
+            else:
+                for offset, kind, symbol in struct.iter_unpack("<QII", self.data(table)):
+                    rows.append(Relocation(offset, kind, symbol, 0))
+            rows.sort()
+        return found
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if offset + size > len(self.image):
+            raise ValueError(f"it has {len(self.image)} bytes, and needs {offset + size}")
+        return self.image[offset : offset + size]
+
+    def _read_sections(self, table: int, count: int, names_index: int) -> list[Section]:
+        # Numbers too large for the file header are kept in the first section header.
+        first = Section("", *_SECTION.unpack(self._read(table, _SECTION.size))[1:])
+        rows = list(_SECTION.iter_unpack(self._read(table, (count or first.size) * _SECTION.size)))
+        names_row = rows[first.link if names_index == _SHN_XINDEX else names_index]
+        names = self.data(Section("", *names_row[1:])).decode("latin-1")
+        return [Section(names[row[0] : names.index("\0", row[0])], *row[1:]) for row in rows]
