@@ -1,0 +1,67 @@
+"""Unpacks the GPU images that nvcc embeds in an object."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cupola.binary.elf import Elf
+from cupola.model.errors import CupolaError
+
+FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+PTX, CUBIN = 1, 2
+
+_MAGIC = 0xBA55ED50
+_CONTAINER = struct.Struct("<I2xHQ")
+_ENTRY = struct.Struct("<H2xIQ12xI8xQ8xQ")
+_ARCH_SPECIFIC, _FAMILY_SPECIFIC = 1 << 20, 1 << 21
+_COMPRESSED = 0xF000
+_PREFIXES = {PTX: "compute", CUBIN: "sm", 8: "lto"}
+
+
+class Image(NamedTuple):
+    kind: int
+    arch: int
+    content: bytes
+
+
+def read_images(elf: Elf) -> dict[str, Image]:
+    """By the name that `-gencode` gives each: `sm_90a`, or `compute_90` for PTX."""
+    images: dict[str, Image] = {}
+    for section in elf.sections:
+        if section.name not in FATBIN_SECTIONS:
+            continue
+        for image, flags, unpacked_size in _entries(elf.data(section)):
+            suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+            name = f"{_PREFIXES.get(image.kind, f'kind{image.kind}')}_{image.arch}{suffix}"
+            if flags & _COMPRESSED or unpacked_size:
+                raise CupolaError(
+                    f"the GPU code in {elf.path} is compressed, so it cannot be compared",
+                    evidence=[f"image  {name}"],
+                    fix="give nvcc -Xfatbin -compress=false, without -compress-all",
+                )
+            while name in images:
+                name += "'"
+            images[name] = image
+    return images
+
+
+def _entries(data: bytes) -> Iterator[tuple[Image, int, int]]:
+    at = 0
+    while at < len(data):
+        if data[at] == 0:
+            # Padding between the containers of objects that `ld -r` has joined.
+            at += 1
+            continue
+        magic, header_size, size = _CONTAINER.unpack_from(data, at)
+        end = at + header_size + size
+        if magic != _MAGIC or header_size < _CONTAINER.size or end > len(data):
+            raise ValueError("a fatbin's header is not valid")
+        at += header_size
+        while at < end:
+            kind, header_size, size, arch, flags, unpacked_size = _ENTRY.unpack_from(data, at)
+            start, at = at + header_size, at + header_size + size
+            if header_size < _ENTRY.size or at > end:
+                raise ValueError("a GPU image's header is not valid")
+            yield Image(kind, arch, data[start:at]), flags, unpacked_size
