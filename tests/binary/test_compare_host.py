@@ -15,18 +15,16 @@ VARIED = [
     'const char* first() { return "first"; }',
     "float scaled(float x) { return x * 0.7f + 1.25f; }",
     "double shifted(double x) { puts(__func__); return x + 3.5; }",
-    (
-        "int lookup(unsigned i) { switch (i) { case 0: return 7; case 1: return 3; case 2: return 9;"
-        " case 3: return 1; case 4: return 8; } return 0; }"
-    ),
-    (
-        "int lookup2(unsigned i) { switch (i) { case 0: return 2; case 1: return 13; case 2: return 4;"
-        " case 3: return 6; case 4: return 5; } return 0; }"
-    ),
-    (
-        'void jump(int i) { switch (i) { case 0: puts("a"); break; case 1: risky(); break;'
-        ' case 2: use(5); break; case 3: puts("d"); use(1); break; case 4: use(9); risky(); } }'
-    ),
+    """int lookup(unsigned i) { switch (i) {
+        case 0: return 7; case 1: return 3; case 2: return 9; case 3: return 1; case 4: return 8;
+    } return 0; }""",
+    """int lookup2(unsigned i) { switch (i) {
+        case 0: return 2; case 1: return 13; case 2: return 4; case 3: return 6; case 4: return 5;
+    } return 0; }""",
+    """void jump(int i) { switch (i) {
+        case 0: puts("a"); break; case 1: risky(); break; case 2: use(5); break;
+        case 3: puts("d"); use(1); break; case 4: use(9); risky();
+    } }""",
     'int guarded() { try { risky(); } catch (A&) { return puts("caught"); } return 0; }',
     "int next() { static int n; return ++n; }",
     "struct Shape { virtual int sides(); virtual ~Shape() {} }; int Shape::sides() { return 3; }",
@@ -83,18 +81,18 @@ CHANGES = {
         "1", "2", "host function", "g()",
     ),
     "variable with the same content": (
-        ("static int a, b; int* pa() { return &a; } int* pb() { return &b; }"
-        "int* f() { return &%s; }"),
+        """static int a, b; int* pa() { return &a; } int* pb() { return &b; }
+        int* f() { return &%s; }""",
         "a", "b", "host function", "f()",
     ),
     "caught type": (
-        ("struct A { virtual ~A(); }; struct B { virtual ~B(); }; void g();"
-        "int f() { try { g(); } catch (%s&) { return 1; } return 0; }"),
+        """struct A { virtual ~A(); }; struct B { virtual ~B(); }; void g();
+        int f() { try { g(); } catch (%s&) { return 1; } return 0; }""",
         "A", "B", "host function", "f()",
     ),
     "switch table": (
-        ("int f(unsigned i) { switch (i) { case 0: return 7; case 1: return %s; case 2: return 9;"
-        " case 3: return 1; case 4: return 8; } return 0; }"),
+        """int f(unsigned i) { switch (i) { case 0: return 7; case 1: return %s; case 2: return 9;
+        case 3: return 1; case 4: return 8; } return 0; }""",
         "3", "4", "host function", "f(unsigned int)",
     ),
     "visibility": (
@@ -108,8 +106,8 @@ CHANGES = {
         "int f() { static int n = %s; return n++; }", "1", "2", "data", "f()::n",
     ),
     "vtable": (
-        ("struct B { virtual void g(); }; struct D : B { virtual void key(); %s };"
-        "void D::key() {}"),
+        """struct B { virtual void g(); }; struct D : B { virtual void key(); %s };
+        void D::key() {}""",
         "", "void g();", "data", "vtable for D",
     ),
     "entry in a registry section": (

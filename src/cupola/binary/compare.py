@@ -34,7 +34,10 @@ _HOST_KINDS: dict[Role, Kind] = {
     Role.EXTERNAL: "initializer",
 }
 _ORDER: tuple[Kind, ...] = ("GPU code", "host function", "initializer", "data")
-_CLONE = re.compile(r"(\.(cold|part|isra|constprop|localalias)(\.\d+)?)+$")
+# What gcc puts after a clone's name, and nvcc before a static one's under separate compilation.
+_DECORATION = re.compile(
+    r"(\.(cold|part|isra|constprop|localalias)(\.\d+)?)+$|^__nv_static_\w+?_(?=_Z)"
+)
 _LONGEST_QUOTED_NAME = 80
 
 
@@ -121,7 +124,8 @@ def _describe(findings: Sequence[_Finding]) -> Iterator[Difference]:
     """One line for each finding, whatever the number of archs and clones that it shows in."""
     symbols = {each.mismatch.atom.label for each in findings}
     symbols.update(uses[0] for each in findings for uses in each.mismatch.uses or () if uses)
-    plain = dict(zip(symbols, demangle(_CLONE.sub("", each) for each in symbols), strict=True))
+    undecorated = (_DECORATION.sub("", each) for each in symbols)
+    plain = dict(zip(symbols, demangle(undecorated), strict=True))
     archs: dict[tuple[Kind, str, str], dict[str, None]] = {}
     for kind, (atom, detail, uses), arch in findings:
         for side, used in zip(("first", "second"), uses or (), strict=False):
