@@ -1,0 +1,136 @@
+"""What each subcommand does."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from cupola.cli.pip import run_pip
+from cupola.cli.session import Session
+from cupola.cli.sources import obtain
+from cupola.cli.wheel import WheelBuilder
+from cupola.engine.verify import VERIFY_VARIABLE
+from cupola.model.errors import CupolaError
+from cupola.model.report import Report, count
+
+Environ = Mapping[str, str]
+
+
+def wheel(spec: str, output: Path, environ: Environ) -> int:
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CupolaError(
+            f"can't make the folder {output}: {error.strerror}", fix="name another with -o"
+        ) from error
+    with _built_wheel(spec, environ) as (session, built, _):
+        partial = shutil.copy(built, output / f".{built.name}.part")
+        os.replace(partial, output / built.name)
+    session.terminal.say(f"wrote {output / built.name}\n{_last_line(session.report)}")
+    return 0
+
+
+def install(spec: str, environ: Environ) -> int:
+    with _built_wheel(spec, environ) as (session, built, extras):
+        # The first call brings the dependencies. It would skip a version that is already there.
+        run_pip(["install", "--no-cache-dir", f"{built}{extras}"], environ)
+        run_pip(["install", "--no-deps", "--force-reinstall", str(built)], environ)
+    name, version, *_ = built.name.split("-")
+    session.terminal.say(f"installed {name} {version}\n{_last_line(session.report)}")
+    return 0
+
+
+def verify(spec: str, environ: Environ) -> int:
+    with _built_wheel(spec, {**environ, VERIFY_VARIABLE: "1"}) as (session, _, _):
+        report = session.report
+    if not report.modules:
+        raise CupolaError(
+            f"Cupola built nothing of {spec}, so there is nothing to compare",
+            fix="use it on a project whose setup.py builds with BuildExtension",
+        )
+    compared = (
+        f"{count(report.kernels, 'GPU function')}, {count(report.functions, 'host function')} and "
+        f"{count(report.initializers, 'initializer')} in {count(report.compared, 'file')}"
+    )
+    if report.differences:
+        raise CupolaError(
+            f"{count(report.differences, 'difference')} between the plain and lean builds",
+            evidence=[f"compared {compared}"],
+            fix="build this project with CUPOLA_LEAN=0, and please report the lines above",
+        )
+    session.terminal.say(f"cupola: no difference: compared {compared}")
+    return 0
+
+
+def run(command: Sequence[str], environ: Environ) -> int:
+    with Session(environ) as session:
+        status = _wait_for(command, session.environ)
+    if status and session.error:
+        session.terminal.say(f"error: {session.error}")
+    elif session.report != Report():
+        session.terminal.say(str(session.report))
+    else:
+        session.terminal.say(_nothing_built(command))
+    return status if status >= 0 else 128 - status
+
+
+@contextmanager
+def _built_wheel(spec: str, environ: Environ) -> Iterator[tuple[Session, Path, str]]:
+    """The work folder stays after a failure that names a log in it."""
+    work = Path(tempfile.mkdtemp(prefix="cupola-"))
+    session = Session(environ)
+    keep = False
+    try:
+        with session:
+            source = obtain(spec, work, session.environ)
+            session.terminal.say(f"building {spec}")
+            built = WheelBuilder(session, source.folder, work).build()
+        yield session, built, source.extras
+    except CupolaError as error:
+        shown = CupolaError(session.error) if session.error else error
+        keep = f"full log: {work}" in str(shown)
+        raise shown from None
+    finally:
+        if not keep:
+            shutil.rmtree(work, ignore_errors=True)
+
+
+def _wait_for(command: Sequence[str], environ: Environ) -> int:
+    try:
+        process = subprocess.Popen(command, env=environ)
+    except OSError as error:
+        raise CupolaError(
+            f"can't run {command[0]}: {error.strerror}",
+            fix="check its name, and that it is on PATH",
+        ) from error
+    # The terminal sends Ctrl-C to the command as well, and it decides what that means.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    return process.wait()
+
+
+def _last_line(report: Report) -> str:
+    if report == Report():
+        return "note: Cupola built nothing: the project built no extension with BuildExtension"
+    return str(report)
+
+
+def _nothing_built(command: Sequence[str]) -> str:
+    text = shlex.join(command)
+    if (
+        re.search(r"\bpip[\d.]*\b.* (?:install|wheel)\b", text)
+        and "--no-build-isolation" not in text
+    ):
+        return (
+            "note: Cupola built nothing. An isolated build hides both Cupola and your torch; run\n"
+            f"  cupola run -- {text} --no-build-isolation\nor `cupola install` with the same project"
+        )
+    return "note: Cupola built nothing: the command did not use BuildExtension"

@@ -1,0 +1,43 @@
+"""A drop-in for `torch.utils.cpp_extension`, which also works without torch.
+
+Any name that is not defined here comes from torch's own module.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from cupola.cpp_extension import _environment, _torch
+from cupola.cpp_extension._command import BuildExtension
+from cupola.cpp_extension._extensions import (
+    CppExtension,
+    CUDAExtension,
+    PyCPUExtension,
+    PyCudaExtension,
+    include_paths,
+    library_paths,
+)
+
+__all__ = [
+    "CUDA_HOME",
+    "BuildExtension",
+    "CUDAExtension",
+    "CppExtension",
+    "PyCPUExtension",
+    "PyCudaExtension",
+    "include_paths",
+    "library_paths",
+]
+
+if TYPE_CHECKING:
+    CUDA_HOME: str | None
+
+
+def __getattr__(name: str) -> Any:
+    if name == "CUDA_HOME":
+        return _environment.cuda_home()
+    return _torch.attribute(name)
+
+
+_environment.hide_tracebacks()
+_environment.prepare_path()

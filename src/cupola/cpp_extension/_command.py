@@ -1,0 +1,170 @@
+"""The `build_ext` command."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from setuptools import Extension
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
+from setuptools.extension import Library
+
+from cupola.cpp_extension import _environment, _extensions, _torch
+from cupola.cpp_extension._describe import Request, describe
+from cupola.engine.build import build
+from cupola.engine.console import open_console
+from cupola.model.errors import CupolaError
+from cupola.model.project import Language, Project, Target
+from cupola.model.report import Report
+
+
+class BuildExtension(build_ext):
+    """Builds all of a project's extensions at once. Pass it as `cmdclass={"build_ext": ...}`."""
+
+    _in_place = False
+    _handed_over = False
+    _waiting: list[Target] | None = None
+    _report = Report()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.no_python_abi_suffix = kwargs.get("no_python_abi_suffix", False)
+        self.use_ninja = kwargs.get("use_ninja", True)
+
+    @classmethod
+    def with_options(cls, **options: Any) -> type[BuildExtension]:
+        """A subclass whose constructor always gets these keywords."""
+
+        def initialize(self: BuildExtension, *args: Any, **kwargs: Any) -> None:
+            super(subclass, self).__init__(*args, **(kwargs | options))  # type: ignore[arg-type]
+
+        subclass: type[BuildExtension] = type(cls.__name__, (cls,), {"__init__": initialize})
+        return subclass
+
+    def __getattr__(self, name: str) -> Any:
+        """Subclasses written for torch call its private methods."""
+        if name.startswith(("_add_", "_check_abi", "_define_", "_hipify")) and _torch.installed():
+            return getattr(_torch.original("BuildExtension"), name).__get__(self)
+        raise AttributeError(name)
+
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        # setuptools would go by dates. The engine decides what is fresh.
+        self.force = True
+
+    def run(self) -> None:
+        # While it builds, setuptools pretends not to be building in place.
+        self._in_place = bool(self.inplace)
+        self._report = Report()
+        super().run()
+        if self._report != Report():
+            open_console().finished(self._report)
+
+    def get_ext_filename(self, fullname: str) -> str:
+        filename = super().get_ext_filename(fullname)
+        folder, name = os.path.split(filename)
+        if self.no_python_abi_suffix and not self._handed_over:
+            return os.path.join(folder, f"{name.partition('.')[0]}.{name.rpartition('.')[2]}")
+        return filename
+
+    def build_extensions(self) -> None:
+        if reason := self._reason_to_hand_over():
+            self._hand_over(reason)
+            super().build_extensions()
+            return
+        self.check_extensions_list(self.extensions)
+        # A subclass's own `build_extension` may use the module as soon as ours returns.
+        overridden = (
+            getattr(self.build_extension, "__func__", None) is not BuildExtension.build_extension
+        )
+        self._waiting = None if overridden else []
+        for extension in self.extensions:
+            self.build_extension(extension)
+        targets, self._waiting = self._waiting, None
+        if targets:
+            self._build(targets)
+
+    def build_extension(self, ext: Extension) -> None:
+        if self._handed_over or isinstance(ext, Library):
+            super().build_extension(ext)
+            return
+        with _shown_plainly():
+            target = self._describe(ext)
+        if self._waiting is None:
+            self._build([target])
+        else:
+            self._waiting.append(target)
+
+    def _describe(self, extension: Extension) -> Target:
+        """Lets setuptools do its part, such as running Cython, and notes what it then asks for."""
+        request = Request(self.compiler)
+        extension.sources = list(map(os.fspath, extension.sources))
+        stand_ins = {"compile": request.compile, "link_shared_object": request.link_shared_object}
+        before = {
+            name: vars(self.compiler)[name] for name in stand_ins.keys() & vars(self.compiler)
+        }
+        vars(self.compiler).update(stand_ins)
+        try:
+            super().build_extension(extension)
+        finally:
+            for name in stand_ins:
+                del vars(self.compiler)[name]
+            vars(self.compiler).update(before)
+        name = self.get_ext_fullname(extension.name)
+        return describe(extension, name, request, use_ninja=self.use_ninja)
+
+    def _build(self, targets: list[Target]) -> None:
+        folder = Path(self.build_temp, "cupola").absolute()
+        project = Project(Path.cwd(), folder, tuple(targets), in_place=self._in_place)
+        with _shown_plainly():
+            needed = any(
+                Language.of(each) is Language.CUDA for target in targets for each in target.sources
+            )
+            cuda = _environment.required_toolkit() if needed else _environment.toolkit()
+            self._report += build(project, _torch.installed(), cuda, open_console(), os.environ)
+
+    def _reason_to_hand_over(self) -> str:
+        if not _torch.installed():
+            return ""
+        if replaced := _torch.replaced_functions(OVERLAY):
+            for name, function in replaced.items():
+                setattr(_torch.real(), name, function)
+            return f"this project replaces torch's {', '.join(replaced)}"
+        sources = [os.fspath(source) for each in self.extensions for source in each.sources]
+        if any(source.endswith(".sycl") for source in sources):
+            return "Cupola does not build SYCL"
+        return _torch.unsupported()
+
+    def _hand_over(self, reason: str) -> None:
+        open_console().say(f"note: {reason}, so torch's own builder runs")
+        theirs = _torch.original("BuildExtension")
+        if not _torch.unsupported():
+            vars(_torch.real())["CUDA_HOME"] = _environment.cuda_home()
+        self.__class__ = type(type(self).__name__, (type(self), theirs), {})
+        self._handed_over = True
+        self._report = Report(handed_over=1)
+        self.use_ninja = self.use_ninja and _torch.real().is_ninja_available()
+
+
+OVERLAY: dict[str, object] = {
+    "BuildExtension": BuildExtension,
+    "CppExtension": _extensions.CppExtension,
+    "CUDAExtension": _extensions.CUDAExtension,
+    "include_paths": _extensions.include_paths,
+    "library_paths": _extensions.library_paths,
+}
+"""What takes the place of torch's own under `cupola run`."""
+
+
+@contextmanager
+def _shown_plainly() -> Iterator[None]:
+    """setuptools prints its own kinds of error without a traceback."""
+    try:
+        yield
+    except CupolaError as error:
+        open_console().failed(str(error))
+        raise CompileError(str(error)) from None

@@ -1,0 +1,200 @@
+"""Turns what setuptools would compile and link into a `Target`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import sys
+import sysconfig
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import dropwhile
+from pathlib import Path
+from typing import Any
+
+from setuptools import Extension
+
+from cupola.cpp_extension import _torch
+from cupola.cpp_extension._extensions import TorchFreeExtension
+from cupola.model.errors import CupolaError
+from cupola.model.project import Flags, LanguageFlags, Macro, Target, Usage
+from cupola.model.settings import words
+
+_OLDEST_LIMITED_API = "0x030A0000"
+_OPTION_AND_VALUE = re.compile(
+    r"(-gencode|--generate-code|-arch|-code|-std|-ccbin|-X\w+|--[\w-]+|-isystem|-include|-[IDULl])\s+(\S.*)"
+)
+
+
+@dataclass
+class Request:
+    """Stands in for setuptools' compiler, and notes what it is asked to do for one extension."""
+
+    compiler: Any
+    sources: list[str] = field(default_factory=list)
+    compiling: dict[str, Any] = field(default_factory=dict)
+    objects: list[str] = field(default_factory=list)
+    output: str = ""
+    linking: dict[str, Any] = field(default_factory=dict)
+
+    def compile(self, sources: Sequence[str], **options: Any) -> list[str]:
+        self.sources, self.compiling = list(sources), options
+        return []
+
+    def link_shared_object(self, objects: Sequence[str], output: str, **options: Any) -> None:
+        self.objects, self.output, self.linking = list(objects), output, options
+
+
+def describe(extension: Extension, name: str, request: Request, *, use_ninja: bool) -> Target:
+    compiler, compiling, linking = request.compiler, request.compiling, request.linking
+    torch = None if isinstance(extension, TorchFreeExtension) else _torch.installed()
+    flags = _flags_by_compiler(name, compiling.get("extra_postargs"))
+    debug = ("-g",) * bool(compiling.get("debug"))
+    added = _added_macros(extension, name, with_torch=torch is not None)
+    build_folder = Path(compiling["output_dir"])
+    cxx, cuda = (
+        _from_build_folder((*flags.get(key, ()), *added), build_folder) for key in ("cxx", "nvcc")
+    )
+    return Target(
+        name=name,
+        output=Path(request.output).absolute(),
+        sources=_paths(request.sources),
+        usage=Usage(
+            includes=_paths(compiling.get("include_dirs"), compiler.include_dirs),
+            macros=tuple(_macro(name, each) for each in (*compiling["macros"], *compiler.macros)),
+            flags=LanguageFlags(
+                c=cxx, cxx=cxx, cuda=cuda, link=_flags(name, linking.get("extra_postargs"))
+            ),
+            library_folders=_paths(linking.get("library_dirs"), compiler.library_dirs),
+            libraries=tuple(map(os.fspath, (*linking["libraries"], *compiler.libraries))),
+            run_folders=tuple(
+                map(os.fspath, (*linking["runtime_library_dirs"], *compiler.runtime_library_dirs))
+            ),
+        ),
+        inherited=LanguageFlags(
+            c=_inherited(compiler.compiler_so, "CFLAGS") + debug,
+            cxx=_inherited_cxx(compiler, use_ninja=use_ninja) + debug,
+            cuda=(*_flags(name, _torch.current("COMMON_NVCC_FLAGS")), *debug),
+            link=_inherited_link(compiler),
+        ),
+        standard=torch.standard if torch else 17,
+        objects=_paths(request.objects, compiler.objects),
+        depends=_paths(compiling.get("depends")),
+        device_link=flags.get("nvcc_dlink"),
+        optional=bool(extension.optional),
+    )
+
+
+def _paths(*lists: Iterable[str] | None) -> tuple[Path, ...]:
+    return tuple(Path(each) for paths in lists for each in paths or ())
+
+
+def _flags_by_compiler(name: str, given: object) -> dict[str, Flags]:
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(("cxx", "nvcc"), _flags(name, given))
+    return {key: _flags(name, value) for key, value in given.items()}
+
+
+def _flags(name: str, given: Any) -> Flags:
+    items = shlex.split(given) if isinstance(given, str) else list(given or ())
+    flags: list[str] = []
+    for item in items:
+        if not isinstance(item, str | os.PathLike) or "\0" in os.fspath(item):
+            raise CupolaError(
+                f"the flags of {name} hold {item!r}, which is not text",
+                fix="give each flag as one string in a flat list",
+            )
+        flag = os.fspath(item).strip()
+        pair = _OPTION_AND_VALUE.fullmatch(flag)
+        flags += pair.groups() if pair else filter(None, [flag])
+    return tuple(flags)
+
+
+def _from_build_folder(flags: Flags, build_folder: Path) -> Flags:
+    """Torch runs compilers in the build folder, and some relative -I flags are written for that."""
+
+    def corrected(flag: str) -> str:
+        folder = flag[2:]
+        other = os.path.normpath(build_folder / folder)
+        moved = flag.startswith("-I..") and not os.path.isdir(folder) and os.path.isdir(other)
+        return f"-I{other}" if moved else flag
+
+    return tuple(map(corrected, flags))
+
+
+def _macro(name: str, given: Any) -> Macro:
+    if not isinstance(given, tuple) or len(given) not in (1, 2) or "\0" in "".join(map(str, given)):
+        raise CupolaError(
+            f"the macros of {name} hold {given!r}",
+            fix="write each as (name, value) or (name, None)",
+        )
+    if len(given) == 1:
+        return Macro(given[0], None)
+    if given[1] is None:
+        # People also write ("NAME=value", None).
+        macro, equals, value = given[0].partition("=")
+        return Macro(macro, value if equals else "1")
+    return Macro(given[0], str(given[1]))
+
+
+def _added_macros(extension: Extension, name: str, *, with_torch: bool) -> list[str]:
+    added = [f"-DTORCH_EXTENSION_NAME={name.rpartition('.')[2]}"]
+    if with_torch:
+        added += ["-DTORCH_API_INCLUDE_EXTENSION_H", *_pybind11_tags()]
+    if (
+        extension.py_limited_api
+        and "Py_LIMITED_API" not in f"{extension.define_macros}{extension.extra_compile_args}"
+    ):
+        oldest = getattr(sys.modules.get(_torch.REAL), "min_supported_cpython", _OLDEST_LIMITED_API)
+        added.append(f"-DPy_LIMITED_API={oldest}")
+    return added
+
+
+def _pybind11_tags() -> list[str]:
+    """Before 2.9, a module shares torch's pybind11 types only if it is given torch's tags."""
+    torch = _torch.installed()
+    if torch is None or tuple(map(int, re.findall(r"\d+", torch.version)[:2])) >= (2, 9):
+        return []
+    core = _torch.attribute("torch")._C  # noqa: SLF001
+    tags = {
+        name: getattr(core, f"_PYBIND11_{name}", None)
+        for name in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI")
+    }
+    return [f'-DPYBIND11_{name}="{tag}"' for name, tag in tags.items() if tag is not None]
+
+
+def _arguments(command: Sequence[str]) -> list[str]:
+    return list(dropwhile(lambda word: not word.startswith("-"), command))
+
+
+def _inherited(command: Sequence[str], variable: str) -> Flags:
+    """Without the -g that Python was built with, which costs much time and changes no code."""
+    flags = _arguments(command)
+    asked = words(os.environ, variable).count("-g")
+    for _ in range(
+        min(str(sysconfig.get_config_var("CFLAGS")).split().count("-g"), flags.count("-g") - asked)
+    ):
+        flags.remove("-g")
+    return tuple(flags)
+
+
+def _inherited_cxx(compiler: Any, *, use_ninja: bool) -> Flags:
+    # Through ninja, torch gives C++ files the flags for C; without it, setuptools chooses.
+    if not use_ninja and getattr(compiler, "compiler_so_cxx", None):
+        return _inherited(compiler.compiler_so_cxx, "CXXFLAGS")
+    return _inherited(compiler.compiler_so, "CFLAGS") + words(os.environ, "CXXFLAGS")
+
+
+def _inherited_link(compiler: Any) -> Flags:
+    """Without the run paths of the machine that built Python, which no module needs."""
+    command = getattr(compiler, "linker_so_cxx", None) or compiler.linker_so
+    pythons = set(" ".join(map(str, sysconfig.get_config_vars("LDSHARED", "LDCXXSHARED"))).split())
+    asked = words(os.environ, "LDFLAGS")
+    return tuple(
+        flag
+        for flag in _arguments(command)
+        if not (
+            flag in pythons and flag not in asked and "-rpath," in flag and sys.prefix not in flag
+        )
+    )

@@ -1,0 +1,113 @@
+"""The toolkit that a `setup.py` sees."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import TracebackType
+
+from cupola.cpp_extension import _torch
+from cupola.engine.console import open_console
+from cupola.model.errors import CupolaError
+from cupola.model.settings import Gpu, Settings, Variable, variable
+from cupola.model.toolchain import Cuda
+from cupola.probe.cuda import NoToolkitError, find_cuda, no_toolkit
+
+_PATH_AT_START = os.environ.get("PATH", os.defpath)
+
+
+def toolkit() -> Cuda | None:
+    assigned, value = _torch.assigned_cuda_home()
+    if _gpu() is Gpu.NONE or (assigned and not value):
+        return None
+    if assigned:
+        return _find(Variable("the CUDA_HOME that setup.py assigned", str(value)))
+    return _find(variable(os.environ, "CUDA_HOME", "CUDA_PATH"))
+
+
+def required_toolkit() -> Cuda:
+    if cuda := toolkit():
+        return cuda
+    if _gpu() is Gpu.NONE:
+        raise NoToolkitError(
+            "this project has CUDA code, but CUPOLA_GPU is none",
+            fix="unset CUPOLA_GPU, or use the project's own switch for a CPU build",
+        )
+    raise no_toolkit(_torch.installed())
+
+
+def cuda_home() -> str | None:
+    """None under a torch without CUDA, since projects take that as the sign to build for the CPU."""
+    cuda = None if _torch_lacks_cuda() else toolkit()
+    if cuda is None and _gpu() is Gpu.CUDA:
+        require_cuda_in_torch() if _torch_lacks_cuda() else required_toolkit()
+    return str(cuda.root) if cuda else None
+
+
+def require_cuda_in_torch() -> None:
+    torch = _torch.installed()
+    if torch and not torch.cuda:
+        raise NoToolkitError(
+            f"this project has CUDA code, but torch {torch.version} was built without CUDA",
+            evidence=[f"torch  {torch.root}"],
+            fix="install a CUDA build of torch, or use the project's own switch for a CPU build",
+        )
+
+
+def prepare_path() -> None:
+    """Makes `nvcc` on PATH agree with `CUDA_HOME`, since some projects decide by looking there."""
+    with suppress(CupolaError):
+        cuda = None if _torch_lacks_cuda() else toolkit()
+        folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+        if cuda is None:
+            folders = [
+                _without_nvcc(each) if shutil.which("nvcc", path=each) else each for each in folders
+            ]
+        elif os.path.realpath(shutil.which("nvcc") or "") != str(cuda.nvcc):
+            folders.insert(0, str(cuda.nvcc.parent))
+        os.environ["PATH"] = os.pathsep.join(folders)
+
+
+@cache
+def _find(named: Variable | None) -> Cuda | None:
+    return find_cuda({**os.environ, "PATH": _PATH_AT_START}, _torch.installed(), named)
+
+
+def _gpu() -> Gpu:
+    return Settings.from_variables(os.environ).gpu
+
+
+def _torch_lacks_cuda() -> bool:
+    torch = _torch.installed()
+    return bool(torch and not torch.cuda and "torch" in sys.modules)
+
+
+def _without_nvcc(folder: str) -> str:
+    """A stand-in for a folder of programs, such as /usr/bin, with all of them but nvcc."""
+    mirror = tempfile.mkdtemp(prefix="cupola-path-")
+    owner = os.getpid()
+    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(mirror, ignore_errors=True))
+    for program in Path(folder).absolute().iterdir():
+        if program.name != "nvcc":
+            Path(mirror, program.name).symlink_to(program)
+    return mirror
+
+
+def hide_tracebacks() -> None:
+    """Shows an uncaught `CupolaError` as just its message."""
+    usual = sys.excepthook
+
+    def show(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if isinstance(error, CupolaError):
+            open_console().failed(str(error))
+            print(f"error: {error}", file=sys.stderr)
+        else:
+            usual(kind, error, trace)
+
+    sys.excepthook = show

@@ -1,0 +1,186 @@
+"""The functions with which a `setup.py` describes its modules."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from setuptools import Extension
+
+from cupola.cpp_extension import _environment, _torch
+from cupola.model.errors import CupolaError
+from cupola.model.settings import variable
+from cupola.model.toolchain import Torch
+
+Sources = Iterable[str | os.PathLike[str]]
+
+
+class TorchFreeExtension(Extension):
+    """Gets none of torch's macros or its C++ standard, even where torch is installed."""
+
+
+def include_paths(
+    device_type: str | bool = "cpu", torch_include_dirs: bool = True, *, cuda: bool = False
+) -> list[str]:
+    """The folders of torch's headers, if it is installed, and with `cuda` those of the toolkit."""
+    if _is_torchs_business(device_type):
+        return list(_torch.original("include_paths")(device_type))
+    torch = _torch.installed()
+    paths = [str(each) for each in torch.includes] if torch and torch_include_dirs else []
+    if cuda or device_type in ("cuda", True):
+        paths += map(str, _environment.required_toolkit().includes)
+        extra = variable(os.environ, "CUDA_INC_PATH")
+        paths += [extra.value] if extra else []
+        paths += _in_cudnn("include")
+    return [path for path in paths if path != "/usr/include"]
+
+
+def library_paths(
+    device_type: str | bool = "cpu",
+    torch_include_dirs: bool = True,
+    cross_target_platform: str | None = None,
+    *,
+    cuda: bool = False,
+) -> list[str]:
+    """The folder of torch's libraries, if it is installed, and with `cuda` the toolkit's."""
+    if cross_target_platform:
+        return list(
+            _torch.original("library_paths")(device_type, torch_include_dirs, cross_target_platform)
+        )
+    if _is_torchs_business(device_type):
+        return list(_torch.original("library_paths")(device_type))
+    torch = _torch.installed()
+    paths = [str(torch.library_folder)] if torch and torch_include_dirs else []
+    if cuda or device_type in ("cuda", True):
+        paths += map(str, _environment.required_toolkit().library_folders)
+        paths += _in_cudnn("lib64", "lib")
+    return paths
+
+
+def CppExtension(name: str, sources: Sources, *args: Any, **kwargs: Any) -> Extension:
+    """A module that uses torch. Takes the arguments of `setuptools.Extension`."""
+    if _torch.unsupported():
+        return _from_torch("CppExtension", name, sources, args, kwargs)
+    _required_torch("CppExtension", "PyCPUExtension")
+    extension = _extension(Extension, name, sources, args, kwargs)
+    _add(extension, include_paths(), library_paths(), _torch_libraries(extension))
+    return extension
+
+
+def CUDAExtension(name: str, sources: Sources, *args: Any, **kwargs: Any) -> Extension:
+    """A module that uses torch and CUDA. Also takes `dlink` and `dlink_libraries`."""
+    if _torch.unsupported():
+        return _from_torch("CUDAExtension", name, sources, args, kwargs)
+    _required_torch("CUDAExtension", "PyCudaExtension")
+    _environment.require_cuda_in_torch()
+    extension = _cuda_extension(Extension, name, sources, args, kwargs)
+    libraries = [*_torch_libraries(extension), "cudart", "c10_cuda", "torch_cuda"]
+    _add(extension, include_paths("cuda"), library_paths("cuda"), libraries)
+    return extension
+
+
+def PyCPUExtension(
+    name: str, sources: Sources, *args: Any, include_pybind11: bool = True, **kwargs: Any
+) -> Extension:
+    """A pybind11 module that needs no torch. Takes the arguments of `setuptools.Extension`."""
+    extension = _extension(TorchFreeExtension, name, sources, args, kwargs)
+    _add(extension, _pybind11() if include_pybind11 else [], [], [])
+    return extension
+
+
+def PyCudaExtension(
+    name: str, sources: Sources, *args: Any, include_pybind11: bool = True, **kwargs: Any
+) -> Extension:
+    """As `PyCPUExtension`, with CUDA: it links cudart and defines `WITH_CUDA`."""
+    extension = _cuda_extension(TorchFreeExtension, name, sources, args, kwargs)
+    includes = (_pybind11() if include_pybind11 else []) + include_paths("cuda", False)
+    _add(extension, includes, library_paths("cuda", False), ["cudart"])
+    if all(macro[0] != "WITH_CUDA" for macro in extension.define_macros):
+        extension.define_macros = [*extension.define_macros, ("WITH_CUDA", None)]
+    return extension
+
+
+def _extension(
+    kind: type[Extension],
+    name: str,
+    sources: Sources,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Extension:
+    if isinstance(sources, str | os.PathLike):
+        sources = [sources]
+    extension = kind(name, list(map(os.fspath, sources)), *args, **kwargs)
+    extension.language = "c++"
+    return extension
+
+
+def _cuda_extension(
+    kind: type[Extension],
+    name: str,
+    sources: Sources,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+) -> Extension:
+    libraries = kwargs.pop("dlink_libraries", None) or []
+    dlink = kwargs.pop("dlink", False) or libraries
+    extension = _extension(kind, name, sources, args, kwargs)
+    if dlink:
+        given: Any = extension.extra_compile_args or {}
+        flags = (
+            dict(given) if isinstance(given, dict) else {"cxx": list(given), "nvcc": list(given)}
+        )
+        folders = [*extension.library_dirs, *library_paths("cuda", kind is Extension)]
+        flags["nvcc_dlink"] = [
+            *flags.get("nvcc_dlink", ()),
+            "-dlink",
+            *(f"-L{folder}" for folder in folders),
+            *(f"-l{library}" for library in libraries),
+            "-dlto",
+        ]
+        vars(extension)["extra_compile_args"] = flags
+    return extension
+
+
+def _add(
+    extension: Extension, includes: list[str], folders: list[str], libraries: list[str]
+) -> None:
+    # New lists, since projects pass one list to several extensions.
+    extension.include_dirs = [*map(os.fspath, extension.include_dirs), *includes]
+    extension.library_dirs = [*map(os.fspath, extension.library_dirs), *folders]
+    extension.libraries = [*extension.libraries, *libraries]
+
+
+def _torch_libraries(extension: Extension) -> list[str]:
+    return ["c10", "torch", "torch_cpu"] + ["torch_python"] * (not extension.py_limited_api)
+
+
+def _required_torch(function: str, alternative: str) -> Torch:
+    if torch := _torch.installed():
+        return torch
+    raise CupolaError(
+        f"{function} builds against torch, which is not installed in this environment",
+        fix=f"install torch, and build with `cupola install` so that it is seen; or use {alternative}",
+    )
+
+
+def _from_torch(
+    function: str, name: str, sources: Sources, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Extension:
+    extension: Extension = _torch.original(function)(name, sources, *args, **kwargs)
+    return extension
+
+
+def _is_torchs_business(device_type: str | bool) -> bool:
+    return bool(_torch.installed() and (device_type == "xpu" or _torch.unsupported()))
+
+
+def _in_cudnn(*names: str) -> list[str]:
+    home = _torch.current("CUDNN_HOME")
+    return [os.path.join(home, name) for name in names] if home else []
+
+
+def _pybind11() -> list[str]:
+    import pybind11  # noqa: PLC0415
+
+    return [pybind11.get_include()]

@@ -1,0 +1,124 @@
+"""Torch's own `cpp_extension` module: overlaying it, borrowing from it, and noticing patches."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Mapping
+from functools import cache
+from types import FunctionType, ModuleType
+from typing import Any
+
+from cupola.probe.torch import find_torch
+
+REAL = "torch.utils.cpp_extension"
+OURS = "cupola.cpp_extension"
+
+installed = cache(find_torch)
+
+_WITHOUT_TORCH: dict[str, object] = {
+    "COMMON_NVCC_FLAGS": [
+        "-D__CUDA_NO_HALF_OPERATORS__",
+        "-D__CUDA_NO_HALF_CONVERSIONS__",
+        "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
+        "-D__CUDA_NO_HALF2_OPERATORS__",
+        "--expt-relaxed-constexpr",
+    ],
+    "IS_WINDOWS": sys.platform == "win32",
+    "IS_MACOS": sys.platform == "darwin",
+    "IS_LINUX": sys.platform == "linux",
+    "IS_HIP_EXTENSION": False,
+    "ROCM_HOME": None,
+    "HIP_HOME": None,
+    "CUDNN_HOME": os.environ.get("CUDNN_HOME") or os.environ.get("CUDNN_PATH"),
+}
+_originals: dict[str, object] = {}
+_placed: dict[str, object] = {}
+
+
+def real() -> ModuleType:
+    return importlib.import_module(REAL)
+
+
+def attribute(name: str) -> Any:
+    """A name that Cupola leaves to torch."""
+    if installed() and not name.startswith("__"):
+        return getattr(real(), name)
+    if name in _WITHOUT_TORCH:
+        return _WITHOUT_TORCH[name]
+    raise AttributeError(f"{OURS} has no {name!r}; torch's names need torch to be installed")
+
+
+def current(name: str) -> Any:
+    """A setting as the project has left it, without importing torch for it."""
+    ours = vars(sys.modules[OURS])
+    if name in ours:
+        return ours[name]
+    return getattr(sys.modules.get(REAL), name, _WITHOUT_TORCH[name])
+
+
+def original(name: str) -> Any:
+    """What torch's module had under a name before any overlay."""
+    return _originals.get(name) or attribute(name)
+
+
+def overlay(module: ModuleType, names: Mapping[str, object]) -> None:
+    for name, value in names.items():
+        _originals.setdefault(name, getattr(module, name))
+        setattr(module, name, value)
+    _placed.update(names)
+
+
+def assigned_cuda_home() -> tuple[bool, object]:
+    """Whether the project has set `CUDA_HOME` on either module, and to what."""
+    ours = vars(sys.modules[OURS])
+    if "CUDA_HOME" in ours:
+        return True, ours["CUDA_HOME"]
+    if "CUDA_HOME" in _placed:
+        value = sys.modules[REAL].CUDA_HOME
+        return value != _placed["CUDA_HOME"], value
+    return False, None
+
+
+def replaced_functions(own: Mapping[str, object]) -> dict[str, object]:
+    """Torch's functions that the project has put its own in the place of, on either module.
+
+    `own` is what Cupola itself offers under torch's names.
+    """
+    assigned = {
+        name: value
+        for name, value in vars(sys.modules[OURS]).items()
+        if callable(value) and not name.startswith(("__", "Py")) and name != "Any"
+        if own.get(name) is not value
+    }
+    if assigned and installed():
+        assigned = {name: value for name, value in assigned.items() if hasattr(real(), name)}
+    if module := sys.modules.get(REAL):
+        for name in _defined_functions(module):
+            value = getattr(module, name, None)
+            if own.get(name) is not value and not _is_torchs(value, name, module):
+                assigned[name] = value
+    return assigned if installed() else {}
+
+
+def _defined_functions(module: ModuleType) -> list[str]:
+    with open(str(module.__file__), "rb") as source:
+        lines = [line for line in source if line.startswith(b"def ")]
+    return [line[4:].partition(b"(")[0].decode() for line in lines]
+
+
+def _is_torchs(value: object, name: str, module: ModuleType) -> bool:
+    # A decorator of torch's own may stand around it; a project's wrapper is defined elsewhere.
+    if not isinstance(value, FunctionType):
+        return False
+    decorated = hasattr(value, "__deprecated__")
+    return value.__name__ == name and (decorated or value.__globals__ is vars(module))
+
+
+def unsupported() -> str:
+    """Why torch's own builder must do all the work on this machine, if it must."""
+    torch = installed()
+    if torch and torch.hip:
+        return "Cupola does not build for ROCm"
+    return "Cupola builds only on Linux" if torch and sys.platform != "linux" else ""

@@ -1,0 +1,152 @@
+"""One try at a step, plain or lean, in a scratch folder of its own."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cupola
+from cupola.binary.elf import Elf, reading
+from cupola.engine.depfile import parse_depfile, traced_file
+from cupola.engine.processes import Outcome, Processes
+from cupola.engine.replay import parse_dry_run
+from cupola.headers import ABSENT, NOT_WORTH_IT
+from cupola.model.steps import PREPROCESSED, SCRATCH, Action, Lean, Step
+
+_TRIMMER = (
+    "import sys; sys.path.append(sys.argv.pop(1)); from cupola.headers.__main__ import main; main()"
+)
+
+
+class Attempt:
+    def __init__(self, step: Step, root: Path, processes: Processes) -> None:
+        self._step = step
+        self._root = root
+        self._processes = processes
+        self._scratch = Path(tempfile.mkdtemp(dir=processes.scratch))
+        self._written = Path(self._placed(step.written))
+        self._traced: list[str] = []
+        self.outcome = Outcome(0, "")
+        self.commands: list[str] = []
+        self.trimmed = False
+        for name, text in step.scratch_files:
+            (self._scratch / name).write_bytes(os.fsencode(text))
+        for name, path in step.scratch_copies:
+            shutil.copyfile(path, self._scratch / name)
+        step.output.parent.mkdir(parents=True, exist_ok=True)
+
+    def __enter__(self) -> Attempt:  # noqa: PYI034
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._written.unlink(missing_ok=True)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome.status == 0
+
+    @property
+    def written(self) -> Path:
+        return self._written
+
+    def run_plain(self) -> None:
+        self._run([self._step.argv])
+        if self._step.action is Action.LINK:
+            self._separate_trace()
+
+    def run_lean(self, lean: Lean, *, cut_bodies: bool) -> None:
+        if lean.halves is None:
+            self._replay_nvcc(lean, cut_bodies=cut_bodies)
+            return
+        preprocess, resume = lean.halves
+        self._run([preprocess])
+        self._trim([PREPROCESSED], lean, cut_bodies=cut_bodies)
+        if self.trimmed:
+            self._run([resume])
+        elif self.succeeded:
+            self.outcome = Outcome(0, "")
+            self.run_plain()
+
+    def absent_functions(self) -> list[str]:
+        """The symbols by which the object shows that it needed a function that was emptied."""
+        with reading(self._written):
+            symbols = Elf.open(self._written).symbols
+        return [symbol.name for symbol in symbols if ABSENT in symbol.name]
+
+    def keep_output(self) -> list[str]:
+        """Moves the output into place, and returns the files that went into it."""
+        beside = self._step.output.with_name(f"{self._step.output.name}.part")
+        shutil.move(self._written, beside)
+        beside.replace(self._step.output)
+        read = self._traced + [
+            path
+            for depfile in self._scratch.glob("*.d")
+            for path in parse_depfile(os.fsdecode(depfile.read_bytes()))
+        ]
+        return [path for path in read if not path.startswith(str(self._processes.scratch))]
+
+    def _replay_nvcc(self, lean: Lean, *, cut_bodies: bool) -> None:
+        self._run([(*self._step.argv, "--dryrun", "--keep", "--keep-dir", SCRATCH)])
+        if not self.succeeded:
+            return
+        replay = parse_dry_run(self.outcome.output)
+        self.outcome = Outcome(0, replay.messages)
+        if not replay.preprocess:
+            self.run_plain()
+            return
+
+        def run(commands: Sequence[str]) -> None:
+            self._run([("/bin/sh", "-c", command) for command in commands], replay.variables)
+
+        run(
+            [
+                f"{command} -MD -MT object -MF {shlex.quote(file)}.d"
+                for file, command in replay.preprocess.items()
+            ]
+        )
+        self._trim(list(replay.preprocess), lean, cut_bodies=cut_bodies)
+        for stage in replay.stages:
+            run(stage)
+
+    def _trim(self, files: Sequence[str], lean: Lean, *, cut_bodies: bool) -> None:
+        before = self.outcome
+        python = (sys.executable, "-I", "-S", "-c", _TRIMMER, str(Path(cupola.__file__).parents[1]))
+        options = [f"--library={folder}" for folder in lean.libraries] + [
+            "--cut-bodies"
+        ] * cut_bodies
+        self._run([(*python, *options, *files)])
+        self.trimmed = self.succeeded
+        if before.status == 0 and self.outcome.status == NOT_WORTH_IT:
+            self.outcome = before
+
+    def _run(
+        self, commands: Sequence[Sequence[str]], variables: Mapping[str, str] | None = None
+    ) -> None:
+        """Runs the commands side by side, unless an earlier one has failed."""
+        if not self.succeeded:
+            return
+        placed = [list(map(self._placed, argv)) for argv in commands]
+        self.commands += map(shlex.join, placed)
+        with ThreadPoolExecutor(len(placed)) as pool:
+            outcomes = list(pool.map(lambda argv: self._processes.run(argv, variables), placed))
+        status = next((each.status for each in outcomes if each.status), 0)
+        self.outcome = Outcome(status, "".join(each.output for each in (self.outcome, *outcomes)))
+
+    def _separate_trace(self) -> None:
+        messages = []
+        for line in self.outcome.output.splitlines():
+            if os.path.isfile(self._root / traced_file(line)):
+                self._traced.append(traced_file(line))
+            else:
+                messages.append(f"{line}\n")
+        self.outcome = self.outcome._replace(output="".join(messages))
+
+    def _placed(self, word: str) -> str:
+        return word.replace(SCRATCH, str(self._scratch))

@@ -1,0 +1,36 @@
+"""From a project to its modules: what every door calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cupola.engine.console import Console
+from cupola.engine.scheduler import run_plan
+from cupola.engine.verify import VERIFY_VARIABLE, verify_plan
+from cupola.model.project import Project
+from cupola.model.report import Report
+from cupola.model.settings import Settings
+from cupola.model.toolchain import Cuda, Torch
+from cupola.plan.planner import plan
+from cupola.probe.machine import default_jobs
+from cupola.probe.sources import check_sources
+from cupola.probe.toolchain import find_toolchain
+
+
+def build(
+    project: Project,
+    torch: Torch | None,
+    cuda: Cuda | None,
+    console: Console,
+    environ: Mapping[str, str],
+) -> Report:
+    settings = Settings.from_variables(environ)
+    check_sources(project)
+    toolchain = find_toolchain(project, settings, environ, torch, cuda)
+    jobs = settings.jobs or default_jobs()
+    if environ.get(VERIFY_VARIABLE):
+        project = replace(project, build_folder=project.build_folder / "verify")
+        steps = plan(project, toolchain, replace(settings, lean=True), comparable=True)
+        return verify_plan(steps, jobs, console, environ)
+    return run_plan(plan(project, toolchain, settings), jobs, console, environ)[0]

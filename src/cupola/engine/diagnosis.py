@@ -1,0 +1,115 @@
+"""Picks out of a compiler's output the lines that a person needs."""
+
+from __future__ import annotations
+
+import re
+import signal
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cupola.engine.processes import Outcome
+from cupola.model.errors import CupolaError
+from cupola.model.steps import Action, Step
+
+_COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
+_SEVERITY = re.compile(
+    r"(?:^|[:;] |^(?:nvcc|ptxas|nvlink|fatbinary|cicc) )(?:(?:fatal|catastrophic|internal compiler) )?"
+    r"(error|Error|fatal|warning|note|remark)(?: #[\w-]+)? *:"
+)
+_LINKER_ERROR = re.compile(
+    r"undefined reference|multiple definition|cannot find|ld[.\w]*: (?!warning)(?!.*:$)"
+)
+_QUOTED_SOURCE = re.compile(r" *\d* \||  ")
+_ORIGIN = re.compile(r"required from here|In file included from|requested here")
+_LONGEST_LINE = 400
+_MOST_WARNINGS = 5
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+
+
+def failure(step: Step, outcome: Outcome, log: Path) -> CupolaError:
+    doing = "compiling" if step.action is Action.COMPILE else "linking"
+    lines = _COLOR.sub("", outcome.output).splitlines()
+    shown = (
+        _first_error(lines) or lines[-5:] or [f"{step.argv[0]} ended with status {outcome.status}"]
+    )
+    return CupolaError(
+        f"{doing} {step.label} failed",
+        evidence=[*map(_shortened, shown), f"full log: {log}"],
+        fix=_fix(shown, outcome),
+    )
+
+
+def undefined(step: Step, names: Sequence[str]) -> CupolaError:
+    more = [f"and {len(names) - 10} more"] * (len(names) > 10)
+    return CupolaError(
+        f"{step.label} could not be imported, because nothing defines what it calls",
+        evidence=[*(f"undefined: {_shortened(name)}" for name in names[:10]), *more],
+        fix="add the missing source or library, or match the declaration to its definition "
+        "(if the program supplies it at run time, link with -Wl,--unresolved-symbols=ignore-all)",
+    )
+
+
+def own_warnings(output: str, root: Path) -> list[str]:
+    """The first few warnings about the project's own files."""
+    found = dict.fromkeys(
+        _shortened(line)
+        for line, severity in _severities(_COLOR.sub("", output).splitlines())
+        if severity == "warning" and line.startswith(str(root)) >= line.startswith("/")
+        if "site-packages" not in line.partition(" ")[0]
+    )
+    more = [f"and {len(found) - _MOST_WARNINGS} more warnings"] * (len(found) > _MOST_WARNINGS)
+    return [*list(found)[:_MOST_WARNINGS], *more]
+
+
+def first_error_line(output: str) -> str:
+    lines = _COLOR.sub("", output).splitlines()
+    errors = (line for line, severity in _severities(lines) if severity in _ERRORS)
+    return _shortened(next(errors, lines[-1] if lines else "no output"))
+
+
+_ERRORS = ("error", "Error", "fatal")
+
+
+def _severities(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Each line with its severity. Quoted source and a message's own text don't count."""
+    for line in lines:
+        match = None if _QUOTED_SOURCE.match(line) else _SEVERITY.search(line)
+        if match:
+            yield line, match[1]
+        else:
+            yield line, "error" if not line.startswith(" ") and _LINKER_ERROR.search(line) else ""
+
+
+def _first_error(lines: Sequence[str]) -> list[str]:
+    origin: list[str] = []
+    severities = list(_severities(lines))
+    for index, (line, severity) in enumerate(severities):
+        if severity in _ERRORS:
+            quoted = []
+            for following, its_severity in severities[index + 1 : index + 3]:
+                if its_severity or "generated." in following or "terminated." in following:
+                    break
+                quoted.append(following)
+            return [*origin, line, *filter(str.strip, quoted)]
+        if severity:
+            origin = []
+        elif _ORIGIN.search(line):
+            origin = [line]
+    return []
+
+
+def _fix(shown: Sequence[str], outcome: Outcome) -> str:
+    text = "\n".join(shown)
+    if outcome.status in _KILLED or "Killed" in text:
+        return "the compiler was killed, probably for lack of memory: set CUPOLA_JOBS lower"
+    if re.search(r"Python\.h.*(?:No such file|not found)", text):
+        return "install Python's headers (apt install python3-dev, or dnf install python3-devel)"
+    if re.search(r"unsupported (?:GNU|clang) version", text):
+        return "install an older compiler, and set CUDAHOSTCXX to it"
+    if "No space left" in text:
+        return "free some disk space, or set TMPDIR to a larger disk"
+    return ""
+
+
+def _shortened(line: str) -> str:
+    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " ..."

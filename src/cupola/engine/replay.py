@@ -1,0 +1,54 @@
+"""The commands that nvcc would run, so that they can be run with a pause after preprocessing."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import groupby
+
+_PREFIX = "#$ "
+_ASSIGNMENT = re.compile(r"(\w+)=(.*)")
+_PREPROCESS = re.compile(r'.* -E .* -o "([^"]+\.ii)" *')
+_TOOL = re.compile(r'"?(?:[^" ]*/)?(cicc|ptxas)"? ')
+
+
+@dataclass(frozen=True)
+class Replay:
+    variables: dict[str, str]
+    preprocess: dict[str, str]
+    """Shell commands, by the file that each writes."""
+    stages: list[list[str]]
+    """Shell commands. Those of one stage don't depend on one another."""
+    messages: str
+
+
+def parse_dry_run(output: str) -> Replay:
+    variables, preprocess, commands, messages = {}, {}, [], []
+    for line in output.splitlines():
+        command = line.removeprefix(_PREFIX)
+        if command == line:
+            messages.append(f"{line}\n")
+        elif assignment := _ASSIGNMENT.fullmatch(command):
+            variables[assignment[1]] = assignment[2]
+        elif match := _PREPROCESS.fullmatch(command):
+            preprocess[match[1]] = command
+        elif not command.startswith(("-- Filter Dependencies", "rm ")):
+            commands.append(command)
+    stages: list[list[str]] = []
+    for per_arch, group in groupby(commands, key=_is_per_arch):
+        run = list(group)
+        if per_arch:
+            stages += [[each for each in run if _tool(each) == tool] for tool in ("cicc", "ptxas")]
+        else:
+            stages += [[each] for each in run]
+    return Replay(variables, preprocess, [stage for stage in stages if stage], "".join(messages))
+
+
+def _tool(command: str) -> str:
+    match = _TOOL.match(command)
+    return match[1] if match else ""
+
+
+def _is_per_arch(command: str) -> bool:
+    # Whichever tool writes the module's id must finish before the others read it.
+    return bool(_tool(command)) and "--gen_module_id_file" not in command

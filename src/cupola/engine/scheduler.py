@@ -1,0 +1,180 @@
+"""Runs every step of a plan, side by side, within one job limit."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from graphlib import TopologicalSorter
+
+from filelock import FileLock, Timeout
+
+from cupola.engine.console import Console
+from cupola.engine.diagnosis import own_warnings
+from cupola.engine.freshness import Freshness
+from cupola.engine.processes import Processes
+from cupola.engine.worker import Done, Worker
+from cupola.model.errors import CupolaError
+from cupola.model.report import Report
+from cupola.model.steps import Action, Plan, Step
+
+
+def run_plan(
+    plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]
+) -> tuple[Report, dict[Step, Done]]:
+    started = time.monotonic()
+    for note in plan.notes:
+        console.say(f"note: {note}")
+    try:
+        plan.build_folder.mkdir(parents=True, exist_ok=True)
+        with _lock(plan, console):
+            _make_links(plan)
+            done = _Schedule(plan, jobs, console, environ).run()
+    except CupolaError:
+        raise
+    except OSError as error:
+        raise CupolaError(
+            f"the build could not write {error.filename or 'its files'}: {error.strerror}",
+            fix="free some disk space, or build in a folder that you may write to",
+        ) from error
+    compiles = [each for step, each in done.items() if step.action is Action.COMPILE]
+    report = Report(
+        modules=sum(step.action is Action.LINK for step in done),
+        compiled=sum(not each.fresh for each in compiles),
+        lean=sum(each.lean for each in compiles),
+        fell_back=sum(bool(each.fallback) for each in compiles),
+        fresh=sum(each.fresh for each in compiles),
+        seconds=time.monotonic() - started,
+    )
+    return report, done
+
+
+def _lock(plan: Plan, console: Console) -> FileLock:
+    lock = FileLock(plan.build_folder / "lock")
+    try:
+        with lock.acquire(blocking=False):
+            pass
+    except Timeout:
+        console.say(f"note: waiting for another build in {plan.build_folder}")
+    return lock
+
+
+def _make_links(plan: Plan) -> None:
+    for link, target in plan.links:
+        if os.path.realpath(link) != os.path.realpath(target):
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(target)
+
+
+class _Schedule:
+    def __init__(self, plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]) -> None:
+        self._plan = plan
+        self._jobs = jobs
+        self._console = console
+        self._environ = environ
+        self._done: dict[Step, Done] = {}
+        self._needs_full: dict[Step, str] = {}
+        self._abandoned: set[str] = set()
+        makers = {step.output: step for step in plan.steps}
+        self._needs = {
+            step: [makers[each] for each in step.inputs if each in makers] for step in plan.steps
+        }
+
+    def run(self) -> dict[Step, Done]:
+        plan = self._plan
+        processes = Processes(self._jobs, plan.root, self._environ)
+        with ThreadPoolExecutor(self._jobs) as pool:
+            try:
+                worker = Worker(
+                    plan, processes, Freshness(plan.root, plan.build_folder, self._environ)
+                )
+                while left := [step for step in plan.steps if self._is_left(step)]:
+                    self._run_round(left, worker, pool)
+            finally:
+                processes.stop()
+                self._console.status("")
+        return self._done
+
+    def _is_left(self, step: Step) -> bool:
+        return step not in self._done and step.target not in self._abandoned
+
+    def _run_round(self, steps: list[Step], worker: Worker, pool: ThreadPoolExecutor) -> None:
+        """One pass over the graph. A second is needed only if a lean target fails to link."""
+        graph = TopologicalSorter(
+            {step: filter(self._is_left, self._needs[step]) for step in steps}
+        )
+        graph.prepare()
+        ready: list[Step] = []
+        running: dict[Future[Done], tuple[Step, float]] = {}
+        while True:
+            ready = sorted((*ready, *graph.get_ready()), key=_urgency)
+            while ready and len(running) < self._jobs:
+                if self._is_left(step := ready.pop()):
+                    future = pool.submit(
+                        worker.run, step, full_because=self._needs_full.get(step, "")
+                    )
+                    running[future] = step, time.monotonic()
+            if not running:
+                return
+            now = time.monotonic()
+            names = ", ".join(
+                f"{step.label} {now - since:.0f} s" for step, since in running.values()
+            )
+            self._console.status(f"{self._position()} {names}")
+            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+                step, since = running.pop(future)
+                try:
+                    self._finish(step, future.result(), time.monotonic() - since)
+                except CupolaError as error:
+                    self._recover(step, error, worker)
+                else:
+                    graph.done(step)
+
+    def _position(self) -> str:
+        return f"[{len(self._done)}/{len(self._plan.steps)}]"
+
+    def _finish(self, step: Step, done: Done, seconds: float) -> None:
+        self._done[step] = done
+        if done.fresh:
+            return
+        how = f"{'lean, ' * done.lean}{seconds:.1f} s"
+        lines = [f"{self._position()} {step.action.value} {step.label} ({how})"]
+        lines += [f"note: {step.label} used full headers: {done.fallback}"] * bool(done.fallback)
+        lines += [f"  {line}" for line in own_warnings(done.output, self._plan.root)]
+        self._console.say("\n".join(lines))
+
+    def _recover(self, step: Step, error: CupolaError, worker: Worker) -> None:
+        """A symbol may be missing because a header that defines it inline lost that definition."""
+        suspects = [
+            each
+            for each in self._plan.steps
+            if each.target == step.target and worker.may_be_lean(each)
+        ]
+        if step.action is not Action.COMPILE and suspects:
+            for each in self._plan.steps:
+                if each in suspects or (
+                    each.target == step.target and each.action is not Action.COMPILE
+                ):
+                    self._done.pop(each, None)
+            self._needs_full.update(dict.fromkeys(suspects, f"{step.target} did not link"))
+        elif step.optional:
+            self._abandoned.add(step.target)
+            step_outputs = (
+                each.output
+                for each in self._plan.steps
+                if each.target == step.target and each.action is Action.LINK
+            )
+            for output in step_outputs:
+                output.unlink(missing_ok=True)
+            self._console.say(f"note: going on without the optional {step.target}: {error}")
+        else:
+            raise error
+
+
+def _urgency(step: Step) -> tuple[bool, bool, int]:
+    """Links first, to find faults early; then the compiles that probably take longest."""
+    source = step.inputs[0] if step.inputs else step.output
+    size = source.stat().st_size if source.is_file() else 0
+    return step.action is not Action.COMPILE, source.suffix == ".cu", size

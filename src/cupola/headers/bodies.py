@@ -1,0 +1,53 @@
+"""Replaces a function's body by a reference to a symbol that nothing defines.
+
+The declaration stays, so every lookup and overload resolves as before. If the function turns out
+to be needed, the object file refers to `ABSENT`, and is thrown away.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from cupola.headers import ABSENT, grammar
+from cupola.headers.outline import PARENS, body_start, skeleton
+
+# The compiler itself may need these bodies: to evaluate them, to deduce a type, or for the GPU.
+_NEEDED_TO_COMPILE = re.compile(r"\b(?:constexpr|consteval|auto|decltype|requires)\b")
+_FOR_GPU = re.compile(r"\b(?:device|global)\b")
+_INITIALIZERS = re.compile(r"(?<!:):(?!:)")
+
+
+class Cut(NamedTuple):
+    start: int
+    replacement: str
+
+
+def cut_body(function: str, *, constructor_in_class: bool) -> Cut | None:
+    """Where the body starts and what to put there, if it can be done without."""
+    if "{" not in function or "<<<" in function:
+        return None
+    match = grammar.FUNCTION.fullmatch(grammar.without_templates(skeleton(function)))
+    start = body_start(function)
+    if (
+        match is None
+        or "{" not in match["body"]
+        or "{" in skeleton(function[: start + 1] + "}")[:-2]
+    ):
+        return None
+    head = function[:start]
+    specifiers = match["type"].replace("auto", "") if match["trailing"] else match["type"]
+    if _NEEDED_TO_COMPILE.search(f"{specifiers} {match['name']} {match['trailing']}"):
+        return None
+    if _FOR_GPU.search(grammar.attributes(head)) or "<" in skeleton(head):
+        return None
+    label = ABSENT + re.sub(r"\W", "", match["name"])
+    if constructor_in_class:
+        # Even an empty constructor would instantiate those of its members.
+        colon = _INITIALIZERS.search(PARENS.sub(lambda parens: " " * len(parens[0]), head))
+        return Cut(colon.start() if colon else start, f' __attribute__((abi_tag("{label}")));')
+    if match["body"].startswith(":") or re.search(
+        rf"\b{match['name'].strip()} ?@? ?:: ?$", match["qualifiers"]
+    ):
+        return None
+    return Cut(start, f"{{ extern void {label}(); {label}(); __builtin_unreachable(); }}")

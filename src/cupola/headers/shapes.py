@@ -1,0 +1,158 @@
+"""What a declaration at namespace scope contributes. Whatever is not recognised is always kept."""
+
+from __future__ import annotations
+
+import enum
+import re
+from typing import NamedTuple
+
+from cupola.headers import grammar
+from cupola.headers.outline import ATTRIBUTE, NAME, body_start, skeleton
+
+
+class Kind(enum.Enum):
+    ALWAYS = enum.auto()
+    """It may emit code or data, or change a lookup, without being named."""
+    CLASS = enum.auto()
+    ENUM = enum.auto()
+    FUNCTION = enum.auto()
+    """A function, or a using-declaration that may name one: argument-dependent lookup finds it."""
+    ALIAS = enum.auto()
+    CONSTANT = enum.auto()
+    OPERATOR = enum.auto()
+    SPECIALIZATION = enum.auto()
+    ASSERTION = enum.auto()
+    AMBIGUOUS = enum.auto()
+    """`T x(a & b);` is a function if `a` is a type, and otherwise a variable."""
+
+
+class Shape(NamedTuple):
+    kind: Kind
+    names: tuple[str, ...] = ("",)
+    qualifiers: tuple[str, ...] = ()
+    """The namespaces or classes before the declared name."""
+    operands: tuple[str, ...] = ()
+    """The skeletons of an operator's parameters, or of a specialization's arguments."""
+
+
+ALWAYS = Shape(Kind.ALWAYS)
+OPERAND = re.compile(
+    r"(?P<const>const )?(?:struct |class )?(?::: ?)?(?:(?P<qualifier>\w+)::)*(?P<name>\w+)\b ?@?"
+    r"(?P<also_const> ?const\b)? ?(?P<indirect>[*&]*) ?(?:\w+)?"
+)
+
+_ON_DEVICE = re.compile(r"\b(?:device|constant|managed|shared|global)\b")
+_EXPLICIT = re.compile(r"\btemplate\s*<\s*>")
+_SURELY_A_PARAMETER = re.compile(
+    r"(?:const|volatile|void|bool|char|short|int|long|float|double|signed|unsigned|auto|struct|class)"
+    r"\b(?! ?[({])|(?!new\b|not\b|sizeof\b|throw\b)[\w:@]+(?: \w+(?: ?=.*)?| ?[*&]+)$|\.\.\.$|$"
+)
+# No expression has one of these types unless the class inside it is in use.
+_WRAPPER = re.compile(r"^(?:std|c10)::(?:shared_ptr|unique_ptr|intrusive_ptr|vector)<([\w:]+)>$")
+_STATIC_INLINE = re.compile(r"\b(?:static\b[^;{}]*\binline|inline\b[^;{}]*\bstatic)\b")
+_UNEMITTED = frozenset({"inline", "__inline", "__inline__", "constexpr", "consteval", "static"})
+
+
+def shape_of(code: str, *, internal: bool) -> Shape:
+    """Classifies a declaration, which is `internal` if it stands in an unnamed namespace."""
+    if match := grammar.PLAIN_FUNCTION.fullmatch(code):
+        if "__" not in code[code.index("(") :] or match[3]:
+            return Shape(Kind.FUNCTION, (match[2] or match[3],), ("Tensor",) if match[1] else ())
+    elif (match := grammar.PLAIN_STRUCT.fullmatch(code)) and "inline" not in code:
+        return Shape(Kind.CLASS, (match[1],))
+    if grammar.is_emitted(code):
+        return ALWAYS
+    head = code[: body_start(code)]
+    whole = skeleton(code)
+    outer = grammar.without_templates(whole)
+    generic = outer != whole and not _EXPLICIT.search(head)
+    if match := grammar.CLASS.fullmatch(outer):
+        if not generic and _defines_variable(code):
+            return ALWAYS
+        if match["arguments"]:
+            return _named(Kind.SPECIALIZATION, match, _template_arguments(head, match["name"]))
+        return _named(Kind.CLASS, match)
+    if match := grammar.ENUM.fullmatch(outer):
+        enumerators = () if match["scoped"] else NAME.findall(code[len(head) :])
+        return Shape(Kind.ENUM, (match["name"], *enumerators))
+    if match := grammar.ALIAS.fullmatch(outer):
+        return Shape(Kind.ALIAS, (match[1] or match[2],))
+    if match := grammar.USING.fullmatch(outer):
+        return ALWAYS if match[1] == "operator" else Shape(Kind.FUNCTION, (match[1],))
+    if outer.startswith("static_assert"):
+        return Shape(Kind.ASSERTION)
+    if re.match(r"(?:extern )?template\b|(?:using|typedef|namespace)\b", outer):
+        return ALWAYS
+    if match := grammar.FUNCTION.fullmatch(outer):
+        return _function(code, match, unemitted=internal, generic=generic)
+    if match := grammar.VARIABLE.fullmatch(outer):
+        return _variable(code, match, generic=generic)
+    return ALWAYS
+
+
+def declares_in_another_scope(code: str) -> bool:
+    """Whether its name may be qualified, so that its lookups start in some other scope."""
+    if "::" not in code:
+        return False
+    outer = grammar.without_templates(skeleton(code))
+    if "::" not in outer or outer.startswith(("using ", "typedef ", "namespace ")):
+        return False
+    forms = (grammar.CLASS, grammar.FUNCTION, grammar.VARIABLE)
+    match = next(filter(None, (form.fullmatch(outer) for form in forms)), None)
+    return match is None or bool(match["qualifiers"])
+
+
+def _named(kind: Kind, match: re.Match[str], operands: tuple[str, ...] = ()) -> Shape:
+    qualifiers = tuple(word for word in NAME.findall(match["qualifiers"]) if word != "template")
+    return Shape(kind, (match["name"].strip(),), qualifiers, operands)
+
+
+def _function(code: str, match: re.Match[str], *, unemitted: bool, generic: bool) -> Shape:
+    specifiers = set(NAME.findall(match["type"]))
+    if match["body"] != ";" and not generic:
+        unemitted = unemitted or "delete" in match["body"] or bool(specifiers & _UNEMITTED)
+        if not unemitted or "<<<" in code or re.search(r"\bglobal\b", grammar.attributes(code)):
+            return ALWAYS
+    if re.match(r"operator\b", match["name"]):
+        return _named(Kind.OPERATOR, match, grammar.split(grammar.parameter_text(code)))
+    harmless = generic or specifiers & {"constexpr", "extern"} or match["type"].endswith("void ")
+    if match["body"] == ";" and not harmless:
+        parameters = grammar.split(grammar.parameter_text(code))
+        if not any(map(_SURELY_A_PARAMETER.match, parameters)):
+            return _named(Kind.AMBIGUOUS, match, parameters)
+    return _named(Kind.FUNCTION, match, _specialized_for(code, match["name"]))
+
+
+def _specialized_for(code: str, name: str) -> tuple[str, ...]:
+    head = code[: body_start(code)]
+    match = re.search(rf"\b{name}\s*<([^()]*)>\s*\(", head) if _EXPLICIT.match(head) else None
+    return grammar.split(_WRAPPER.sub(r"\1", match[1].strip())) if match else ()
+
+
+def _variable(code: str, match: re.Match[str], *, generic: bool) -> Shape:
+    specifiers = NAME.findall(match["type"])
+    silent = not match["value"] if "extern" in specifiers else generic or "constexpr" in specifiers
+    if not silent or _ON_DEVICE.search(grammar.attributes(code)):
+        return ALWAYS
+    return _named(Kind.SPECIALIZATION if match["arguments"] else Kind.CONSTANT, match)
+
+
+def _template_arguments(head: str, name: str) -> tuple[str, ...]:
+    pattern = rf"\b(?:struct|class|union)\s+[\w:]*?\b{name}\s*<(.*)>\s*(?:final\s*)?$"
+    without_bases = re.split(r"(?<!:):(?!:)", ATTRIBUTE.sub(" ", head))[0]
+    start = without_bases.rfind(name + "<") if name + "<" in without_bases else -1
+    match = re.search(pattern, without_bases, re.DOTALL) if start >= 0 else None
+    return grammar.split(_WRAPPER.sub(r"\1", match[1].strip())) if match else ()
+
+
+def _defines_variable(code: str) -> bool:
+    """Whether a class holds an inline static variable, whose initializer runs regardless."""
+    if "inline" not in code:
+        return False
+    for match in _STATIC_INLINE.finditer(code):
+        rest = code[max(code.rfind(mark, 0, match.start()) for mark in ";{}") + 1 :]
+        end = body_start(rest)
+        outer = skeleton(rest[:end])
+        if "constexpr" not in outer and ("()" not in outer or "=" in outer):
+            return True
+    return False

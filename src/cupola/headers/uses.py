@@ -1,0 +1,136 @@
+"""The names that a piece of code uses, and how each would be looked up."""
+
+from __future__ import annotations
+
+import enum
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+
+class Form(enum.IntEnum):
+    BARE = enum.auto()
+    """Unqualified, and not called."""
+    CALL = enum.auto()
+    """Unqualified, with arguments, whose namespaces are searched too."""
+    BEFORE_ANGLE = enum.auto()
+    """Unqualified, before `<`: a template, or one side of a comparison."""
+    EMPTY_CALL = enum.auto()
+    TYPE = enum.auto()
+    """Unqualified, where only a type or namespace counts: before `::` or after `struct`."""
+    QUALIFIED = enum.auto()
+    MEMBER_CALL = enum.auto()
+    """After `.`, `->` or the `::` of a template, and perhaps a member function."""
+    EMPTY_MEMBER_CALL = enum.auto()
+    FIELD = enum.auto()
+    DECLARED = enum.auto()
+    """Directly after a type, so being declared."""
+
+
+class Use(NamedTuple):
+    form: Form
+    name: str
+    qualifier: str = ""
+
+
+_ID = r"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*"
+_PHRASE = re.compile(
+    rf"(?:(?<!\.)(\.|->|(?<=[>)])::|::)\s*|(?<![\w$\x80-\xff]))({_ID}(?:(?:\s*::\s*|\s+){_ID})*)"
+    r"(?=\s*(\(\)|[(<]|))",
+    re.ASCII,
+)
+_PART = re.compile(rf"(::)?\s*({_ID})", re.ASCII)
+_INERT_ATTRIBUTE = re.compile(r'__attribute__\s*\(\(\s*\w+\s*(?:\(""\s*\)\s*)?\)\)')
+_VARIABLE = re.compile(
+    rf"(?:\b(?!return\b|throw\b|case\b|else\b|sizeof\b)\w+|>)(?:\s*[&*]+\s*|\s+)({_ID})\s*(?=[,)=;{{:\[])",
+    re.ASCII,
+)
+_TEMPLATE_HEADER = re.compile(r"\s*template\s*<([^<>]*(?:<[^<>]*>[^<>]*)*)")
+_TYPE_PARAMETER = re.compile(r"\b(?:class|typename)\b[\s.]*(\w+)\s*[,=]")
+_UNQUALIFIED = {"": Form.BARE, "()": Form.EMPTY_CALL, "(": Form.CALL, "<": Form.BEFORE_ANGLE}
+_SPACE_BEFORE_CALL = re.compile(r"\s+(?=[(<])")
+_SEPARATORS = str.maketrans(dict.fromkeys("{}[];,=+*/%&|^!~?", " "))
+_ELABORATING = frozenset({"struct", "class", "union", "enum"})
+# The keywords that a type or an expression may follow. After any other word comes a new name.
+_LEADING = _ELABORATING.union(
+    """and and_eq asm bitand bitor case co_await co_return co_yield compl const consteval constexpr
+    constinit delete do else explicit export extern final friend inline mutable namespace new
+    noexcept not not_eq operator or or_eq override private protected public register requires
+    return sizeof static template thread_local throw typedef typename using virtual volatile xor
+    xor_eq""".split()  # noqa: SIM905
+)
+
+
+@cache
+def uses(code: str) -> set[Use]:
+    if "__attribute__" in code:
+        code = _INERT_ATTRIBUTE.sub(" ", code)
+    return set().union(*map(_uses_in_phrase, set(_PHRASE.findall(code))))
+
+
+def foreign_uses(declarations: Iterable[str]) -> set[Use]:
+    """The uses in system headers, read faster and more coarsely than by `uses`.
+
+    Outside templates, such code never meets a library's types, so only its plain names count.
+    """
+    generic, plain = [], []
+    for code in declarations:
+        (generic if "template" in code or "auto" in code else plain).append(code)
+    code = (
+        _SPACE_BEFORE_CALL.sub("", " ".join(generic)).replace("->", ".").replace(".template ", ".")
+    )
+    code = code.replace("()", "\1 ").replace("(", "( ").replace("<", "< ").replace("\1", "()")
+    words = set(code.translate(_SEPARATORS).replace(".", " .").split())
+    names = set(" ".join(plain).translate(_SEPARATORS).replace("(", " ").split())
+    return uses(";".join(words)) | uses(";".join(names))
+
+
+@cache
+def variables(code: str) -> set[str]:
+    """Names that stand, somewhere in the code, where no function's name could."""
+    return set(_VARIABLE.findall(code))
+
+
+@cache
+def template_parameters(declaration: str) -> list[str]:
+    """The type parameters that hide outer names throughout a template."""
+    header = _TEMPLATE_HEADER.match(declaration)
+    return _TYPE_PARAMETER.findall(re.sub("<[^<>]*>", "", header[1]) + ",") if header else []
+
+
+@cache
+def _uses_in_phrase(phrase: tuple[str, str, str]) -> frozenset[Use]:
+    return frozenset(_read_phrase(*phrase))
+
+
+def _read_phrase(before: str, words: str, after: str) -> Iterator[Use]:
+    parts = _PART.findall(words.replace("template ", " "))
+    previous = ""
+    for index, (qualified, name) in enumerate(parts):
+        last = index + 1 == len(parts)
+        qualifies = not last and bool(parts[index + 1][0])
+        called = after if last else ""
+        if qualified:
+            yield Use(Form.QUALIFIED, name, previous)
+            if _leads(previous) or re.search(r"\s::", words):
+                yield Use(Form.QUALIFIED, name)
+        elif index == 0 and before == "::":
+            yield from (Use(Form.MEMBER_CALL, name), Use(Form.QUALIFIED, name))
+        elif qualifies or previous in _ELABORATING:
+            yield Use(Form.TYPE, name)
+        elif index == 0 and before:
+            yield Use(
+                {"": Form.FIELD, "()": Form.EMPTY_MEMBER_CALL}.get(called, Form.MEMBER_CALL), name
+            )
+            if before == "->" and not called.startswith("("):
+                yield Use(Form.BARE, name)  # It may be a trailing return type.
+        elif previous and not _leads(previous) and last and "template" not in words:
+            yield Use(Form.DECLARED, name)
+        else:
+            yield Use(_UNQUALIFIED[called], name)
+        previous = name
+
+
+def _leads(word: str) -> bool:
+    return word in _LEADING or word.startswith("__")

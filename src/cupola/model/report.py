@@ -1,0 +1,40 @@
+"""What a build did."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+
+
+@dataclass(frozen=True)
+class Report:
+    modules: int = 0
+    compiled: int = 0
+    lean: int = 0
+    fell_back: int = 0
+    """Files that were compiled with full headers after a lean attempt failed."""
+    fresh: int = 0
+    seconds: float = 0
+    handed_over: int = 0
+    """Builds that were left to torch's own builder."""
+    compared: int = 0
+    """Files that were built both plain and lean, and compared."""
+    kernels: int = 0
+    functions: int = 0
+    initializers: int = 0
+    differences: int = 0
+
+    def __add__(self, other: Report) -> Report:
+        return Report(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        if self.handed_over and not self.modules:
+            return "cupola: torch's own builder did the build"
+        parts = [f"{count(self.compiled, 'file')} compiled", f"{self.lean} lean"]
+        parts += [f"{self.fell_back} fell back to full headers"] * bool(self.fell_back)
+        parts += [f"{self.fresh} up to date"] * bool(self.fresh)
+        built = f"built {count(self.modules, 'module')} in {self.seconds:.1f} s"
+        return f"cupola: {built}: {', '.join(parts)}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

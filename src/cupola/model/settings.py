@@ -1,0 +1,101 @@
+"""What the user asks of a build, whichever project it is."""
+
+from __future__ import annotations
+
+import enum
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cupola.model.errors import CupolaError
+
+
+class Gpu(enum.Enum):
+    AUTO = "auto"
+    CUDA = "cuda"
+    HIP = "hip"
+    NONE = "none"
+
+
+class Variable(NamedTuple):
+    name: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    gpu: Gpu = Gpu.AUTO
+    archs: Variable | None = None
+    """They replace the project's own."""
+    default_archs: Variable | None = None
+    """They apply where the project names none."""
+    jobs: int | None = None
+    lean: bool = True
+    nvcc_prepend: tuple[str, ...] = ()
+    nvcc_append: tuple[str, ...] = ()
+
+    @classmethod
+    def from_variables(cls, environ: Mapping[str, str]) -> Settings:
+        return cls(
+            gpu=_gpu(variable(environ, "CUPOLA_GPU")),
+            archs=variable(environ, "CUPOLA_ARCHS"),
+            default_archs=variable(environ, "TORCH_CUDA_ARCH_LIST"),
+            jobs=_count(variable(environ, "CUPOLA_JOBS", "MAX_JOBS")),
+            lean=_switch(variable(environ, "CUPOLA_LEAN"), default=True),
+            nvcc_prepend=words(environ, "NVCC_PREPEND_FLAGS"),
+            nvcc_append=words(environ, "NVCC_APPEND_FLAGS"),
+        )
+
+
+def variable(environ: Mapping[str, str], *names: str) -> Variable | None:
+    """The first of these that is set, without spaces or quotes around it. Empty means unset."""
+    for name in names:
+        value = environ.get(name, "").strip()
+        if value[:1] in "\"'" and value[:1] == value[-1:] and value[:1] not in value[1:-1]:
+            value = value[1:-1].strip()
+        if value:
+            return Variable(name, value)
+    return None
+
+
+def words(environ: Mapping[str, str], name: str) -> tuple[str, ...]:
+    """A variable's value, split as a shell would."""
+    value = environ.get(name, "")
+    try:
+        return tuple(shlex.split(value))
+    except ValueError as error:
+        raise _invalid(Variable(name, value), "flags whose quotes are closed") from error
+
+
+def _gpu(given: Variable | None) -> Gpu:
+    try:
+        return Gpu(given.value.lower()) if given else Gpu.AUTO
+    except ValueError as error:
+        assert given is not None
+        raise _invalid(given, "one of " + ", ".join(each.value for each in Gpu)) from error
+
+
+def _count(given: Variable | None) -> int | None:
+    if given is None:
+        return None
+    if not given.value.isdecimal() or len(given.value) > 6 or int(given.value) < 1:
+        raise _invalid(given, "a whole number from 1 to 999999")
+    return int(given.value)
+
+
+def _switch(given: Variable | None, *, default: bool) -> bool:
+    if given is None:
+        return default
+    if given.value.lower() in ("1", "on", "true", "yes"):
+        return True
+    if given.value.lower() in ("0", "off", "false", "no"):
+        return False
+    raise _invalid(given, "1 or 0")
+
+
+def _invalid(given: Variable, expected: str) -> CupolaError:
+    return CupolaError(
+        f"{given.name} is {given.value!r}, which Cupola does not understand",
+        fix=f"set {given.name} to {expected}, or unset it",
+    )

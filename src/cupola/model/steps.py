@@ -1,0 +1,73 @@
+"""A build as commands to run."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass
+from pathlib import Path
+
+Argv = tuple[str, ...]
+
+SCRATCH = "\0"
+"""In an argument, stands for a private folder with a plain name. No user's text can hold it."""
+
+
+class Action(enum.Enum):
+    COMPILE = "compiled"
+    DEVICE_LINK = "device-linked"
+    LINK = "linked"
+
+
+@dataclass(frozen=True)
+class Lean:
+    """How to run a compile in two halves, with unused declarations removed between them."""
+
+    libraries: tuple[Path, ...]
+    """The folders of the headers that may lose declarations."""
+    halves: tuple[Argv, Argv] | None = None
+    """They meet in the scratch file `PREPROCESSED`. For nvcc there are none: it is asked."""
+    cut_bodies: bool = True
+
+
+PREPROCESSED = f"{SCRATCH}/lean.ii"
+DEPFILE = f"{SCRATCH}/deps.d"
+
+
+@dataclass(frozen=True)
+class SymbolCheck:
+    """Where a module's undefined symbols may come from."""
+
+    search: tuple[Path, ...]
+    providers: tuple[Path, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    action: Action
+    target: str
+    label: str
+    argv: Argv
+    output: Path
+    written: str
+    """Where the command writes what then becomes the output."""
+    tools: str
+    inputs: tuple[Path, ...] = ()
+    """Those known beforehand, including the outputs of other steps."""
+    search: tuple[Path, ...] = ()
+    """Folders in which a new file could take the place of one that was read."""
+    scratch_files: tuple[tuple[str, str], ...] = ()
+    scratch_copies: tuple[tuple[str, Path], ...] = ()
+    lean: Lean | None = None
+    check: SymbolCheck | None = None
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    root: Path
+    build_folder: Path
+    steps: tuple[Step, ...]
+    links: tuple[tuple[Path, Path], ...] = ()
+    """Symbolic links to make first, each with what it points at."""
+    notes: tuple[str, ...] = ()
+    """Where the build departs from what was asked."""

@@ -1,0 +1,90 @@
+"""The tools and libraries that were found on the machine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cupola.model.arch import Arch
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    """With any launcher before it, and any flags that `CC` or `CXX` carried after it."""
+    program: Path
+    family: Literal["gcc", "clang"]
+    version: str
+    includes: tuple[Path, ...] = ()
+    """The folders that it searches unasked."""
+    identity: str = ""
+    """Changes whenever the compiler does."""
+
+
+@dataclass(frozen=True)
+class Cuda:
+    root: Path
+    nvcc: Path
+    version: tuple[int, int]
+    found_by: str
+    archs: frozenset[str]
+    """The names that nvcc accepts, such as `90a`."""
+    includes: tuple[Path, ...] = ()
+    """The toolkit's own, then those of NVIDIA's wheels that fill its gaps."""
+    system_includes: tuple[Path, ...] = ()
+    """Folders that nvcc adds for its own files, and that host files need too."""
+    library_folders: tuple[Path, ...] = ()
+    stubs: tuple[Path, ...] = ()
+    versioned_libraries: tuple[Path, ...] = ()
+    """Libraries from wheels, which have no plain `.so` name for the linker to find."""
+    run_folders: tuple[Path, ...] = ()
+    """Where its libraries are that the loader would not find by itself."""
+    identity: str = ""
+
+    @property
+    def release(self) -> str:
+        return f"{self.version[0]}.{self.version[1]}"
+
+
+@dataclass(frozen=True)
+class Python:
+    prefix: Path
+    packages: Path
+    """The folder that wheels are installed into."""
+    binaries: tuple[Path, ...] = ()
+    """The interpreter and its library, whose symbols every module may use."""
+
+
+@dataclass(frozen=True)
+class Torch:
+    root: Path
+    version: str
+    cuda: tuple[int, int] | None = None
+    hip: bool = False
+    cxx11_abi: bool = True
+    standard: int = 17
+    """The C++ standard that its own builder asks for."""
+    minimum_standard: int = 17
+    archs: tuple[Arch, ...] = ()
+
+    @property
+    def includes(self) -> tuple[Path, ...]:
+        include = self.root / "include"
+        return include, include / "torch/csrc/api/include"
+
+    @property
+    def library_folder(self) -> Path:
+        return self.root / "lib"
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    cxx: Compiler
+    python: Python
+    c: Compiler | None = None
+    cuda: Cuda | None = None
+    cuda_host: Compiler | None = None
+    torch: Torch | None = None
+    gpus: tuple[int, ...] = ()
+    """The architecture numbers of the visible GPUs."""

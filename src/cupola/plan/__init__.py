@@ -1,0 +1,1 @@
+"""Turns a project, a toolchain and settings into commands. Pure: nothing here reads the machine."""

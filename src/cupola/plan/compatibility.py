@@ -1,0 +1,46 @@
+"""Combinations that would compile, and then fail to import or to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from cupola.model.errors import CupolaError
+from cupola.model.project import Target
+from cupola.model.settings import Settings
+from cupola.model.toolchain import Cuda, Torch
+from cupola.plan.unit import macro_flag, option_values
+
+_ABI = "_GLIBCXX_USE_CXX11_ABI"
+
+
+def check_abi(target: Target, torch: Torch, settings: Settings) -> None:
+    macros, flags = list(map(macro_flag, target.usage.macros)), target.usage.flags
+    wanted = int(torch.cxx11_abi)
+    for command in (
+        [*target.inherited.cxx, *macros, *flags.cxx],
+        [*settings.nvcc_prepend, *macros, *flags.cuda, *settings.nvcc_append],
+    ):
+        definitions = (text.partition("=") for text in option_values(command, ["-D"]))
+        values = [value or "1" for name, _, value in definitions if name == _ABI]
+        if values and (values[-1].lower() not in ("0", "false")) != torch.cxx11_abi:
+            raise CupolaError(
+                f"{target.name} sets {_ABI}={values[-1]}, "
+                f"but torch {torch.version} was built with {_ABI}={wanted}",
+                evidence=["the module would fail to import, with undefined symbols"],
+                fix=f"remove that macro from setup.py or CXXFLAGS, or set it to {wanted}",
+            )
+
+
+def check_cuda_version(cuda: Cuda, torch: Torch, note: Callable[[str], object]) -> None:
+    if torch.cuda is None or torch.cuda == cuda.version:
+        return
+    theirs = f"{torch.cuda[0]}.{torch.cuda[1]}"
+    if torch.cuda[0] == cuda.version[0]:
+        note(f"building with CUDA {cuda.release}, though torch was built with {theirs}")
+        return
+    toolkit = 'pip install "cupola[cuda13]"' if torch.cuda[0] == 13 else f"install CUDA {theirs}"
+    raise CupolaError(
+        f"CUDA {cuda.release} can't build for torch {torch.version}, which uses CUDA {theirs}",
+        evidence=[f"nvcc   {cuda.nvcc}   from {cuda.found_by}", f"torch  {torch.root}"],
+        fix=f"{toolkit} and unset CUDA_HOME, or install a torch built for CUDA {cuda.version[0]}",
+    )

@@ -1,0 +1,42 @@
+"""Compile commands in the dialect of gcc and clang."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from cupola.model.steps import DEPFILE, PREPROCESSED, Action, Step
+from cupola.model.toolchain import Compiler
+from cupola.plan.unit import Unit, as_operand, macro_flag
+
+
+def compile_step(unit: Unit, compiler: Compiler) -> Step:
+    flags = (
+        *compiler.command,
+        *unit.before,
+        *map(macro_flag, unit.macros),
+        *(f"-I{as_operand(folder)}" for folder in unit.includes),
+        *unit.prefix_maps(),
+        *unit.after,
+        *(f"-isystem{folder}" for folder in unit.system_includes),
+    )
+    reading = (*flags, "-MD", "-MT", "object", "-MF", DEPFILE, as_operand(unit.label))
+    written = f"{unit.output}.part"
+    lean = unit.lean
+    if lean:
+        # clang objects to preprocessor options on preprocessed text, and to what macros left there.
+        quiet = ("-Qunused-arguments", "-Wno-parentheses-equality", "-Wno-gnu-line-marker")
+        resume = (*flags, *quiet * (compiler.family == "clang"), "-c", PREPROCESSED, "-o", written)
+        lean = replace(lean, halves=((*reading, "-E", "-o", PREPROCESSED), resume))
+    return Step(
+        Action.COMPILE,
+        unit.target.name,
+        unit.label,
+        argv=(*reading, "-c", "-o", written),
+        output=unit.output,
+        written=written,
+        tools=compiler.identity,
+        inputs=tuple(unit.root / each for each in (unit.source, *unit.target.depends)),
+        search=unit.search(compiler.includes),
+        lean=lean,
+        optional=unit.target.optional,
+    )

@@ -1,0 +1,147 @@
+"""Compile and device-link commands in nvcc's dialect.
+
+nvcc splits option values at commas, and pastes them into shell commands. Text that would not
+survive this reaches the host compiler through generated files instead.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cupola.model.errors import CupolaError
+from cupola.model.project import Macro, Target
+from cupola.model.steps import DEPFILE, SCRATCH, Action, Step
+from cupola.model.toolchain import Compiler, Cuda
+from cupola.plan.unit import Unit, as_operand, macro_flag
+
+_PLAIN = re.compile(r"[\w/.+=@:%~-]*")
+_PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")
+# These show that the author knew nvcc's rules for commas.
+_NVCC_MACRO_LIST = re.compile(r".*\\,.*|\w+(?:=[\w.]*)?(?:,\w+=[\w.]*)+|\w+(?:,\w+)+")
+_HOST_OPTIONS = ("-ccbin", "--compiler-bindir")
+_RELOCATABLE = re.compile(r"(?:-rdc|--relocatable-device-code)[= ]true|-dc|--device-c")
+_OBJECT = f"{SCRATCH}/object.o"
+
+
+def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
+    macros, includes, flags = _lift([*unit.before, *unit.after])
+    files: dict[str, str] = {}
+    host_flags = unit.prefix_maps()
+    argv = [str(cuda.nvcc), "--forward-unknown-to-host-compiler", *with_one_host(flags, host)]
+    folders = [*map(as_operand, unit.includes), *includes]
+    if all(map(_PLAIN_PATH.fullmatch, folders)):
+        argv += [f"-I{folder}" for folder in folders]
+    else:
+        host_flags += [f"-I{folder}" for folder in folders]
+    files["host.rsp"] = "\n".join(re.sub(r"(\W)", r"\\\1", flag) for flag in host_flags)
+    argv += ["-Xcompiler", f"@{SCRATCH}/host.rsp"]
+    argv += _macro_flags([*unit.macros, *macros], files)
+    source = as_operand(unit.label)
+    path = str(unit.root / unit.source)
+    if not _PLAIN_PATH.fullmatch(path) or unit.source.suffix != ".cu":
+        if re.search(r'["\n]', path):
+            raise CupolaError(
+                f"nvcc can't compile {path!r}, whose path holds a double quote or a line break",
+                fix="rename or move it",
+            )
+        name = re.sub(r"\W", "_", unit.source.stem, flags=re.ASCII) + ".cu"
+        files[name], source = f'#include "{path}"\n', f"{SCRATCH}/{name}"
+    return Step(
+        Action.COMPILE,
+        unit.target.name,
+        unit.label,
+        argv=(*argv, "-MD", "-MT", "object", "-MF", DEPFILE, "-c", source, "-o", _OBJECT),
+        output=unit.output,
+        written=_OBJECT,
+        tools=cuda.identity + host.identity,
+        inputs=tuple(unit.root / each for each in (unit.source, *unit.target.depends)),
+        search=unit.search((*cuda.includes, *cuda.system_includes, *host.includes)),
+        scratch_files=tuple(files.items()),
+        lean=unit.lean,
+        optional=unit.target.optional,
+    )
+
+
+def is_relocatable(flags: Sequence[str]) -> bool:
+    pairs = map(" ".join, zip(flags, flags[1:], strict=False))
+    return any(map(_RELOCATABLE.fullmatch, (*flags, *pairs)))
+
+
+def device_link_step(
+    target: Target,
+    objects: Sequence[Path],
+    output: Path,
+    flags: Sequence[str],
+    tools: tuple[Cuda, Compiler],
+) -> Step:
+    cuda, host = tools
+    rest = with_one_host([flag for flag in flags if flag != "-dlink"], host)
+    copies = {f"input{index}.o": path for index, path in enumerate(objects)}
+    names = [f"{SCRATCH}/{name}" for name in copies]
+    return Step(
+        Action.DEVICE_LINK,
+        target.name,
+        target.name,
+        argv=(str(cuda.nvcc), "-dlink", "-Xcompiler", "-fPIC", *names, *rest, "-o", _OBJECT),
+        output=output,
+        written=_OBJECT,
+        tools=cuda.identity + host.identity,
+        inputs=tuple(objects),
+        scratch_copies=tuple(copies.items()),
+        optional=target.optional,
+    )
+
+
+def with_one_host(flags: Sequence[str], default: Compiler) -> list[str]:
+    """nvcc objects to a second -ccbin, so only the last stays."""
+    rest, host = [], str(default.program)
+    words = iter(flags)
+    for flag in words:
+        option, joined, value = flag.partition("=")
+        if option in _HOST_OPTIONS:
+            host = value if joined else next(words, host)
+        else:
+            rest.append(flag)
+    return ["-ccbin", host, *rest]
+
+
+def host_options(flags: Sequence[str]) -> Iterator[str]:
+    """Just the flags that choose the host compiler."""
+    for flag, following in zip(flags, [*flags[1:], ""], strict=False):
+        if flag.partition("=")[0] in _HOST_OPTIONS:
+            yield flag if "=" in flag else f"{flag}={following}"
+
+
+def _lift(flags: Sequence[str]) -> tuple[list[Macro], list[str], list[str]]:
+    """Takes the macros and include folders out of the flags."""
+    macros, includes, rest = [], [], []
+    words = iter(flags)
+    for flag in words:
+        option = flag[:2]
+        if re.fullmatch(r"-X\w+|--\w+-options", flag):
+            rest += [flag, next(words, "")]
+        elif option not in ("-D", "-U", "-I"):
+            rest.append(flag)
+        elif option == "-I":
+            includes.append(flag[2:].removeprefix("=") or next(words, ""))
+        else:
+            text = flag[2:].removeprefix("=") or next(words, "")
+            for item in re.split(r"(?<!\\),", text) if _NVCC_MACRO_LIST.fullmatch(text) else [text]:
+                name, equals, value = item.replace("\\,", ",").partition("=")
+                macros.append(Macro(name, None if option == "-U" else value if equals else "1"))
+    return macros, includes, rest
+
+
+def _macro_flags(macros: Sequence[Macro], files: dict[str, str]) -> list[str]:
+    # nvcc moves every -U after every -D, so each name is passed once, in its final state.
+    final = {macro.name: macro for macro in macros}.values()
+    awkward = [each for each in final if not _PLAIN.fullmatch(each.name + (each.value or ""))]
+    flags = [macro_flag(each) for each in final if each not in awkward]
+    if awkward:
+        # As on a command line, a definition ends at its first line break.
+        lines = (f"#define {name} {value}".splitlines()[0] for name, value in awkward)
+        files["macros.h"] = "".join(f"{line}\n\n" for line in lines)
+        flags += ["-include", f"{SCRATCH}/macros.h"]
+    return flags

@@ -1,0 +1,224 @@
+"""The steps that build a project."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cupola.model.errors import CupolaError
+from cupola.model.project import Language, Macro, Project, Target
+from cupola.model.settings import Settings
+from cupola.model.steps import Lean, Plan, Step
+from cupola.model.toolchain import Toolchain
+from cupola.plan import gnu, nvcc
+from cupola.plan.archs import arch_flags, take_arch_flags
+from cupola.plan.compatibility import check_abi, check_cuda_version
+from cupola.plan.linking import LINK_NAMES, link_step, uses_torch
+from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
+from cupola.plan.unit import Unit
+
+# With these, unused declarations do reach the object, or the text can't be compiled in two halves.
+_FORBIDS_LEAN = re.compile(
+    r"-x.*|-[CP]|-CC|-M[DFMPT]*|--?save-temps.*|--?keep.*|-include-pch|-fmodules.*|-freflection"
+    r"|.*-f(?:keep-(?:inline|static)-functions|directives-only|input-charset|emit-all-decls).*"
+    r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
+)
+# Which functions an optimizer inlines depends on the order in which it met them, so host code is
+# compared as the front end wrote it. nvcc's -O has no effect on GPU code.
+_COMPARABLE = ("-O0", "-fno-lto", "-ffunction-sections", "-fdata-sections")
+
+
+def plan(
+    project: Project, toolchain: Toolchain, settings: Settings, *, comparable: bool = False
+) -> Plan:
+    """With `comparable`, the objects are laid out for comparing function by function."""
+    _check_outputs(project)
+    notes: dict[str, None] = {}
+    steps = [
+        step
+        for target in project.targets
+        for step in _TargetPlanner(project, target, toolchain, settings, notes, comparable).steps()
+    ]
+    folder = project.build_folder / LINK_NAMES
+    libraries = toolchain.cuda.versioned_libraries if toolchain.cuda else ()
+    links = tuple((folder / f"{each.name.partition('.so')[0]}.so", each) for each in libraries)
+    return Plan(project.root, project.build_folder, tuple(steps), links, tuple(notes))
+
+
+def _check_outputs(project: Project) -> None:
+    seen: dict[Path, Target] = {}
+    for target in project.targets:
+        if seen.setdefault(target.output, target) is not target:
+            raise CupolaError(
+                f"two extensions are both named {target.name}", fix="rename or remove one of them"
+            )
+
+
+class _TargetPlanner:
+    def __init__(  # noqa: PLR0913, PLR0917
+        self,
+        project: Project,
+        target: Target,
+        toolchain: Toolchain,
+        settings: Settings,
+        notes: dict[str, None],
+        comparable: bool,
+    ) -> None:
+        self._project = project
+        self._target = target
+        self._toolchain = toolchain
+        self._settings = settings
+        self._note = notes.setdefault
+        self._comparable = comparable
+        self._torch = toolchain.torch if uses_torch(target, toolchain) else None
+        self._folder = project.build_folder / target.name
+
+    def steps(self) -> Iterator[Step]:
+        target, toolchain = self._target, self._toolchain
+        if self._torch:
+            check_abi(target, self._torch, self._settings)
+        sources = {os.path.normpath(self._project.root / each): each for each in target.sources}
+        compiles = [self._compile(source) for source in sources.values()]
+        yield from compiles
+        objects = [step.output for step in compiles]
+        on_device = [
+            step.output
+            for step, source in zip(compiles, sources.values(), strict=True)
+            if Language.of(source) is Language.CUDA
+        ]
+        if on_device and (
+            target.device_link is not None or nvcc.is_relocatable(self._cuda_flags())
+        ):
+            assert toolchain.cuda is not None
+            assert toolchain.cuda_host is not None
+            objects.append(self._folder / "device-link.o")
+            tools = toolchain.cuda, toolchain.cuda_host
+            yield nvcc.device_link_step(
+                target, on_device, objects[-1], self._device_link_flags(), tools
+            )
+            libraries = (*target.usage.libraries, "cudadevrt")
+            target = replace(target, usage=replace(target.usage, libraries=libraries))
+        yield link_step(self._project, target, objects, toolchain)
+
+    def _compile(self, source: Path) -> Step:
+        target, toolchain = self._target, self._toolchain
+        language = Language.of(source)
+        if language is None:
+            raise CupolaError(
+                f"{source}, among the sources of {target.name}, is not a C, C++ or CUDA file",
+                fix="list headers in `depends`, and objects and archives in `extra_objects`",
+            )
+        if language is Language.CUDA:
+            return self._compile_cuda(source)
+        if language is Language.CXX:
+            compiler = toolchain.cxx
+            before, inherited = take_standard(for_cxx(target.inherited.cxx))
+            after, own = take_standard(for_cxx(target.usage.flags.cxx))
+            after.append(f"-std={self._standard(own, inherited)}")
+        else:
+            assert toolchain.c is not None
+            compiler = toolchain.c
+            before, after = for_c(target.inherited.c), for_c(target.usage.flags.c)
+        if self._comparable:
+            after += _COMPARABLE + ("-Wa,-L",) * (compiler.family == "gcc")
+        unit = self._unit(source, before, after)
+        return gnu.compile_step(
+            unit if language is Language.CXX else replace(unit, lean=None), compiler
+        )
+
+    def _compile_cuda(self, source: Path) -> Step:
+        cuda, host = self._toolchain.cuda, self._toolchain.cuda_host
+        assert cuda is not None
+        assert host is not None
+        if self._torch:
+            check_cuda_version(cuda, self._torch, self._note)
+        flags, archs = self._split_archs(for_cxx(self._cuda_flags()))
+        # nvcc rejects a second -std, so the user's is replaced, not followed.
+        flags, own = take_standard(flags)
+        standard = self._standard(own, None)._replace(gnu=False)
+        flags = [*with_standard_passed_on(flags, standard), *archs, f"-std={standard}"]
+        flags += ["-Xcompiler", "-fPIC"]
+        if self._comparable:
+            flags = [
+                flag
+                for flag in flags
+                if not re.fullmatch(r"-O\d", flag) or _follows_option(flag, flags)
+            ]
+            host_flags = ",".join(_COMPARABLE + ("-Wa\\\\,-L",) * (host.family == "gcc"))
+            flags += ["-Xcompiler", host_flags, "-Xfatbin", "-compress=false"]
+        return nvcc.compile_step(self._unit(source, (), flags), cuda, host)
+
+    def _cuda_flags(self) -> list[str]:
+        settings, own = self._settings, self._target.usage.flags.cuda
+        return [
+            *settings.nvcc_prepend,
+            *self._target.inherited.cuda,
+            *own,
+            *settings.nvcc_append,
+            *nvcc.host_options(own),
+        ]
+
+    def _split_archs(self, flags: Sequence[str]) -> tuple[list[str], list[str]]:
+        rest, own = take_arch_flags(flags)
+        return rest, arch_flags(own, self._toolchain, self._settings, self._note)
+
+    def _device_link_flags(self) -> list[str]:
+        compile_flags = self._cuda_flags()
+        flags, _ = take_arch_flags(self._target.device_link or ())
+        if not any("dlto" in flag or "lto_" in flag for flag in compile_flags):
+            flags = [flag for flag in flags if flag != "-dlto"]
+        archs = [re.sub(r"\blto_", "sm_", flag) for flag in self._split_archs(compile_flags)[1]]
+        return [*nvcc.host_options(compile_flags), *flags, *archs]
+
+    def _standard(self, own: Standard | None, inherited: Standard | None) -> Standard:
+        default = Standard(self._target.standard)
+        standard = own or max(default, inherited or default, key=lambda each: each.year)
+        if self._torch is None or standard.year >= self._torch.minimum_standard:
+            return standard
+        raised = standard._replace(year=self._torch.minimum_standard)
+        if own:
+            self._note(f"torch {self._torch.version} needs -std={raised}, so -std={own} was raised")
+        return raised
+
+    def _unit(self, source: Path, before: Sequence[str], after: Sequence[str]) -> Unit:
+        root, usage, cuda = self._project.root, self._target.usage, self._toolchain.cuda
+        # The digest keeps sources of one name apart, and those from outside the project inside.
+        digest = hashlib.sha256(os.fsencode(os.path.relpath(root / source, root))).hexdigest()[:8]
+        macros = list(usage.macros)
+        file_names = [(root, ""), (self._toolchain.python.packages, "")]
+        if self._torch:
+            file_names.append((self._torch.root.parent, ""))
+            macros += [Macro("_GLIBCXX_USE_CXX11_ABI", "0")] * (not self._torch.cxx11_abi)
+        sees_cuda = cuda and not set(cuda.includes).isdisjoint(usage.includes)
+        return Unit(
+            root=root,
+            target=self._target,
+            source=source,
+            output=self._folder / f"{source.name[:100]}.{digest}.o",
+            before=before,
+            macros=macros,
+            includes=[
+                each for each in dict.fromkeys(usage.includes) if each != Path("/usr/include")
+            ],
+            system_includes=cuda.system_includes if cuda and sees_cuda else (),
+            after=after,
+            file_names=sorted(set(file_names)),
+            lean=self._lean([*before, *after]),
+        )
+
+    def _lean(self, flags: Sequence[str]) -> Lean | None:
+        if not (self._torch and self._settings.lean) or any(map(_FORBIDS_LEAN.fullmatch, flags)):
+            return None
+        # An object made for link-time optimization doesn't show which functions it calls.
+        return Lean(self._torch.includes[:1], cut_bodies=not any("-flto" in flag for flag in flags))
+
+
+def _follows_option(flag: str, flags: Sequence[str]) -> bool:
+    return any(
+        before.startswith("-X") and each == flag
+        for before, each in zip(flags, flags[1:], strict=False)
+    )

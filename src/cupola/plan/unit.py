@@ -1,0 +1,67 @@
+"""One source of one target, with everything that every compiler dialect needs settled."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cupola.model.project import Macro, Target
+from cupola.model.steps import Lean
+
+_INCLUDE_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
+
+
+@dataclass(frozen=True)
+class Unit:
+    root: Path
+    target: Target
+    source: Path
+    output: Path
+    before: Sequence[str]
+    """Flags that the target's macros override."""
+    macros: Sequence[Macro]
+    includes: Sequence[Path]
+    system_includes: Sequence[Path]
+    after: Sequence[str]
+    file_names: Sequence[tuple[Path, str]]
+    """What `__FILE__` shows in place of each folder, so that no build path reaches the module."""
+    lean: Lean | None
+
+    @property
+    def label(self) -> str:
+        inside = self.source.is_absolute() and self.source.is_relative_to(self.root)
+        return str(self.source.relative_to(self.root) if inside else self.source)
+
+    def search(self, built_in: Sequence[Path]) -> tuple[Path, ...]:
+        named = map(Path, option_values([*self.before, *self.after], _INCLUDE_OPTIONS))
+        folders = (*self.includes, *named, *self.system_includes, *built_in, Path())
+        return tuple(dict.fromkeys(self.root / folder for folder in folders))
+
+    def prefix_maps(self) -> list[str]:
+        # The option has no way to write a folder whose name holds an equals sign.
+        return [
+            f"-fmacro-prefix-map={os.path.join(folder, '')}={shown}"
+            for folder, shown in self.file_names
+            if "=" not in str(folder)
+        ]
+
+
+def as_operand(path: Path | str) -> str:
+    """A path that no program could take for an option or a response file."""
+    return f"./{path}" if str(path).startswith(("-", "@")) else str(path)
+
+
+def macro_flag(macro: Macro) -> str:
+    if macro.value is None:
+        return f"-U{macro.name}"
+    return f"-D{macro.name}={macro.value}"
+
+
+def option_values(flags: Sequence[str], options: Sequence[str]) -> Iterator[str]:
+    """The values of those options, whether joined to them or following them."""
+    for flag, following in zip(flags, [*flags[1:], ""], strict=False):
+        for option in options:
+            if flag.startswith(option):
+                yield flag[len(option) :].removeprefix("=") or following

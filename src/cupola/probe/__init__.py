@@ -1,0 +1,1 @@
+"""Reads the machine: compilers, CUDA, Python, torch, GPUs and memory."""

@@ -1,0 +1,189 @@
+"""Finds a CUDA toolkit, and asks its nvcc where everything is."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from cupola.model.errors import CupolaError
+from cupola.model.settings import Variable, variable
+from cupola.model.toolchain import Cuda, Torch
+from cupola.probe.programs import ask, identity
+
+_USUAL_PLACES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda")
+_LOADER_CACHE = Path("/etc/ld.so.cache")
+
+
+class NoToolkitError(CupolaError, OSError):
+    """An `OSError` as well, since projects catch that from torch to fall back to the CPU."""
+
+
+def find_cuda(
+    environ: Mapping[str, str], torch: Torch | None, named: Variable | None = None
+) -> Cuda | None:
+    """The toolkit that was named, or else the first one that suits torch, or else the first."""
+    named = named or variable(environ, "CUDA_HOME", "CUDA_PATH")
+    if named:
+        return _named(named, environ, torch)
+    first = None
+    for found_by, nvcc in _candidates(environ, torch):
+        cuda = _describe(nvcc, found_by, environ, torch)
+        if cuda and not (torch and torch.cuda and torch.cuda[0] != cuda.version[0]):
+            return cuda
+        first = first or cuda
+    return first
+
+
+def no_toolkit(torch: Torch | None) -> NoToolkitError:
+    major = torch.cuda[0] if torch and torch.cuda else 13
+    fix = 'pip install "cupola[cuda13]", or set CUDA_HOME to your toolkit'
+    if major != 13:
+        fix = f"install CUDA {major} from NVIDIA or conda (its wheels hold no nvcc); set CUDA_HOME"
+    return NoToolkitError(
+        "this project has CUDA code, but no CUDA toolkit was found",
+        evidence=[
+            "CUDA_HOME and CUDA_PATH are not set",
+            "looked for nvcc on PATH, in NVIDIA's wheels and in conda's environment",
+            f"looked in {', '.join(_USUAL_PLACES)}",
+        ],
+        fix=fix,
+    )
+
+
+def _named(named: Variable, environ: Mapping[str, str], torch: Torch | None) -> Cuda:
+    for values in ([named.value], named.value.split(os.pathsep)):
+        places = [Path(value.strip()).expanduser() for value in values if value.strip()]
+        programs = [
+            each for place in places for each in (place / "bin/nvcc", place / "nvcc", place)
+        ]
+        found = {
+            cuda.root: cuda
+            for nvcc in programs
+            if nvcc.name == "nvcc" and (cuda := _describe(nvcc, named.name, environ, torch))
+        }
+        if len(found) == 1:
+            return found.popitem()[1]
+    problem = "more than one toolkit" if found else "no folder with a working bin/nvcc"
+    raise CupolaError(
+        f"{named.name} is {named.value!r}, which names {problem}",
+        evidence=[f"found {nvcc} ({by})" for by, nvcc in _candidates(environ, torch)],
+        fix=f"set {named.name} to one toolkit's folder, or unset it",
+    )
+
+
+def _candidates(environ: Mapping[str, str], torch: Torch | None) -> Iterator[tuple[str, Path]]:
+    if on_path := shutil.which("nvcc", path=environ.get("PATH")):
+        yield "PATH", Path(on_path)
+    places = [("NVIDIA's wheels", folder) for folder in _wheel_folders(torch)]
+    places += [
+        ("conda", Path(prefix)) for prefix in (sys.prefix, environ.get("CONDA_PREFIX")) if prefix
+    ]
+    for pattern in _USUAL_PLACES:
+        folders = sorted(Path(pattern).parent.glob(Path(pattern).name), reverse=True)
+        places += [("its usual place", folder) for folder in folders]
+    for found_by, folder in places:
+        if (folder / "bin/nvcc").is_file():
+            yield found_by, folder / "bin/nvcc"
+
+
+def _wheel_folders(torch: Torch | None) -> list[Path]:
+    roots = [*([torch.root.parent] if torch else []), *map(Path, filter(None, sys.path))]
+    return list(dict.fromkeys(each for root in roots for each in sorted(root.glob("nvidia/*/"))))
+
+
+def _describe(
+    program: Path, found_by: str, environ: Mapping[str, str], torch: Torch | None
+) -> Cuda | None:
+    if not program.is_file():
+        return None
+    # nvcc finds its toolkit from the path that it was started by, so a link must be followed.
+    # A link to some other program, such as ccache, is a wrapper that goes by the link's name.
+    real = program.resolve()
+    program = real if real.name == program.name else program.absolute()
+    clean = {name: value for name, value in environ.items() if not name.startswith("NVCC_")}
+    _, text = ask([program, "--dryrun", "-E", "-x", "cu", os.devnull], clean)
+    said = dict(re.findall(r"(?m)^#\$ (\w+)=(.*)", text))
+    if "_HERE_" not in said:
+        return None
+    nvcc = (Path(said["_HERE_"]) / "nvcc").resolve()
+    if nvcc != program and "TOP" not in said and nvcc.is_file():
+        return _describe(nvcc, found_by, environ, torch)
+    release = re.search(r"release (\d+)\.(\d+)", ask([nvcc, "--version"], clean)[1])
+    if release is None:
+        return None
+    root = nvcc.parent.parent
+    version = int(release[1]), int(release[2])
+    includes = _folders(said.get("INCLUDES", ""), "-I") or _existing([root / "include"])
+    listed = _folders(said.get("LIBRARIES", ""), "-L")
+    own = _existing(
+        [*(each for each in listed if each.name != "stubs"), root / "lib64", root / "lib"]
+    )
+    wheels = _matching_wheels(version[0], torch)
+    wheel_libraries = _existing([folder / "lib" for folder in wheels])
+    loader_knows = _LOADER_CACHE.read_bytes() if _LOADER_CACHE.is_file() else b""
+    return Cuda(
+        root=root,
+        nvcc=nvcc,
+        version=version,
+        found_by=found_by,
+        archs=frozenset(re.findall(r"'sm_(\d+[af]?)'", ask([nvcc, "--help"], clean)[1])),
+        includes=(*includes, *_gap_fillers(includes, wheels)),
+        system_includes=_folders(said.get("SYSTEM_INCLUDES", ""), ""),
+        library_folders=own,
+        stubs=_existing([folder / "stubs" for folder in own]),
+        versioned_libraries=_versioned((*own, *wheel_libraries)),
+        run_folders=tuple(
+            folder
+            for folder in dict.fromkeys((*wheel_libraries, *own))
+            if folder in wheel_libraries or b"libcudart.so.%d\0" % version[0] not in loader_knows
+        ),
+        identity=identity(
+            [
+                nvcc,
+                *(nvcc.with_name(name) for name in ("ptxas", "cudafe++", "nvlink", "nvcc.profile")),
+            ]
+            + [root / "nvvm/bin/cicc", *root.glob("nvvm/libdevice/*")]
+        ),
+    )
+
+
+def _folders(flags: str, prefix: str) -> tuple[Path, ...]:
+    # nvcc quotes each flag, but escapes nothing inside.
+    words = re.findall(r'"([^"]*)"', flags) or shlex.split(flags)
+    return _existing([Path(word.removeprefix(prefix)) for word in words])
+
+
+def _existing(folders: Sequence[Path]) -> tuple[Path, ...]:
+    """Each real folder once. Passing /usr/include to a compiler would break its own headers."""
+    real = dict.fromkeys(folder.resolve() for folder in folders if folder.is_dir())
+    return tuple(each for each in real if each.parent != Path("/usr"))
+
+
+def _matching_wheels(major: int, torch: Torch | None) -> list[Path]:
+    """From CUDA 13 most wheels share a folder named for it. The rest go with torch's CUDA."""
+    suits_torch = bool(torch and torch.cuda and torch.cuda[0] == major)
+    return [
+        folder
+        for folder in _wheel_folders(torch)
+        if folder.name == f"cu{major}" or (suits_torch and not re.fullmatch(r"cu\d+", folder.name))
+    ]
+
+
+def _gap_fillers(includes: Sequence[Path], wheels: Sequence[Path]) -> Iterator[Path]:
+    present = {header.name for folder in includes for header in folder.glob("*.h")}
+    for folder in _existing([wheel / "include" for wheel in wheels]):
+        if includes and not present.issuperset(header.name for header in folder.glob("*.h")):
+            yield folder
+
+
+def _versioned(folders: Sequence[Path]) -> tuple[Path, ...]:
+    by_link_name: dict[str, Path] = {}
+    for folder in folders:
+        for library in sorted(folder.glob("lib*.so*")):
+            by_link_name.setdefault(library.name.partition(".so")[0], library)
+    return tuple(library for library in by_link_name.values() if library.suffix != ".so")

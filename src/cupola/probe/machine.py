@@ -1,0 +1,41 @@
+"""Python, the GPUs, and how many compilers the machine can run at once."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Mapping
+from pathlib import Path
+
+from cupola.model.toolchain import Cuda, Python
+from cupola.probe.programs import ask
+
+_BYTES_PER_JOB = 2 << 30
+
+
+def find_python() -> Python:
+    folder, library = sysconfig.get_config_vars("LIBDIR", "INSTSONAME")
+    binaries = [Path(sys.executable).resolve()]
+    if sysconfig.get_config_var("Py_ENABLE_SHARED"):
+        binaries += [Path(place, library) for place in (folder, Path(sys.base_prefix, "lib"))]
+    return Python(
+        prefix=Path(sys.prefix),
+        packages=Path(sysconfig.get_path("platlib")),
+        binaries=tuple(each for each in binaries if each.is_file()),
+    )
+
+
+def find_gpus(cuda: Cuda, environ: Mapping[str, str]) -> tuple[int, ...]:
+    """Asks other programs, since a process that has started CUDA can no longer fork safely."""
+    query = cuda.nvcc.with_name("__nvcc_device_query")
+    command: list[str | Path] = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    works, text = ask([query] if query.is_file() else command, environ)
+    numbers = re.findall(r"\d+", text.replace(".", "")) if works else []
+    return tuple(sorted(set(map(int, numbers))))
+
+
+def default_jobs() -> int:
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB))

@@ -1,0 +1,33 @@
+"""Asking programs about themselves."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+_TIMEOUT_SECONDS = 60
+
+
+def ask(argv: Sequence[str | Path], environ: Mapping[str, str]) -> tuple[bool, str]:
+    """Whether the command succeeded, and all that it printed or why it could not run."""
+    try:
+        done = subprocess.run(
+            argv,
+            env={**environ, "LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=_TIMEOUT_SECONDS,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return False, str(error)
+    return done.returncode == 0, os.fsdecode(done.stdout)
+
+
+def identity(programs: Iterable[Path]) -> str:
+    """Text that changes when one of the programs is replaced."""
+    found = [(path.resolve(), path.stat()) for path in programs if path.is_file()]
+    return ";".join(f"{path}:{stat.st_size}:{stat.st_ctime_ns}" for path, stat in found)
