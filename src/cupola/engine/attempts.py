@@ -5,30 +5,26 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import cupola
 from cupola.binary.elf import Elf, reading
 from cupola.engine.depfile import parse_depfile, traced_file
 from cupola.engine.processes import Outcome, Processes
 from cupola.engine.replay import parse_dry_run
-from cupola.headers import ABSENT, NOT_WORTH_IT
+from cupola.engine.trimmers import Trimmers
+from cupola.headers import ABSENT
 from cupola.model.steps import PREPROCESSED, SCRATCH, Action, Lean, Step
-
-_TRIMMER = (
-    "import sys; sys.path.append(sys.argv.pop(1)); from cupola.headers.__main__ import main; main()"
-)
 
 
 class Attempt:
-    def __init__(self, step: Step, root: Path, processes: Processes) -> None:
+    def __init__(self, step: Step, root: Path, processes: Processes, trimmers: Trimmers) -> None:
         self._step = step
         self._root = root
         self._processes = processes
+        self._trimmers = trimmers
         self._scratch = Path(tempfile.mkdtemp(dir=processes.scratch))
         self._written = Path(self._placed(step.written))
         self._traced: list[str] = []
@@ -116,15 +112,10 @@ class Attempt:
             run(stage)
 
     def _trim(self, files: Sequence[str], lean: Lean, *, cut_bodies: bool) -> None:
-        before = self.outcome
-        python = (sys.executable, "-I", "-S", "-c", _TRIMMER, str(Path(cupola.__file__).parents[1]))
-        options = [f"--library={folder}" for folder in lean.libraries] + [
-            "--cut-bodies"
-        ] * cut_bodies
-        self._run([(*python, *options, *files)])
-        self.trimmed = self.succeeded
-        if before.status == 0 and self.outcome.status == NOT_WORTH_IT:
-            self.outcome = before
+        if self.succeeded:
+            placed = list(map(self._placed, files))
+            self.trimmed, error = self._trimmers.trim(placed, lean.libraries, cut_bodies=cut_bodies)
+            self.outcome = Outcome(1, error) if error else self.outcome
 
     def _run(
         self, commands: Sequence[Sequence[str]], variables: Mapping[str, str] | None = None

@@ -13,6 +13,7 @@ from cupola.model.report import Report
 from cupola.model.settings import Settings
 from cupola.model.toolchain import Cuda, Torch
 from cupola.plan.planner import plan
+from cupola.probe.lerp import with_lerp_noted
 from cupola.probe.machine import default_jobs
 from cupola.probe.sources import check_sources
 from cupola.probe.toolchain import find_toolchain
@@ -27,6 +28,7 @@ def build(
 ) -> Report:
     settings = Settings.from_variables(environ)
     check_sources(project)
+    project = replace(project, targets=tuple(with_lerp_noted(project.root, each) for each in project.targets))
     toolchain = find_toolchain(project, settings, environ, torch, cuda)
     jobs = settings.jobs or default_jobs()
     if environ.get(VERIFY_VARIABLE):

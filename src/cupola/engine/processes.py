@@ -8,8 +8,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -53,26 +53,40 @@ class Processes:
         )
 
     def run(self, argv: Sequence[str], variables: Mapping[str, str] | None = None) -> Outcome:
-        with self._slots:
-            with self._starting:
-                if self._stopped:
-                    raise StoppedError
-                try:
-                    process = subprocess.Popen(
-                        argv,
-                        cwd=self._cwd,
-                        env={**self._environ, **(variables or {})},
-                        stdin=subprocess.DEVNULL,
-                        stdout=subprocess.PIPE,
-                        stderr=subprocess.STDOUT,
-                        **_in_group(self._watchdog.pid),
-                    )
-                except OSError as error:
-                    return Outcome(127, f"error: cannot run {argv[0]}: {error.strerror}\n")
+        with self.slot():
+            try:
+                process = self.start(argv, variables)
+            except OSError as error:
+                return Outcome(127, f"error: cannot run {argv[0]}: {error.strerror}\n")
             output, _ = process.communicate()
+        return Outcome(process.returncode, os.fsdecode(output))
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        """One share of the job limit."""
+        with self._slots:
+            yield
         if self._stopped:
             raise StoppedError
-        return Outcome(process.returncode, os.fsdecode(output))
+
+    def start(
+        self,
+        argv: Sequence[str],
+        variables: Mapping[str, str] | None = None,
+        stdin: int = subprocess.DEVNULL,
+    ) -> subprocess.Popen[bytes]:
+        with self._starting:
+            if self._stopped:
+                raise StoppedError
+            return subprocess.Popen(
+                argv,
+                cwd=self._cwd,
+                env={**self._environ, **(variables or {})},
+                stdin=stdin,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                **_in_group(self._watchdog.pid),
+            )
 
     def stop(self) -> None:
         with self._starting:

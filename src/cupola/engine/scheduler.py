@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from graphlib import TopologicalSorter
 
 from filelock import FileLock, Timeout
@@ -14,6 +15,7 @@ from cupola.engine.console import Console
 from cupola.engine.diagnosis import own_warnings
 from cupola.engine.freshness import Freshness
 from cupola.engine.processes import Processes
+from cupola.engine.trimmers import Trimmers
 from cupola.engine.worker import Done, Worker
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
@@ -85,13 +87,15 @@ class _Schedule:
     def run(self) -> dict[Step, Done]:
         plan = self._plan
         processes = Processes(self._jobs, plan.root, self._environ)
-        with ThreadPoolExecutor(self._jobs) as pool:
+        freshness = Freshness(plan.root, plan.build_folder, self._environ)
+        trimmers = Trimmers(self._jobs, processes)
+        with closing(trimmers), ThreadPoolExecutor(self._jobs) as pool:
             try:
-                worker = Worker(
-                    plan, processes, Freshness(plan.root, plan.build_folder, self._environ)
-                )
+                worker = Worker(plan, processes, trimmers, freshness)
                 while left := [step for step in plan.steps if self._is_left(step)]:
                     self._run_round(left, worker, pool)
+                # Waiting for them here keeps their time in this process's accounts.
+                trimmers.close()
             finally:
                 processes.stop()
                 self._console.status("")

@@ -13,6 +13,7 @@ from cupola.engine import diagnosis
 from cupola.engine.attempts import Attempt
 from cupola.engine.freshness import Freshness
 from cupola.engine.processes import Processes
+from cupola.engine.trimmers import Trimmers
 from cupola.model.steps import Plan, Step
 
 
@@ -34,10 +35,11 @@ class Done:
 
 
 class Worker:
-    def __init__(self, plan: Plan, processes: Processes, freshness: Freshness) -> None:
+    def __init__(self, plan: Plan, processes: Processes, trimmers: Trimmers, freshness: Freshness) -> None:
         self.log = plan.build_folder / "build.log"
         self._root = plan.root
         self._processes = processes
+        self._trimmers = trimmers
         self._freshness = freshness
         self._logging = threading.Lock()
         self.log.write_bytes(b"")
@@ -59,7 +61,7 @@ class Worker:
             level = Level.DECLARATIONS
         before = self._freshness.before(step)
         while True:
-            with Attempt(step, self._root, self._processes) as attempt:
+            with Attempt(step, self._root, self._processes, self._trimmers) as attempt:
                 if step.lean and level is not Level.NOTHING:
                     attempt.run_lean(step.lean, cut_bodies=level is Level.BODIES)
                 else:

@@ -7,6 +7,7 @@ to be needed, the object file refers to `ABSENT`, and is thrown away.
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from cupola.headers import ABSENT, grammar
@@ -23,6 +24,7 @@ class Cut(NamedTuple):
     replacement: str
 
 
+@cache
 def cut_body(function: str, *, constructor_in_class: bool) -> Cut | None:
     """Where the body starts and what to put there, if it can be done without."""
     if "{" not in function or "<<<" in function:

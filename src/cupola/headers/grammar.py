@@ -51,6 +51,7 @@ _ANGLES = re.compile(r"<[^<>]*>")
 
 
 def without_templates(outer: str) -> str:
+    outer = outer.removeprefix('extern "" ') if outer.startswith('extern "" inline ') else outer
     templates = _TEMPLATES.match(outer)
     return outer[templates.end() :] if templates else outer
 
@@ -77,6 +78,15 @@ def parameter_text(function: str) -> str | None:
             return parens[0][1:-1]
         position = parens.end()
     return None
+
+
+@cache
+def parameters(function: str) -> tuple[str, ...]:
+    return split(parameter_text(function))
+
+
+def is_class(code: str) -> bool:
+    return bool(CLASS.fullmatch(without_templates(skeleton(code))))
 
 
 def split(arguments: str | None) -> tuple[str, ...]:

@@ -4,28 +4,44 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from cupola.headers.library import Declaration, Library
-from cupola.headers.namespaces import Namespaces, Scopes
+from cupola.headers.namespaces import Namespaces, Nomination, Scopes, nominations
 from cupola.headers.outline import Scope, declarations
 from cupola.headers.reach import Reach
 from cupola.headers.running import Running
-from cupola.headers.shapes import declares_in_another_scope, shape_of
+from cupola.headers.shapes import Shape, declares_in_another_scope, shape_of
 from cupola.headers.text import Edit, Origin, Section, UnsureError
 from cupola.headers.uses import Use, foreign_uses, uses
 
-_REFLECTS = re.compile(
-    r"\bstd\s*::\s*source_location\b|\bsource_location\s*::|__builtin_COLUMN|\^\^"
-)
+_REFLECTS = re.compile(r"\bstd\s*::\s*source_location\b|\bsource_location\s*::|__builtin_COLUMN|\^\^")
+_REFLECTION = "it uses std::source_location or reflection, which see the text itself"
+_LIBRARY_NAME = re.compile(r"\b(?:at|c10|caffe2|torch|pybind11|fmt)\s*::")
+
+
+class _Place(NamedTuple):
+    scope: Scope
+    start: int
+    end: int
+    code: str
+
+
+class _Outline(NamedTuple):
+    places: list[_Place]
+    shapes: list[Shape]
+    inline: set[Scope]
+    nominations: list[Nomination]
+    scopes: set[Scope]
 
 
 class _Start(NamedTuple):
     code: str
-    uses: Iterable[Use]
+    uses: set[Use]
     visible: Scopes
-    foreign: bool
+    foreign: bool = False
 
 
 class Program:
@@ -33,22 +49,25 @@ class Program:
 
     def __init__(self, passes: Sequence[Sequence[Section]]) -> None:
         self._passes = passes
-        self._declarations: dict[tuple[Scope, str], Declaration] = {}
-        self._places: dict[Section, list[tuple[int, int, Declaration]]] = {}
-        self._outer: dict[tuple[Scope, Origin], dict[str, None]] = defaultdict(dict)
-        self._inline: set[Scope] = set()
-        sections = dict.fromkeys(section for each in self._passes for section in each)
-        for section in sections:
-            self._add(section)
-        outer = {key: "\n".join(codes) for key, codes in self._outer.items()}
-        code = [*((scope, text) for (scope, _), text in outer.items()), *self._declarations]
-        namespaces = Namespaces(code, self._inline)
-        pragmas = " ".join({pragma for section in sections for pragma in section.pragmas})
-        self._starts = [
-            *self._outer_uses(outer, namespaces),
-            _Start("", uses(pragmas), namespaces.all, False),
-        ]
-        self._library = Library(self._declarations.values(), namespaces, (text for _, text in code))
+        outlines = {section: _outline(section) for each in passes for section in each}
+        scopes = set[Scope]().union(*(each.scopes for each in outlines.values()))
+        inline = set[Scope]().union(*(each.inline for each in outlines.values()))
+        # The user's using-directives mean nothing to the headers that come before them.
+        late = set(_after_user_nominations(passes))
+        by_headers = [each for section in outlines.keys() - late for each in outlines[section].nominations]
+        early_view = Namespaces(scopes, inline, by_headers)
+        view = Namespaces(scopes, inline, [each for section in outlines.values() for each in section.nominations])
+        self._declarations = {
+            section: [
+                Declaration(place.scope, place.code, shape, view if section in late else early_view)
+                for place, shape in zip(outline.places, outline.shapes, strict=True)
+            ]
+            for section, outline in outlines.items()
+            if outline.shapes
+        }
+        everything = [each for group in self._declarations.values() for each in group]
+        self._library = Library(everything, view, outlines)
+        self._starts = list(_starts(outlines, late, early_view, view))
 
     def trimmed(self, *, cut_bodies: bool) -> Iterator[bytes]:
         """Each pass, without what none of them can reach."""
@@ -58,10 +77,10 @@ class Program:
             reach.start_from(start.uses, start.visible, foreign=start.foreign)
         reach.settle()
         if any(_REFLECTS.search(each.code) for each in reach.used if "source_loc" in each.code):
-            raise UnsureError("it uses std::source_location, whose columns preprocessing moves")
+            raise UnsureError(_REFLECTION)
         edited = {
-            section: section.edited(_edits(places, reach))
-            for section, places in self._places.items()
+            section: _edited(section, tuple(_edits(section, group, reach)))
+            for section, group in self._declarations.items()
         }
         for sections in self._passes:
             yield "".join([edited.get(each, each.raw) for each in sections])[1:].encode("latin-1")
@@ -70,51 +89,87 @@ class Program:
         running = Running(self._library)
         for start in self._starts:
             running.start_from(start.uses, start.visible, foreign=start.foreign)
-            if not start.foreign:
-                running.note_made(start.code)
+            running.note_made(start.code)
         running.settle()
         return running
 
-    def _add(self, section: Section) -> None:
-        code = section.code
-        if code.isspace():
-            return
-        if section.origin is not Origin.LIBRARY:
-            for scope, start, end in declarations(code, self._inline):
-                self._outer[scope, section.origin][code[start:end]] = None
-            return
-        places = self._places[section] = []
-        for scope, start, end in declarations(code, self._inline):
-            text = code[start:end].lstrip()
-            declaration = self._declarations.get((scope, text))
-            if declaration is None:
-                shape = shape_of(text, internal="" in scope)
-                declaration = self._declarations[scope, text] = Declaration(scope, text, shape)
-            places.append((start, end, declaration))
 
-    def _outer_uses(
-        self, outer: dict[tuple[Scope, Origin], str], namespaces: Namespaces
-    ) -> Iterator[_Start]:
-        roots = {scope[0] for scope, _ in self._declarations if scope} - {"std", ""}
-        for (scope, origin), code in outer.items():
-            visible = namespaces.around(scope)
-            if origin is Origin.SYSTEM:
-                found = foreign_uses(self._outer[scope, origin])
-                if roots.isdisjoint(scope) and not any(use.qualifier in roots for use in found):
-                    yield _Start(code, found, visible, True)
-                    continue
-            elif _REFLECTS.search(code):
-                raise UnsureError("it uses std::source_location, whose columns preprocessing moves")
-            yield _Start(code, uses(code), visible, False)
-            for each in filter(declares_in_another_scope, self._outer[scope, origin]):
-                yield _Start("", uses(each), namespaces.all, False)
+@cache
+def _outline(section: Section) -> _Outline:
+    inline: set[Scope] = set()
+    code = section.code
+    found = () if code.isspace() else declarations(code, inline)
+    places = [_Place(scope, start, end, code[start:end].lstrip()) for scope, start, end in found]
+    library = places if section.origin is Origin.LIBRARY else ()
+    return _Outline(
+        places,
+        [shape_of(place.code, internal="" in place.scope) for place in library],
+        inline,
+        [each for place in places if "namespace" in place.code for each in nominations(place.scope, place.code)],
+        {place.scope for place in places},
+    )
 
 
-def _edits(places: list[tuple[int, int, Declaration]], reach: Reach) -> Iterator[Edit]:
-    for start, end, declaration in places:
+def _after_user_nominations(passes: Sequence[Sequence[Section]]) -> Iterator[Section]:
+    for sections in passes:
+        for index, section in enumerate(sections):
+            if section.origin is Origin.USER and _outline(section).nominations:
+                yield from sections[index:]
+                break
+
+
+def _starts(
+    outlines: dict[Section, _Outline], late: set[Section], early_view: Namespaces, view: Namespaces
+) -> Iterator[_Start]:
+    """The code outside the library, all of which stays."""
+    foreign: dict[Scopes, set[Use]] = defaultdict(set)
+    for section, outline in outlines.items():
+        seen = view if section in late else early_view
+        if section.pragmas:
+            yield _Start("", uses(" ".join(section.pragmas)), view.all)
+        if section.origin is Origin.LIBRARY or not outline.places:
+            continue
+        if section.origin is Origin.SYSTEM and (by_scope := _foreign(section)) is not None:
+            for scope, found in by_scope.items():
+                foreign[early_view.around(scope)] |= found
+            continue
+        if _REFLECTS.search(section.code):
+            raise UnsureError(_REFLECTION)
+        for scope, code in _by_scope(section).items():
+            joined = "\n".join(code)
+            yield _Start(joined, uses(joined), seen.around(scope))
+            for each in filter(declares_in_another_scope, code):
+                yield _Start("", uses(each), view.all)
+    yield from (_Start("", found, visible, foreign=True) for visible, found in foreign.items())
+
+
+def _by_scope(section: Section) -> dict[Scope, list[str]]:
+    by_scope = defaultdict(list)
+    for place in _outline(section).places:
+        by_scope[place.scope].append(place.code)
+    return by_scope
+
+
+@cache
+def _foreign(section: Section) -> dict[Scope, set[Use]] | None:
+    """The uses in a system header, unless it knows of torch."""
+    by_scope = _by_scope(section)
+    names = " ".join(f"{name}::" for scope in by_scope for name in scope)
+    outline = _outline(section)
+    names += " ".join(f"{each.target}::" for each in outline.nominations)
+    found = {scope: foreign_uses(code) for scope, code in by_scope.items()}
+    names += " ".join({f"{use.qualifier}::" for each in found.values() for use in each})
+    return None if _LIBRARY_NAME.search(names) else found
+
+
+def _edits(section: Section, group: list[Declaration], reach: Reach) -> Iterator[Edit]:
+    for (_, start, end, code), declaration in zip(_outline(section).places, group, strict=True):
         inner = reach.edits(declaration)
         if inner is None:
             yield start, end, ""
         else:
-            offset = end - len(declaration.code)
+            offset = end - len(code)
             yield from ((offset + first, offset + last, text) for first, last, text in inner)
+
+
+_edited = cache(Section.edited)

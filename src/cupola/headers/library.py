@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import re
+import string
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from cupola.headers.members import Member, members_of
+from cupola.headers import grammar
+from cupola.headers.members import Member, members_of, with_overrides
 from cupola.headers.namespaces import Namespaces, Scopes
-from cupola.headers.outline import NAME, Scope
-from cupola.headers.shapes import OPERAND, Kind, Shape
+from cupola.headers.outline import NAME, Scope, skeleton
+from cupola.headers.shapes import OPERAND, Kind, Shape, declares_in_another_scope
+from cupola.headers.text import Origin, Section
 
 _TYPES = (Kind.CLASS, Kind.ENUM, Kind.ALIAS)
 _CONDITIONAL = (Kind.OPERATOR, Kind.SPECIALIZATION, Kind.ASSERTION)
 _INSTANTIATION = re.compile(r"template(?<!extern template)\s+(?:class|struct|union)\b[^;{]*;")
 _VIRTUAL = re.compile(r"virtual\b[^;{]*(?:\{\}[^;{]*)*")
+_C_TYPE = re.compile(r"Py\w*Object|\w+_t")
+_NOT_A_WORD = str.maketrans(dict.fromkeys(string.punctuation.replace("_", "").replace("$", ""), " "))
 _CALLED = re.compile(r"(\w+)\s*\(")
 
 
@@ -25,6 +30,8 @@ class Declaration:
     scope: Scope
     code: str
     shape: Shape
+    namespaces: Namespaces
+    """As the using-directives before it leave them."""
     home: Scope | None = None
     """The namespace that a qualified name belongs to, where that is known."""
 
@@ -37,6 +44,12 @@ class Declaration:
         return "{" in self.code
 
     @property
+    def is_class(self) -> bool:
+        return self.shape.kind is Kind.CLASS or (
+            self.shape.kind is Kind.SPECIALIZATION and grammar.is_class(self.code)
+        )
+
+    @property
     def is_function(self) -> bool:
         """Whether it surely is one: a using-declaration may name a type."""
         return self.shape.kind is Kind.FUNCTION and not self.code.startswith("using")
@@ -44,9 +57,9 @@ class Declaration:
 
 class Library:
     def __init__(
-        self, declarations: Collection[Declaration], namespaces: Namespaces, code: Iterable[str]
+        self, declarations: Collection[Declaration], namespaces: Namespaces, sections: Iterable[Section]
     ) -> None:
-        """`code` is all of the program, inside the library and out."""
+        """`sections` are all of the program, inside the library and out."""
         self.namespaces = namespaces
         self.by_name: dict[str, list[Declaration]] = defaultdict(list)
         self.roots: list[Declaration] = []
@@ -56,13 +69,16 @@ class Library:
         self.virtual: set[str] = set()
         self.instantiated: set[str] = set()
         """Names in explicit instantiations, which emit every member of a class."""
+        self.words: set[str] = set()
+        """Every identifier in the library's text."""
+        self.specialized = {each.name for each in declarations if each.shape.kind is Kind.SPECIALIZATION}
         self.members = cache(self._members)
         self.visible = cache(self._visible)
-        for text in code:
-            if "virtual" in text:
-                self.virtual.update(_CALLED.findall(" ".join(_VIRTUAL.findall(text))))
-            if "template" in text:
-                self.instantiated.update(NAME.findall(" ".join(_INSTANTIATION.findall(text))))
+        for section in sections:
+            virtual, instantiated, words = _scan(section)
+            self.virtual |= virtual
+            self.instantiated |= instantiated
+            self.words |= words
         self._index(declarations)
 
     def lookup(self, name: str, scopes: Scopes) -> list[Declaration]:
@@ -70,14 +86,19 @@ class Library:
 
     def _index(self, declarations: Collection[Declaration]) -> None:
         types = {each.name for each in declarations if each.shape.kind in _TYPES}
+        functions = {each.name for each in declarations if each.is_function}
         qualified = []
         for each in declarations:
             if each.shape.kind is Kind.AMBIGUOUS:
                 operands = map(OPERAND.fullmatch, each.shape.operands)
-                typed = any(operand and operand["name"] in types for operand in operands)
+                typed = any(operand and (operand["name"] in types or _C_TYPE.fullmatch(operand["name"])) for operand in operands)
                 each.shape = each.shape._replace(
                     kind=Kind.FUNCTION if typed else Kind.ALWAYS, operands=()
                 )
+            if each.code.startswith("using") and each.shape.kind is Kind.FUNCTION and (
+                each.name in types and each.name not in functions and "std" not in each.code
+            ):
+                each.shape = each.shape._replace(kind=Kind.ALIAS)
             kind = each.shape.kind
             if kind is Kind.ALWAYS:
                 self.roots.append(each)
@@ -114,12 +135,28 @@ class Library:
             self.by_name[declaration.name].append(declaration)
 
     def _members(self, declaration: Declaration) -> list[Member]:
-        return members_of(declaration.code, declaration.name, self.virtual)
+        members = members_of(declaration.code, declaration.name)
+        return with_overrides(members, declaration.code, self.virtual)
 
-    def _visible(self, scope: Scope, qualifiers: tuple[str, ...]) -> Scopes:
-        """Where unqualified names look, from a declaration whose own name has those qualifiers."""
-        scopes = {scope}
-        for qualifier in qualifiers:
-            scopes.update(self.namespaces.by_name.get(qualifier, ()))
-            scopes.update(each.scope for each in self.by_name.get(qualifier, ()))
-        return frozenset().union(*map(self.namespaces.around, scopes))
+    def _visible(self, declaration: Declaration) -> Scopes:
+        """Where the declaration's unqualified names look."""
+        around = declaration.namespaces.around
+        if declaration.home is not None:
+            return around(declaration.home)
+        if not declaration.shape.qualifiers and declaration.shape.kind is not Kind.ALWAYS:
+            return around(declaration.scope)
+        if declaration.shape.kind is Kind.ALWAYS and not declares_in_another_scope(declaration.code):
+            return around(declaration.scope)
+        head = NAME.findall(skeleton(declaration.code))
+        scopes = {declaration.scope}.union(*(self.namespaces.by_name.get(name, ()) for name in head))
+        scopes.update(each.scope for name in head for each in self.by_name.get(name, ()))
+        return frozenset().union(*map(around, scopes))
+
+
+@cache
+def _scan(section: Section) -> tuple[set[str], set[str], set[str]]:
+    code = section.code
+    virtual = _CALLED.findall(" ".join(_VIRTUAL.findall(code))) if "virtual" in code else ()
+    instantiated = NAME.findall(" ".join(_INSTANTIATION.findall(code))) if "template" in code else ()
+    words = code.translate(_NOT_A_WORD).split() if section.origin is Origin.LIBRARY else ()
+    return set(virtual), set(instantiated), set(words)

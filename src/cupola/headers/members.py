@@ -5,10 +5,11 @@ from __future__ import annotations
 import enum
 import re
 from collections.abc import Collection
+from functools import cache
 from typing import NamedTuple
 
 from cupola.headers import grammar
-from cupola.headers.outline import body_start, member_spans, skeleton
+from cupola.headers.outline import NAME, body_start, member_spans, skeleton
 from cupola.headers.text import Span
 
 
@@ -31,24 +32,39 @@ class Member(NamedTuple):
     role: Role
     name: str
 
+    @property
+    def declared(self) -> list[str]:
+        """Its name, or all that might be its name if it was not understood."""
+        return NAME.findall(self.code) if self.role is Role.OTHER else [self.name]
 
+
+_BASES = re.compile(r"(?<!:):(?!:)")
 _FRIEND_CLASS = re.compile(r"friend (?:class|struct) [\w: ]+;")
 
 
-def members_of(code: str, class_name: str, virtual: Collection[str]) -> list[Member]:
-    """`virtual` has every name that is virtual in some class, since an override needn't say so."""
+@cache
+def members_of(code: str, class_name: str) -> list[Member]:
     start = body_start(code)
-    if not code.startswith("{", start):
-        return []
-    derived = re.search(r"(?<!:):(?!:)", code[:start])
-    found = []
-    for span in member_spans(code, start):
-        text = code[slice(*span)]
-        role, name = _classify(text, class_name)
-        if role is Role.METHOD and derived and name in virtual:
-            role = Role.VIRTUAL
-        found.append(Member(span, text, role, name))
-    return found
+    spans = member_spans(code, start) if code.startswith("{", start) else ()
+    texts = ((span, code[slice(*span)]) for span in spans)
+    return [Member(span, text, *_classify(text, class_name)) for span, text in texts]
+
+
+def with_overrides(members: list[Member], code: str, virtual: Collection[str]) -> list[Member]:
+    """`virtual` has every name that is virtual in some class, since an override needn't say so."""
+    if not members or not _BASES.search(code, 0, members[0].span[0]):
+        return members
+    return [
+        each._replace(role=Role.VIRTUAL) if each.role is Role.METHOD and each.name in virtual else each
+        for each in members
+    ]
+
+
+@cache
+def roles_by_name(code: str, class_name: str) -> dict[str, Role]:
+    """Where a static function overloads others, it decides: it can be named without a call."""
+    members = sorted(members_of(code, class_name), key=lambda each: each.role is Role.STATIC)
+    return {member.name: member.role for member in members if member.name}
 
 
 def _classify(code: str, class_name: str) -> tuple[Role, str]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 from cupola.headers.outline import Scope
 
@@ -14,22 +15,31 @@ Scopes = frozenset[Scope]
 _NOMINATION = re.compile(r"\bnamespace\b\s*(?:(\w+)\s*=)?[\w\s:]*?(\w+)\s*;")
 
 
-class Namespaces:
-    """A qualifier stands for every namespace of its name, and a using-directive inside a function
-    counts for the whole namespace around it, so a lookup here finds at least what a compiler's does.
-    """
+class Nomination(NamedTuple):
+    """A using-directive in a namespace, or an alias taken as a namespace that holds just one."""
 
-    def __init__(self, code: Iterable[tuple[Scope, str]], inline: set[Scope]) -> None:
+    scope: Scope
+    target: str
+
+
+def nominations(scope: Scope, code: str) -> Iterator[Nomination]:
+    """A directive inside a function counts for the whole namespace around it."""
+    for alias, target in _NOMINATION.findall(code):
+        yield Nomination((*scope, alias) if alias else scope, target)
+
+
+class Namespaces:
+    """A qualifier stands for every namespace of its name, so more is found here than by C++."""
+
+    def __init__(
+        self, scopes: Iterable[Scope], inline: set[Scope], nominated: Iterable[Nomination]
+    ) -> None:
         self._inline = inline
         self._nominated: dict[Scope, set[str]] = defaultdict(set)
-        scopes = set(inline)
-        for scope, text in code:
-            scopes.add(scope)
-            if "namespace" in text:
-                for alias, target in _NOMINATION.findall(text):
-                    self._nominated[(*scope, alias) if alias else scope].add(target)
-        scopes.update(self._nominated)
-        self.all = frozenset(scope[:n] for scope in scopes for n in range(len(scope) + 1))
+        for scope, target in nominated:
+            self._nominated[scope].add(target)
+        known = {*scopes, *inline, *self._nominated}
+        self.all = frozenset(scope[:n] for scope in known for n in range(len(scope) + 1))
         self.by_name: dict[str, set[Scope]] = defaultdict(set)
         for scope in self.all - {()}:
             self.by_name[scope[-1]].add(scope)

@@ -10,14 +10,15 @@ from functools import partial
 from cupola.headers.bodies import Cut
 from cupola.headers.library import Declaration, Library
 from cupola.headers.members import Member, Role
-from cupola.headers.outline import body_start
+from cupola.headers.operands import takes_no_arguments
 from cupola.headers.shapes import Kind
 from cupola.headers.text import Edit
 from cupola.headers.uses import Form, uses
-from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, takes_no_arguments
+from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
 
 # Anything by which a signature could depend on a class's contents, and not just on its name.
 _LOOKS_INSIDE = re.compile(r"[{]|=(?!\s*0\s*;)|>\s*::|_[tv]\s*<|\b(?:decltype|sizeof|alignof)\b")
+_CALLS = (Form.CALL, Form.EMPTY_CALL)
 
 Cutter = Callable[[Declaration, Member | None], Cut | None]
 """Says where to cut off the body of a function, or of a class's member function."""
@@ -28,8 +29,8 @@ class Reach(Walk):
         super().__init__(library)
         self._cutter = cutter
         self._named: set[Declaration] = set()
-        self._kept_members: set[tuple[Declaration, int]] = set()
-        self._opened: set[Declaration] = set()
+        self._kept: dict[Declaration, set[int]] = {}
+        """Where the members that stay begin, for each class that does."""
         self._cuts: dict[tuple[Declaration, int], Cut] = {}
 
     def edits(self, declaration: Declaration) -> Iterator[Edit] | None:
@@ -41,9 +42,9 @@ class Reach(Walk):
     def _edits(self, declaration: Declaration) -> Iterator[Edit]:
         if cut := self._cuts.get((declaration, 0)):
             yield cut.start, len(declaration.code), cut.replacement
-        for member in self.library.members(declaration) if declaration in self._opened else ():
+        for member in self.library.members(declaration) if declaration in self._kept else ():
             start, end = member.span
-            if (declaration, start) not in self._kept_members:
+            if start not in self._kept[declaration]:
                 yield start, end, ""
             elif cut := self._cuts.get((declaration, start)):
                 yield start + cut.start, end, cut.replacement
@@ -53,75 +54,65 @@ class Reach(Walk):
 
     def _remainder(self, declaration: Declaration, member: Member | None) -> str:
         code = member.code if member else declaration.code
-        cut = self._cutter(declaration, member)
+        cut = self._cutter(declaration, member) if "{" in code else None
         if cut is None:
             return code
         self._cuts[declaration, member.span[0] if member else 0] = cut
         return code[: cut.start]
 
     def _enter_class(self, declaration: Declaration) -> None:
-        library, code = self.library, declaration.code
-        self._opened.add(declaration)
-        self._read(code[: body_start(code)], declaration)
-        own_call = f"{CALLED} in {declaration.name}"
-        whole = declaration.name in library.instantiated
-        members = library.members(declaration)
-        for member in members:
-            keep = partial(self._keep_member, declaration, member)
-            hows = [CALLED, own_call]
-            if member.name:
-                self._when(
-                    [CALLED_EMPTY], member.name, partial(self._call_empty, declaration, member)
-                )
-            if member.role is Role.METHOD and not whole:
-                self._when(hows, member.name, keep)
-            elif member.role is Role.STATIC and not whole:
-                self._when([*hows, NAMED], member.name, keep)
-            elif member.role is Role.FRIEND_CLASS:
-                self._keep_signature(declaration, member)
-            elif (
-                member.role is Role.VIRTUAL and not whole and not _LOOKS_INSIDE.search(member.code)
-            ):
-                self._keep_signature(declaration, member)
-                self._when(
-                    hows, member.name, partial(self._read, member.code, declaration, declaration)
-                )
-            else:
-                keep()
-        owner = declaration if declaration.shape.kind is Kind.CLASS else None
-        for outside in library.outside.get((declaration.scope, declaration.name), ()):
-            reach = partial(self._reach_member, outside, owner if declaration.has_body else None)
-            nested = outside.shape.qualifiers[-1] != declaration.name
-            if (
-                outside.is_function
-                and outside.name.isidentifier()
-                and not (whole or nested)
-                and outside.name != declaration.name
-            ):
-                self._when([CALLED, f"kept in {declaration.name}"], outside.name, reach)
+        self._kept[declaration] = set()
+        self._read_head(declaration)
+        name = declaration.name
+        whole = name in self.library.instantiated
+        for member in self.library.members(declaration):
+            self._await(declaration, member, Role.OTHER if whole else member.role)
+        for outside in self.library.outside.get((declaration.scope, name), ()):
+            reach = partial(self._reach_member, outside, declaration)
+            by_name = outside.is_function and outside.name.isidentifier() and outside.name != name
+            if by_name and outside.shape.qualifiers[-1] == name and not whole:
+                self._when([CALLED, f"kept in {name}"], outside.name, reach)
             else:
                 reach()
 
-    def _call_empty(self, owner: Declaration, member: Member) -> None:
-        # Overloads stay or go together, so that resolution among them can't change.
-        if takes_no_arguments(member.code):
-            self._establish(f"{CALLED} in {owner.name}", member.name)
+    def _await(self, owner: Declaration, member: Member, role: Role) -> None:
+        calls = [CALLED, called_in(owner.name)]
+        if role in (Role.METHOD, Role.STATIC, Role.VIRTUAL):
+            self._when([CALLED_EMPTY], member.name, partial(self._call_empty, owner, member))
+        if role in (Role.METHOD, Role.STATIC):
+            keep = partial(self._keep, owner, member)
+            self._when(calls + [NAMED] * (role is Role.STATIC), member.name, keep)
+        elif role is Role.FRIEND_CLASS:
+            self._keep_signature(owner, member)
+        elif role is Role.VIRTUAL and not _LOOKS_INSIDE.search(member.code):
+            self._keep_signature(owner, member)
+            self._when(calls, member.name, partial(self._read, member.code, owner, owner))
+        else:
+            self._keep(owner, member)
 
-    def _keep_member(self, owner: Declaration, member: Member) -> None:
-        if (owner, member.span[0]) not in self._kept_members:
-            self._kept_members.add((owner, member.span[0]))
-            self._establish(f"kept in {owner.name}", member.name)
-            self._establish(f"{CALLED} in {owner.name}", member.name)
+    def _call_empty(self, owner: Declaration, member: Member) -> None:
+        if takes_no_arguments(member.code):
+            self._establish(called_in(owner.name), member.name)
+
+    def _keep(self, owner: Declaration, member: Member) -> None:
+        if member.span[0] not in self._kept[owner]:
+            self._note_kept(owner, member)
+            # Overloads stay or go together, so that resolution among them can't change.
+            self._establish(called_in(owner.name), member.name)
             self._read(self._remainder(owner, member), owner, owner)
 
     def _keep_signature(self, owner: Declaration, member: Member) -> None:
-        self._kept_members.add((owner, member.span[0]))
-        self._establish(f"kept in {owner.name}", member.name)
+        self._note_kept(owner, member)
         self._read_signature(member.code, owner, member.name)
+
+    def _note_kept(self, owner: Declaration, member: Member) -> None:
+        self._kept[owner].add(member.span[0])
+        for name in member.declared:
+            self._establish(f"kept in {owner.name}", name)
 
     def _read_signature(self, code: str, where: Declaration, declared: str) -> None:
         """Follows code that no expression involves, so that a class's name alone will do."""
-        visible = self._visible(where)
+        visible = self.library.visible(where)
         found = uses(code)
         looked_into = {use.qualifier for use in found}
         for use in found:
@@ -129,10 +120,8 @@ class Reach(Walk):
             if name in looked_into:
                 self._follow(use, visible, foreign=True)
             elif form is not Form.DECLARED and not (name == declared and form in _CALLS):
-                self.mentioned.add(name)
-                scopes = (
-                    self.library.namespaces.named(qualifier) if form is Form.QUALIFIED else visible
-                )
+                qualified = form is Form.QUALIFIED
+                scopes = self.library.namespaces.named(qualifier) if qualified else visible
                 by_scope = defaultdict(list)
                 for each in self.library.lookup(name, scopes):
                     if not each.is_function:
@@ -141,16 +130,13 @@ class Reach(Walk):
                     self._name_only(group)
 
     def _name_only(self, group: list[Declaration]) -> None:
+        """Keeps a forward declaration or an alias if one comes first, and otherwise everything."""
         first = group[0]
         nameable = first.shape.kind in (Kind.CLASS, Kind.ALIAS, Kind.FUNCTION)
-        if not nameable or _LOOKS_INSIDE.search(first.code.replace("=", " ", 1)):
-            for each in group:
-                self._reach(each)
-            return
+        enough = nameable and not _LOOKS_INSIDE.search(first.code.replace("=", " ", 1))
         for each in group:
-            if each not in self._named and not each.has_body:
+            if not enough:
+                self._reach(each)
+            elif each not in self._named and not each.has_body:
                 self._named.add(each)
                 self._read_signature(each.code, each, "")
-
-
-_CALLS = (Form.CALL, Form.EMPTY_CALL)

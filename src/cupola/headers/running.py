@@ -6,33 +6,41 @@ This is only a guess, and may be wrong without harm: see `bodies`.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from functools import cache, partial
 from typing import NamedTuple
 
 from cupola.headers import grammar
 from cupola.headers.bodies import Cut, cut_body
 from cupola.headers.library import Declaration, Library
-from cupola.headers.members import Member, Role
+from cupola.headers.members import Member, Role, roles_by_name
 from cupola.headers.namespaces import Scopes
+from cupola.headers.operands import takes_no_arguments
 from cupola.headers.outline import NAME, body_start
-from cupola.headers.shapes import Kind
+from cupola.headers.shapes import OPERAND, Kind
 from cupola.headers.uses import template_parameters
-from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, takes_no_arguments
+from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
 
 _MADE = "made"
-_POINTED_AT = re.compile(r"\w+(?:\s+const)?\s*(?:[*&]|::)|(?:ptr|Ptr)<[\w\s:]*>(?!\s*::)")
+_DERIVED_FROM = "derived from"
+_BASES = re.compile(r"\b(?:struct|class)\b[^;{}()]*?[^:]:([^:][^;{}]*)\{")
+_POINTED_AT = re.compile(r"\b\w+(?:\s+const)?\s*(?:[*&]|::)|(?:ptr|Ptr)<[\w\s:]*>(?!\s*::)")
 _NULLABLE = re.compile(r"\*|(?:ptr|optional|vector|function|Ref|list)\s*<|Ptr\b")
 _TYPE_NAME = re.compile(r"(?:(\w+)\s*::\s*)?\b([A-Za-z_]\w*)\b(?!\s*::)")
-_TOP_LEVEL = re.compile(r"[<({]|[>)}]|,|=")
+_LIST_MARK = re.compile(r"[<({]|[>)}]|,|=")
+_PARAMETER_NAME = re.compile(r"(?<=[\w>&*])(?<!const)(?:\s+|(?<=[>&*]))\w+$")
+_CONVERSION_STEPS = 2
 
 
-class _Candidate(NamedTuple):
+class _Function(NamedTuple):
     code: str
     where: Declaration
     owner: Declaration | None
-    overloads: tuple[object, ...]
-    """Equal for all the functions that one call chooses among."""
+    name: str
+
+    @property
+    def overloads(self) -> tuple[object, str]:
+        """Equal for all the functions that one call chooses among."""
+        return self.owner.name if self.owner else self.where.scope, self.name
 
 
 class Running(Walk):
@@ -43,180 +51,208 @@ class Running(Walk):
     def __init__(self, library: Library) -> None:
         super().__init__(library)
         self._running: set[tuple[Declaration, str]] = set()
-        self._candidates: dict[_Candidate, None] = {}
-        self._answered: set[tuple[object, ...]] = set()
+        self._lacking_arguments: dict[_Function, None] = {}
+        self._answered: set[tuple[object, str]] = set()
+        self._made: set[str] = set()
 
     def cut(self, declaration: Declaration, member: Member | None) -> Cut | None:
         code = member.code if member else declaration.code
-        if (declaration, code) in self._running or declaration.name in self.library.instantiated:
+        if (declaration, code) in self._running or "" in declaration.scope:
             return None
-        if "" in declaration.scope:
+        if not self.library.instantiated.isdisjoint((declaration.name, *declaration.shape.qualifiers)):
             return None
         if member is None:
             function = declaration.shape.kind in (Kind.FUNCTION, Kind.OPERATOR)
-            whole = not self.library.instantiated.isdisjoint(declaration.shape.qualifiers)
-            return cut_body(code, constructor_in_class=False) if function and not whole else None
+            return cut_body(code, constructor_in_class=False) if function else None
         if member.role in (Role.TYPE, Role.FIELD, Role.OTHER):
             return None
         return cut_body(code, constructor_in_class=member.role is Role.CONSTRUCTOR)
 
     def note_made(self, code: str) -> None:
-        for name in _made(code):
+        """Counts the classes that the code names other than through a pointer as constructed."""
+        new = _named_by_value(code) - self._made
+        self._made |= new
+        for name in new:
             self._establish(_MADE, name)
+        for bases in _BASES.findall(code) if "struct" in code or "class" in code else ():
+            self._note_bases(bases)
+
+    def _note_bases(self, bases: str) -> None:
+        for name in NAME.findall(bases):
+            self._establish(_MADE, name)
+            self._establish(_DERIVED_FROM, name)
+
+    def _is_associated(self, each: Declaration) -> bool:
+        """Most calls that might lead here are really of the standard library's own members."""
+        if not super()._is_associated(each):
+            return False
+        operands = map(OPERAND.fullmatch, grammar.parameters(each.code))
+        names = (operand["name"] for operand in operands if operand and operand["qualifier"] != "std")
+        generic = template_parameters(each.code)
+        return not each.is_function or any(
+            not self.used.isdisjoint(self.library.by_name.get(name, ())) for name in names if name not in generic
+        )
 
     def _is_needed(self, declaration: Declaration) -> bool:
         if not super()._is_needed(declaration):
             return False
-        generic = {*template_parameters(declaration.code), declaration.name}
+        generic = frozenset([*template_parameters(declaration.code), declaration.name])
         return declaration.shape.kind is not Kind.SPECIALIZATION or all(
-            self._can_pass(operand, self._visible(declaration), generic, 0)
+            self._can_pass(operand, self.library.visible(declaration), generic, 0)
             for operand in declaration.shape.operands
         )
 
     def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
-        self.note_made(code)
+        self.note_made(_without_declarator(code, owner.name) if owner else code)
         super()._read(code, where, owner)
 
     def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
         if declaration.is_function or declaration.shape.kind is Kind.OPERATOR:
-            overloads = (owner.name if owner else declaration.scope, declaration.name)
-            self._consider(_Candidate(declaration.code, declaration, owner, overloads))
+            self._consider(_Function(declaration.code, declaration, owner, declaration.name))
         elif declaration.shape.kind is not Kind.ASSERTION:
             self._read(declaration.code, declaration, owner)
 
     def _enter_class(self, declaration: Declaration) -> None:
-        code, class_name = declaration.code, declaration.name
-        head = code[: body_start(code)]
-        bases = head.partition(" :")[2] or head.partition(f"{class_name}:")[2]
-        super()._read(head, declaration)
-        self._when([_MADE], class_name, partial(self.note_made, bases))
+        code, name = declaration.code, declaration.name
+        self._read_head(declaration)
+        made = _how_made(code)
+        bases = code[: body_start(code)].partition(name)[2]
+        self._when(made, name, partial(self._note_bases, bases))
+        outside = self.library.outside.get((declaration.scope, name), ())
+        defined_outside = {each.name for each in outside}
         for member in self.library.members(declaration):
-            candidate = _Candidate(member.code, declaration, declaration, (class_name, member.name))
-            self._await(member.role, member.name, candidate)
-        for outside in self.library.outside.get((declaration.scope, class_name), ()):
-            reach = partial(self._reach_member, outside, declaration)
-            if outside.name in self._own(declaration):
-                self._when([f"run in {class_name}"], outside.name, reach)
-            elif outside.name == class_name:
-                self._when([f"run in {class_name}"], "", reach)
+            function = _Function(member.code, declaration, declaration, member.name)
+            self._await(function, member.role)
+            if member.role is Role.VIRTUAL and ("{" in member.code or member.name in defined_outside):
+                self._when(made, name, partial(self._run, function))
+        roles = roles_by_name(code, name)
+        for each in outside:
+            reach = partial(self._reach_member, each, declaration)
+            if each.name in roles or each.name == name:
+                self._when([f"run in {name}"], each.name * (each.name != name), reach)
             elif declaration.has_body:
                 reach()
 
-    def _await(self, role: Role, name: str, candidate: _Candidate) -> None:
-        assert candidate.owner  # noqa: S101
-        class_name = candidate.owner.name
-        consider = partial(self._consider, candidate)
-        hows = [CALLED, f"{CALLED} in {class_name}"]
+    def _await(self, member: _Function, role: Role) -> None:
+        class_name = member.where.name
+        calls = [CALLED, called_in(class_name)]
         if role in (Role.METHOD, Role.STATIC, Role.VIRTUAL):
-            self._when(hows + [NAMED] * (role is Role.STATIC), name, consider)
-            self._when([CALLED_EMPTY], name, partial(self._consider_empty, candidate))
-            if role is Role.VIRTUAL and (
-                "{" in candidate.code or name in self._defined_outside(candidate.owner)
-            ):
-                self._when([_MADE], class_name, partial(self._run, candidate))
-        elif role is Role.CONSTRUCTOR:
-            copies = re.match(
-                rf"\s*(?:const )?{class_name}\b", grammar.parameter_text(candidate.code) or ""
-            )
-            if copies:
-                consider()
-            else:
-                self._when([_MADE], class_name, consider)
-        elif role is Role.IMPLICIT:
-            consider()
+            hows = calls + [NAMED] * (role is Role.STATIC)
+            self._when(hows, member.name, partial(self._consider, member))
+            self._when([CALLED_EMPTY], member.name, partial(self._consider_empty, member))
+        elif (role is Role.CONSTRUCTOR and not _copies(member.code, class_name)) or (
+            role is Role.IMPLICIT and "operator()" in member.code.partition("{")[0]
+        ):
+            self._when(_how_made(member.where.code), class_name, partial(self._consider, member))
+        elif role in (Role.CONSTRUCTOR, Role.IMPLICIT):
+            self._consider(member)
         elif role is Role.TYPE:
-            self._when([*hows, NAMED], name, partial(self._run, candidate))
+            self._when([*calls, NAMED], member.name, partial(self._run, member))
         elif role is not Role.FRIEND_CLASS:
-            self._run(candidate)
+            self._run(member)
 
-    def _defined_outside(self, owner: Declaration) -> set[str]:
-        return {each.name for each in self.library.outside.get((owner.scope, owner.name), ())}
+    def _consider_empty(self, function: _Function) -> None:
+        if takes_no_arguments(function.code):
+            self._consider(function)
 
-    def _consider_empty(self, candidate: _Candidate) -> None:
-        if takes_no_arguments(candidate.code):
-            self._consider(candidate)
-
-    def _consider(self, candidate: _Candidate) -> None:
-        if self._has_arguments(candidate, nullable=False):
-            self._run(candidate)
+    def _consider(self, function: _Function) -> None:
+        if self._has_arguments(function, nullable=False):
+            self._run(function)
         else:
-            self._candidates[candidate] = None
+            self._lacking_arguments[function] = None
 
-    def _run(self, candidate: _Candidate) -> None:
-        code, where, owner, overloads = candidate
+    def _run(self, function: _Function) -> None:
+        code, where, owner, name = function
         if (where, code) not in self._running:
             self._running.add((where, code))
-            self._answered.add(overloads)
+            self._lacking_arguments.pop(function, None)
+            self._answered.add(function.overloads)
             if owner is where:
-                self._establish(f"run in {where.name}", str(overloads[-1]))
+                self._establish(f"run in {where.name}", name)
             self._queue.append(partial(self._read, code, where, owner))
 
     def _stalled(self) -> bool:
-        waiting = [
-            each for each in self._candidates if (each.where, each.code) not in self._running
-        ]
-        self._candidates = dict.fromkeys(waiting)
+        waiting = [each for each in self._lacking_arguments if (each.where, each.code) not in self._running]
+        # A call that no overload can answer may be passing a null pointer or an empty container.
         ready = [each for each in waiting if self._has_arguments(each, nullable=False)] or [
             each
             for each in waiting
             if each.overloads not in self._answered
-            and each.overloads[-1] not in ("", "operator")
+            and each.name not in ("", "operator")
             and self._has_arguments(each, nullable=True)
         ]
         for each in ready:
             self._run(each)
         return bool(ready)
 
-    def _has_arguments(self, candidate: _Candidate, *, nullable: bool) -> bool:
-        """With `nullable`, a pointer or container may be passed empty."""
-        code, where, owner, overloads = candidate
-        generic = {*template_parameters(where.code), *template_parameters(code)}
-        if owner:
-            generic |= self._own(owner).keys() | {owner.name}
-        converting = 0 if overloads[-1] == "operator" and not owner else 2
+    def _has_arguments(self, function: _Function, *, nullable: bool) -> bool:
+        code, where, owner, name = function
+        parameters = _required_parameters(code)
+        if not parameters:
+            return True
+        generic = _local_names(code, owner.code if owner else "", owner.name if owner else "")
+        # An operator found by conversions alone, with no operand of its own, is hardly ever used.
+        steps = 0 if name == "operator" and not owner else _CONVERSION_STEPS
+        visible = self.library.visible(where)
         return all(
-            (nullable and _NULLABLE.search(parameter))
-            or self._can_pass(parameter, self._visible(where), generic, converting)
-            for parameter in _required_parameters(code)
+            (nullable and _NULLABLE.search(each)) or self._can_pass(each, visible, generic, steps)
+            for each in parameters
         )
 
-    def _can_pass(self, parameter: str, visible: Scopes, generic: set[str], depth: int) -> bool:
-        for qualifier, name in _TYPE_NAME.findall(parameter):
-            if name in generic or name not in self.library.by_name:
-                continue
-            scopes = self.library.namespaces.named(qualifier) if qualifier else visible
-            found = [each for each in self.library.lookup(name, scopes) if not each.is_function]
-            if found and not any(self._can_have(each, generic | {name}, depth) for each in found):
-                return False
+    def _can_pass(self, parameter: str, visible: Scopes, generic: frozenset[str], steps: int) -> bool:
+        for qualifier, name in _type_names(parameter):
+            if name in self.library.by_name and name not in generic:
+                scopes = self.library.namespaces.named(qualifier) if qualifier else visible
+                found = [each for each in self.library.lookup(name, scopes) if not each.is_function]
+                if found and not any(self._can_have(each, generic | {name}, steps) for each in found):
+                    return False
         return True
 
-    def _can_have(self, declaration: Declaration, generic: set[str], depth: int) -> bool:
-        if declaration in self.used or declaration.shape.kind is Kind.CONSTANT:
+    def _can_have(self, declaration: Declaration, generic: frozenset[str], steps: int) -> bool:
+        kind = declaration.shape.kind
+        if declaration in self.used or kind in (Kind.CONSTANT, Kind.FUNCTION):
             return True
-        generic = generic | set(template_parameters(declaration.code))
-        visible = self._visible(declaration)
-        if declaration.shape.kind is Kind.ALIAS:
-            return self._can_pass(declaration.code, visible, generic, depth)
-        if declaration.shape.kind is Kind.FUNCTION:
-            return self._can_pass(
-                declaration.code,
-                visible,
-                generic - {declaration.name}
-                if "::" + declaration.name in declaration.code
-                and declaration.scope[-1:] != tuple(re.findall(r"(\w+)::\w+\s*;", declaration.code))
-                else generic,
-                depth,
-            )
-        return depth > 0 and any(
-            self._can_pass(parameter, visible, generic | set(template_parameters(code)), depth - 1)
-            for code in self._conversions(declaration)
+        generic = generic.union(template_parameters(declaration.code))
+        visible = self.library.visible(declaration)
+        if kind is Kind.ALIAS:
+            return self._can_pass(declaration.code, visible, generic, steps)
+        return steps > 0 and any(
+            self._can_pass(parameter, visible, generic.union(template_parameters(code)), steps - 1)
+            for code in self._operands.conversions(declaration)
             for parameter in _required_parameters(code)[:1] or [""]
         )
 
 
+_type_names = cache(_TYPE_NAME.findall)
+
+
 @cache
-def _made(code: str) -> Iterable[str]:
+def _local_names(code: str, class_code: str, class_name: str) -> frozenset[str]:
+    members = roles_by_name(class_code, class_name) if class_code else ()
+    return frozenset([*template_parameters(code), *template_parameters(class_code), *members, class_name])
+
+
+@cache
+def _named_by_value(code: str) -> frozenset[str]:
     return frozenset(NAME.findall(_POINTED_AT.sub(" ", code)))
+
+
+@cache
+def _how_made(class_code: str) -> list[str]:
+    abstract = re.search(r"\)[\w\s]*=\s*0\s*;", class_code)
+    return [_DERIVED_FROM] if abstract else [_MADE]
+
+
+@cache
+def _without_declarator(member: str, class_name: str) -> str:
+    """A constructor or destructor names its class without making one."""
+    head = member[: body_start(member)].partition("(")[0]
+    return member[len(head) :] if head.rstrip().endswith(class_name) else member
+
+
+@cache
+def _copies(constructor: str, class_name: str) -> bool:
+    return grammar.parameters(constructor)[0].removeprefix("const ").startswith(class_name)
 
 
 @cache
@@ -224,20 +260,11 @@ def _required_parameters(function: str) -> list[str]:
     """The types of the parameters that have no default."""
     text = (grammar.parameter_text(function) or "") + ","
     found, depth, start = [], 0, 0
-    for mark in _TOP_LEVEL.finditer(text):
-        if mark[0] in "<({":
-            depth += 1
-        elif mark[0] in ">)}":
-            depth -= 1
-        elif depth == 0 and mark[0] == "=":
+    for mark in _LIST_MARK.finditer(text):
+        depth += (mark[0] in "<({") - (mark[0] in ">)}")
+        if depth == 0 and mark[0] == "=":
             break
-        elif depth == 0:
-            found.append(
-                re.sub(
-                    r"(?<=[\w>&*])(?<!const)(?:\s+|(?<=[>&*]))\w+\s*$",
-                    "",
-                    text[start : mark.start()].strip(),
-                )
-            )
+        if depth == 0 and mark[0] == ",":
+            found.append(_PARAMETER_NAME.sub("", text[start : mark.start()].strip()))
             start = mark.end()
-    return found
+    return list(filter(None, found))

@@ -49,6 +49,8 @@ _SURELY_A_PARAMETER = re.compile(
 )
 # No expression has one of these types unless the class inside it is in use.
 _WRAPPER = re.compile(r"^(?:std|c10)::(?:shared_ptr|unique_ptr|intrusive_ptr|vector)<([\w:]+)>$")
+_PLAIN_TYPE = re.compile(r"static|const|char|int|u?int\d+_t|size_t|double|Py(?:MethodDef|Type_Slot|Type_Spec)")
+_NOT_A_CALL = re.compile(r"\bsizeof\b|\breinterpret_cast<[\w\s*]+>")
 _STATIC_INLINE = re.compile(r"\b(?:static\b[^;{}]*\binline|inline\b[^;{}]*\bstatic)\b")
 _UNEMITTED = frozenset({"inline", "__inline", "__inline__", "constexpr", "consteval", "static"})
 
@@ -65,7 +67,7 @@ def shape_of(code: str, *, internal: bool) -> Shape:
     head = code[: body_start(code)]
     whole = skeleton(code)
     outer = grammar.without_templates(whole)
-    generic = outer != whole and not _EXPLICIT.search(head)
+    generic = whole.startswith("template") and outer != whole and not _EXPLICIT.search(head)
     if match := grammar.CLASS.fullmatch(outer):
         if not generic and _defines_variable(code):
             return ALWAYS
@@ -114,10 +116,10 @@ def _function(code: str, match: re.Match[str], *, unemitted: bool, generic: bool
         if not unemitted or "<<<" in code or re.search(r"\bglobal\b", grammar.attributes(code)):
             return ALWAYS
     if re.match(r"operator\b", match["name"]):
-        return _named(Kind.OPERATOR, match, grammar.split(grammar.parameter_text(code)))
+        return _named(Kind.OPERATOR, match, grammar.parameters(code))
     harmless = generic or specifiers & {"constexpr", "extern"} or match["type"].endswith("void ")
     if match["body"] == ";" and not harmless:
-        parameters = grammar.split(grammar.parameter_text(code))
+        parameters = grammar.parameters(code)
         if not any(map(_SURELY_A_PARAMETER.match, parameters)):
             return _named(Kind.AMBIGUOUS, match, parameters)
     return _named(Kind.FUNCTION, match, _specialized_for(code, match["name"]))
@@ -132,9 +134,18 @@ def _specialized_for(code: str, name: str) -> tuple[str, ...]:
 def _variable(code: str, match: re.Match[str], *, generic: bool) -> Shape:
     specifiers = NAME.findall(match["type"])
     silent = not match["value"] if "extern" in specifiers else generic or "constexpr" in specifiers
+    silent = silent or _is_inert_data(code, specifiers)
     if not silent or _ON_DEVICE.search(grammar.attributes(code)):
         return ALWAYS
     return _named(Kind.SPECIALIZATION if match["arguments"] else Kind.CONSTANT, match)
+
+
+def _is_inert_data(code: str, specifiers: list[str]) -> bool:
+    """Whether it is a number or a C struct of Python's, private to the file and set by no call."""
+    private = "static" in specifiers or (specifiers[:1] == ["const"] and "*" not in code)
+    value = _NOT_A_CALL.sub("", code.partition("=")[2])
+    plain = private and all(map(_PLAIN_TYPE.fullmatch, specifiers))
+    return plain and not re.search(r"[\w>\]]\s*[({]|\)\s*\(|\bnew\b|\+\+|--|=", value)
 
 
 def _template_arguments(head: str, name: str) -> tuple[str, ...]:

@@ -77,13 +77,12 @@ def foreign_uses(declarations: Iterable[str]) -> set[Use]:
     generic, plain = [], []
     for code in declarations:
         (generic if "template" in code or "auto" in code else plain).append(code)
-    code = (
-        _SPACE_BEFORE_CALL.sub("", " ".join(generic)).replace("->", ".").replace(".template ", ".")
-    )
+    code = _SPACE_BEFORE_CALL.sub("", " ".join(generic)).replace("->", ".")
+    code = code.replace(".template ", ".").replace("::template ", "::")
     code = code.replace("()", "\1 ").replace("(", "( ").replace("<", "< ").replace("\1", "()")
     words = set(code.translate(_SEPARATORS).replace(".", " .").split())
     names = set(" ".join(plain).translate(_SEPARATORS).replace("(", " ").split())
-    return uses(";".join(words)) | uses(";".join(names))
+    return set().union(*map(uses, words | names))
 
 
 @cache

@@ -73,6 +73,8 @@ class Target:
     depends: tuple[Path, ...] = ()
     """Files that the compilers don't report reading."""
     device_link: Flags | None = None
+    defines_lerp: bool = False
+    """Its code has a `lerp` of its own, which clashes with C++20's in libstdc++'s <math.h>."""
     optional: bool = False
     """The build goes on without it if it fails."""
 

@@ -1,4 +1,4 @@
-"""Combinations that would compile, and then fail to import or to run."""
+"""Where a project, its torch and its toolchain disagree."""
 
 from __future__ import annotations
 
@@ -8,9 +8,30 @@ from cupola.model.errors import CupolaError
 from cupola.model.project import Target
 from cupola.model.settings import Settings
 from cupola.model.toolchain import Cuda, Torch
+from cupola.plan.standard import Standard
 from cupola.plan.unit import macro_flag, option_values
 
 _ABI = "_GLIBCXX_USE_CXX11_ABI"
+# The standard says that <math.h> does not declare lerp. libstdc++'s has `using std::lerp;`.
+_MATH_WITHOUT_LERP = """\
+#pragma GCC system_header
+#include <cmath>
+#pragma push_macro("lerp")
+#undef lerp
+#define lerp fabs
+#include_next <math.h>
+#pragma pop_macro("lerp")
+"""
+
+
+def lerp_headers(
+    target: Target, standard: Standard | None, note: Callable[[str], object]
+) -> list[tuple[str, str]]:
+    """Much CUDA code has the `lerp` of NVIDIA's samples, and torch has moved it to C++20."""
+    if not (target.defines_lerp and standard and standard.year >= 20):
+        return []
+    note("this project defines its own lerp, so C++20's is kept out of the global namespace")
+    return [("math.h", _MATH_WITHOUT_LERP)]
 
 
 def check_abi(target: Target, torch: Torch, settings: Settings) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cupola.model.steps import DEPFILE, PREPROCESSED, Action, Step
+from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, Action, Step
 from cupola.model.toolchain import Compiler
 from cupola.plan.unit import Unit, as_operand, macro_flag
 
@@ -17,6 +17,7 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
         *(f"-I{as_operand(folder)}" for folder in unit.includes),
         *unit.prefix_maps(),
         *unit.after,
+        *[f"-I{SCRATCH}"] * bool(unit.headers),
         *(f"-isystem{folder}" for folder in unit.system_includes),
     )
     reading = (*flags, "-MD", "-MT", "object", "-MF", DEPFILE, as_operand(unit.label))
@@ -37,6 +38,7 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
         tools=compiler.identity,
         inputs=tuple(unit.root / each for each in (unit.source, *unit.target.depends)),
         search=unit.search(compiler.includes),
+        scratch_files=tuple(unit.headers),
         lean=lean,
         optional=unit.target.optional,
     )

@@ -16,7 +16,7 @@ from cupola.model.steps import Lean, Plan, Step
 from cupola.model.toolchain import Toolchain
 from cupola.plan import gnu, nvcc
 from cupola.plan.archs import arch_flags, take_arch_flags
-from cupola.plan.compatibility import check_abi, check_cuda_version
+from cupola.plan.compatibility import check_abi, check_cuda_version, lerp_headers
 from cupola.plan.linking import LINK_NAMES, link_step, uses_torch
 from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
 from cupola.plan.unit import Unit
@@ -208,6 +208,7 @@ class _TargetPlanner:
             after=after,
             file_names=sorted(set(file_names)),
             lean=self._lean([*before, *after]),
+            headers=lerp_headers(self._target, take_standard(after)[1], self._note),
         )
 
     def _lean(self, flags: Sequence[str]) -> Lean | None:

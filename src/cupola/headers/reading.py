@@ -1,0 +1,60 @@
+"""The uses in a piece of library code, less the names that something nearer hides."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from cupola.headers.members import Role, roles_by_name
+from cupola.headers.uses import Form, Use, template_parameters, uses, variables
+
+_UNQUALIFIED = (Form.BARE, Form.CALL, Form.EMPTY_CALL, Form.BEFORE_ANGLE)
+_ENUMERATOR = re.compile(r"(?<=[{,])\s*\w+\s*(?=[,}=])")
+# A using-declaration, or an inner class's base, can bring a hidden name back into view.
+_UNHIDES = re.compile(r"\busing\s+(?!\w+\s*=)|\b(?:struct|class)\s+\w+[^;{(>,]*:[^;]*\{")
+
+
+class Class(NamedTuple):
+    name: str
+    code: str
+
+
+class Reading(NamedTuple):
+    uses: frozenset[Use]
+    own: frozenset[str]
+    """The members of its own class that it may call."""
+
+
+@cache
+def read(code: str, owner: Class | None, *, inside: bool, declares: str = "") -> Reading:
+    """`code` belongs to the class `owner`, and stands `inside` its braces or after them.
+
+    `declares` is the class whose head this is.
+    """
+    roles = roles_by_name(owner.code, owner.name) if owner else {}
+    hides = not _UNHIDES.search(code)
+    local = {*template_parameters(code), declares}
+    if owner and inside:
+        local.update((*template_parameters(owner.code), owner.name))
+    if code.lstrip().startswith("enum"):
+        code = _ENUMERATOR.sub("", code)
+    found, own = set(), set()
+    for form, name, qualifier in uses(code):
+        if form is Form.DECLARED and "friend" not in code:
+            continue
+        if name in local and (form in _UNQUALIFIED or form is Form.TYPE):
+            continue
+        bare = form is Form.BARE or (form is Form.BEFORE_ANGLE and name in variables(code))
+        if owner and (role := roles.get(name)):
+            hidden = form in _UNQUALIFIED or (form is Form.TYPE and role is Role.TYPE)
+            if qualifier == owner.name or (hidden and not (bare and role in _NEED_A_CALL)):
+                own.add(name)
+            # The return type of a member defined outside its class is not in the class's scope.
+            if hides and hidden and (inside or form in (Form.CALL, Form.EMPTY_CALL)):
+                continue
+        found.add(Use(Form.TYPE if bare and name in variables(code) else form, name, qualifier))
+    return Reading(frozenset(found), frozenset(own))
+
+
+_NEED_A_CALL = (Role.METHOD, Role.VIRTUAL)
