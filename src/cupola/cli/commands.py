@@ -130,7 +130,8 @@ def _nothing_built(command: Sequence[str]) -> str:
         and "--no-build-isolation" not in text
     ):
         return (
-            "note: Cupola built nothing. An isolated build hides both Cupola and your torch; run\n"
-            f"  cupola run -- {text} --no-build-isolation\nor `cupola install` with the same project"
+            "note: Cupola built nothing. An isolated build hides both Cupola and your torch;\n"
+            "use `cupola install` with the same project, or\n"
+            f"  cupola run -- {text} --no-build-isolation"
         )
     return "note: Cupola built nothing: the command did not use BuildExtension"

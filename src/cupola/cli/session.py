@@ -53,7 +53,7 @@ class Session:
     def prepend(self, name: str, folder: Path) -> None:
         self.environ[name] = os.pathsep.join(filter(None, [str(folder), self.environ.get(name)]))
 
-    def __enter__(self) -> Session:  # noqa: PYI034
+    def __enter__(self) -> Session:
         self._listener.start()
         return self
 

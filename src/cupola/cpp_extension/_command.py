@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,7 +41,7 @@ class BuildExtension(build_ext):
         """A subclass whose constructor always gets these keywords."""
 
         def initialize(self: BuildExtension, *args: Any, **kwargs: Any) -> None:
-            super(subclass, self).__init__(*args, **(kwargs | options))  # type: ignore[arg-type]
+            super(subclass, self).__init__(*args, **(kwargs | options))
 
         subclass: type[BuildExtension] = type(cls.__name__, (cls,), {"__init__": initialize})
         return subclass
@@ -65,7 +66,7 @@ class BuildExtension(build_ext):
             open_console().finished(self._report)
 
     def get_ext_filename(self, fullname: str) -> str:
-        filename = super().get_ext_filename(fullname)
+        filename: str = super().get_ext_filename(fullname)  # type: ignore[no-untyped-call]
         folder, name = os.path.split(filename)
         if self.no_python_abi_suffix and not self._handed_over:
             return os.path.join(folder, f"{name.partition('.')[0]}.{name.rpartition('.')[2]}")
@@ -101,19 +102,15 @@ class BuildExtension(build_ext):
 
     def _describe(self, extension: Extension) -> Target:
         """Lets setuptools do its part, such as running Cython, and notes what it then asks for."""
+        extension.sources = [os.fspath(each) for each in extension.sources]
         request = Request(self.compiler)
-        extension.sources = list(map(os.fspath, extension.sources))
-        stand_ins = {"compile": request.compile, "link_shared_object": request.link_shared_object}
-        before = {
-            name: vars(self.compiler)[name] for name in stand_ins.keys() & vars(self.compiler)
-        }
-        vars(self.compiler).update(stand_ins)
+        stand_in = copy.copy(request.compiler)
+        stand_in.compile, stand_in.link_shared_object = request.compile, request.link_shared_object
+        self.compiler = stand_in
         try:
             super().build_extension(extension)
         finally:
-            for name in stand_ins:
-                del vars(self.compiler)[name]
-            vars(self.compiler).update(before)
+            self.compiler = request.compiler
         name = self.get_ext_fullname(extension.name)
         return describe(extension, name, request, use_ninja=self.use_ninja)
 

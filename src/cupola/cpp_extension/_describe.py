@@ -29,7 +29,7 @@ _OPTION_AND_VALUE = re.compile(
 
 @dataclass
 class Request:
-    """Stands in for setuptools' compiler, and notes what it is asked to do for one extension."""
+    """What setuptools asks its compiler to do for one extension."""
 
     compiler: Any
     sources: list[str] = field(default_factory=list)
@@ -156,7 +156,7 @@ def _pybind11_tags() -> list[str]:
     torch = _torch.installed()
     if torch is None or tuple(map(int, re.findall(r"\d+", torch.version)[:2])) >= (2, 9):
         return []
-    core = _torch.attribute("torch")._C  # noqa: SLF001
+    core = _torch.attribute("torch")._C
     tags = {
         name: getattr(core, f"_PYBIND11_{name}", None)
         for name in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI")

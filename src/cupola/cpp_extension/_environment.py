@@ -43,7 +43,7 @@ def required_toolkit() -> Cuda:
 
 
 def cuda_home() -> str | None:
-    """None under a torch without CUDA, since projects take that as the sign to build for the CPU."""
+    """None under a torch without CUDA: projects take that as the sign to build for the CPU."""
     cuda = None if _torch_lacks_cuda() else toolkit()
     if cuda is None and _gpu() is Gpu.CUDA:
         require_cuda_in_torch() if _torch_lacks_cuda() else required_toolkit()
@@ -92,7 +92,12 @@ def _without_nvcc(folder: str) -> str:
     """A stand-in for a folder of programs, such as /usr/bin, with all of them but nvcc."""
     mirror = tempfile.mkdtemp(prefix="cupola-path-")
     owner = os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(mirror, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(mirror, ignore_errors=True)
+
     for program in Path(folder).absolute().iterdir():
         if program.name != "nvcc":
             Path(mirror, program.name).symlink_to(program)

@@ -110,7 +110,7 @@ def _extension(
 ) -> Extension:
     if isinstance(sources, str | os.PathLike):
         sources = [sources]
-    extension = kind(name, list(map(os.fspath, sources)), *args, **kwargs)
+    extension = kind(name, [os.fspath(each) for each in sources], *args, **kwargs)
     extension.language = "c++"
     return extension
 
@@ -160,7 +160,7 @@ def _required_torch(function: str, alternative: str) -> Torch:
         return torch
     raise CupolaError(
         f"{function} builds against torch, which is not installed in this environment",
-        fix=f"install torch, and build with `cupola install` so that it is seen; or use {alternative}",
+        fix=f"install torch and build with `cupola install`, or use {alternative}",
     )
 
 
@@ -181,6 +181,6 @@ def _in_cudnn(*names: str) -> list[str]:
 
 
 def _pybind11() -> list[str]:
-    import pybind11  # noqa: PLC0415
+    import pybind11
 
     return [pybind11.get_include()]

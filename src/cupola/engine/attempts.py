@@ -37,7 +37,7 @@ class Attempt:
             shutil.copyfile(path, self._scratch / name)
         step.output.parent.mkdir(parents=True, exist_ok=True)
 
-    def __enter__(self) -> Attempt:  # noqa: PYI034
+    def __enter__(self) -> Attempt:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -28,7 +28,9 @@ def build(
 ) -> Report:
     settings = Settings.from_variables(environ)
     check_sources(project)
-    project = replace(project, targets=tuple(with_lerp_noted(project.root, each) for each in project.targets))
+    project = replace(
+        project, targets=tuple(with_lerp_noted(project.root, each) for each in project.targets)
+    )
     toolchain = find_toolchain(project, settings, environ, torch, cuda)
     jobs = settings.jobs or default_jobs()
     if environ.get(VERIFY_VARIABLE):

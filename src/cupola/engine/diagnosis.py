@@ -13,7 +13,8 @@ from cupola.model.steps import Action, Step
 
 _COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
 _SEVERITY = re.compile(
-    r"(?:^|[:;] |^(?:nvcc|ptxas|nvlink|fatbinary|cicc) )(?:(?:fatal|catastrophic|internal compiler) )?"
+    r"(?:^|[:;] |^(?:nvcc|ptxas|nvlink|fatbinary|cicc) )"
+    r"(?:(?:fatal|catastrophic|internal compiler) )?"
     r"(error|Error|fatal|warning|note|remark)(?: #[\w-]+)? *:"
 )
 _LINKER_ERROR = re.compile(

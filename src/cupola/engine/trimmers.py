@@ -13,7 +13,9 @@ from typing import NamedTuple
 import cupola
 from cupola.engine.processes import Processes
 
-_PROGRAM = "import sys; sys.path.append(sys.argv[1]); from cupola.headers.__main__ import main; main()"
+_PROGRAM = (
+    "import sys; sys.path.append(sys.argv[1]); from cupola.headers.__main__ import main; main()"
+)
 # A trimmer's first file costs it several times what later ones do, so there are few of them.
 _JOBS_PER_TRIMMER = 4
 # This bounds the memory that one holds on to.

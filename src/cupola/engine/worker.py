@@ -35,7 +35,9 @@ class Done:
 
 
 class Worker:
-    def __init__(self, plan: Plan, processes: Processes, trimmers: Trimmers, freshness: Freshness) -> None:
+    def __init__(
+        self, plan: Plan, processes: Processes, trimmers: Trimmers, freshness: Freshness
+    ) -> None:
         self.log = plan.build_folder / "build.log"
         self._root = plan.root
         self._processes = processes

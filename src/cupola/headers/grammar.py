@@ -19,7 +19,8 @@ ALIAS = re.compile(r"(?:using|concept) (\w+) ?=[^;]*;|typedef [^,(){}\[]*\b(\w+)
 USING = re.compile(r"using (?!namespace|enum)[\w: ]*:: ?(\w+) ?;")
 FUNCTION = re.compile(
     rf"{_TYPE}{_QUALIFIERS}(?<!\w)(?P<name>~ ?\w+|operator\b[\w\s:@*&]*|\w+) ?@? ?\(\)"
-    r"(?: ?(?:const|volatile|noexcept|override|final|&))* ?(?P<trailing>(?:->|requires\b)[^{};=]*?)?"
+    r"(?: ?(?:const|volatile|noexcept|override|final|&))* ?"
+    r"(?P<trailing>(?:->|requires\b)[^{};=]*?)?"
     r"(?P<body>;|= ?(?:default|delete|0) ?;|(?::[^;]*)?\{\} ?;?)"
 )
 VARIABLE = re.compile(

@@ -17,7 +17,9 @@ from cupola.headers.shapes import Shape, declares_in_another_scope, shape_of
 from cupola.headers.text import Edit, Origin, Section, UnsureError
 from cupola.headers.uses import Use, foreign_uses, uses
 
-_REFLECTS = re.compile(r"\bstd\s*::\s*source_location\b|\bsource_location\s*::|__builtin_COLUMN|\^\^")
+_REFLECTS = re.compile(
+    r"\bstd\s*::\s*source_location\b|\bsource_location\s*::|__builtin_COLUMN|\^\^"
+)
 _REFLECTION = "it uses std::source_location or reflection, which see the text itself"
 _LIBRARY_NAME = re.compile(r"\b(?:at|c10|caffe2|torch|pybind11|fmt)\s*::")
 
@@ -54,9 +56,13 @@ class Program:
         inline = set[Scope]().union(*(each.inline for each in outlines.values()))
         # The user's using-directives mean nothing to the headers that come before them.
         late = set(_after_user_nominations(passes))
-        by_headers = [each for section in outlines.keys() - late for each in outlines[section].nominations]
+        by_headers = [
+            each for section in outlines.keys() - late for each in outlines[section].nominations
+        ]
         early_view = Namespaces(scopes, inline, by_headers)
-        view = Namespaces(scopes, inline, [each for section in outlines.values() for each in section.nominations])
+        view = Namespaces(
+            scopes, inline, [each for section in outlines.values() for each in section.nominations]
+        )
         self._declarations = {
             section: [
                 Declaration(place.scope, place.code, shape, view if section in late else early_view)
@@ -105,7 +111,12 @@ def _outline(section: Section) -> _Outline:
         places,
         [shape_of(place.code, internal="" in place.scope) for place in library],
         inline,
-        [each for place in places if "namespace" in place.code for each in nominations(place.scope, place.code)],
+        [
+            each
+            for place in places
+            if "namespace" in place.code
+            for each in nominations(place.scope, place.code)
+        ],
         {place.scope for place in places},
     )
 

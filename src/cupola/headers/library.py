@@ -21,7 +21,9 @@ _CONDITIONAL = (Kind.OPERATOR, Kind.SPECIALIZATION, Kind.ASSERTION)
 _INSTANTIATION = re.compile(r"template(?<!extern template)\s+(?:class|struct|union)\b[^;{]*;")
 _VIRTUAL = re.compile(r"virtual\b[^;{]*(?:\{\}[^;{]*)*")
 _C_TYPE = re.compile(r"Py\w*Object|\w+_t")
-_NOT_A_WORD = str.maketrans(dict.fromkeys(string.punctuation.replace("_", "").replace("$", ""), " "))
+_NOT_A_WORD = str.maketrans(
+    dict.fromkeys(string.punctuation.replace("_", "").replace("$", ""), " ")
+)
 _CALLED = re.compile(r"(\w+)\s*\(")
 
 
@@ -57,7 +59,10 @@ class Declaration:
 
 class Library:
     def __init__(
-        self, declarations: Collection[Declaration], namespaces: Namespaces, sections: Iterable[Section]
+        self,
+        declarations: Collection[Declaration],
+        namespaces: Namespaces,
+        sections: Iterable[Section],
     ) -> None:
         """`sections` are all of the program, inside the library and out."""
         self.namespaces = namespaces
@@ -71,7 +76,9 @@ class Library:
         """Names in explicit instantiations, which emit every member of a class."""
         self.words: set[str] = set()
         """Every identifier in the library's text."""
-        self.specialized = {each.name for each in declarations if each.shape.kind is Kind.SPECIALIZATION}
+        self.specialized = {
+            each.name for each in declarations if each.shape.kind is Kind.SPECIALIZATION
+        }
         self.members = cache(self._members)
         self.visible = cache(self._visible)
         for section in sections:
@@ -91,12 +98,17 @@ class Library:
         for each in declarations:
             if each.shape.kind is Kind.AMBIGUOUS:
                 operands = map(OPERAND.fullmatch, each.shape.operands)
-                typed = any(operand and (operand["name"] in types or _C_TYPE.fullmatch(operand["name"])) for operand in operands)
+                typed = any(
+                    operand and (operand["name"] in types or _C_TYPE.fullmatch(operand["name"]))
+                    for operand in operands
+                )
                 each.shape = each.shape._replace(
                     kind=Kind.FUNCTION if typed else Kind.ALWAYS, operands=()
                 )
-            if each.code.startswith("using") and each.shape.kind is Kind.FUNCTION and (
-                each.name in types and each.name not in functions and "std" not in each.code
+            if (
+                each.code.startswith("using")
+                and each.shape.kind is Kind.FUNCTION
+                and (each.name in types and each.name not in functions and "std" not in each.code)
             ):
                 each.shape = each.shape._replace(kind=Kind.ALIAS)
             kind = each.shape.kind
@@ -145,10 +157,14 @@ class Library:
             return around(declaration.home)
         if not declaration.shape.qualifiers and declaration.shape.kind is not Kind.ALWAYS:
             return around(declaration.scope)
-        if declaration.shape.kind is Kind.ALWAYS and not declares_in_another_scope(declaration.code):
+        if declaration.shape.kind is Kind.ALWAYS and not declares_in_another_scope(
+            declaration.code
+        ):
             return around(declaration.scope)
         head = NAME.findall(skeleton(declaration.code))
-        scopes = {declaration.scope}.union(*(self.namespaces.by_name.get(name, ()) for name in head))
+        scopes = {declaration.scope}.union(
+            *(self.namespaces.by_name.get(name, ()) for name in head)
+        )
         scopes.update(each.scope for name in head for each in self.by_name.get(name, ()))
         return frozenset().union(*map(around, scopes))
 
@@ -157,6 +173,8 @@ class Library:
 def _scan(section: Section) -> tuple[set[str], set[str], set[str]]:
     code = section.code
     virtual = _CALLED.findall(" ".join(_VIRTUAL.findall(code))) if "virtual" in code else ()
-    instantiated = NAME.findall(" ".join(_INSTANTIATION.findall(code))) if "template" in code else ()
+    instantiated = (
+        NAME.findall(" ".join(_INSTANTIATION.findall(code))) if "template" in code else ()
+    )
     words = code.translate(_NOT_A_WORD).split() if section.origin is Origin.LIBRARY else ()
     return set(virtual), set(instantiated), set(words)

@@ -55,7 +55,9 @@ def with_overrides(members: list[Member], code: str, virtual: Collection[str]) -
     if not members or not _BASES.search(code, 0, members[0].span[0]):
         return members
     return [
-        each._replace(role=Role.VIRTUAL) if each.role is Role.METHOD and each.name in virtual else each
+        each._replace(role=Role.VIRTUAL)
+        if each.role is Role.METHOD and each.name in virtual
+        else each
         for each in members
     ]
 

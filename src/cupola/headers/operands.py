@@ -29,7 +29,9 @@ class Operands:
         """Whether the name means a class or enum that no expression can have."""
         found = self._library.lookup(name, scopes)
         return bool(found) and all(
-            each.shape.kind in (Kind.CLASS, Kind.ENUM) and each.name == name and each not in self._used
+            each.shape.kind in (Kind.CLASS, Kind.ENUM)
+            and each.name == name
+            and each not in self._used
             for each in found
         )
 

@@ -59,7 +59,9 @@ class Running(Walk):
         code = member.code if member else declaration.code
         if (declaration, code) in self._running or "" in declaration.scope:
             return None
-        if not self.library.instantiated.isdisjoint((declaration.name, *declaration.shape.qualifiers)):
+        if not self.library.instantiated.isdisjoint(
+            (declaration.name, *declaration.shape.qualifiers)
+        ):
             return None
         if member is None:
             function = declaration.shape.kind in (Kind.FUNCTION, Kind.OPERATOR)
@@ -87,10 +89,14 @@ class Running(Walk):
         if not super()._is_associated(each):
             return False
         operands = map(OPERAND.fullmatch, grammar.parameters(each.code))
-        names = (operand["name"] for operand in operands if operand and operand["qualifier"] != "std")
+        names = (
+            operand["name"] for operand in operands if operand and operand["qualifier"] != "std"
+        )
         generic = template_parameters(each.code)
         return not each.is_function or any(
-            not self.used.isdisjoint(self.library.by_name.get(name, ())) for name in names if name not in generic
+            not self.used.isdisjoint(self.library.by_name.get(name, ()))
+            for name in names
+            if name not in generic
         )
 
     def _is_needed(self, declaration: Declaration) -> bool:
@@ -123,7 +129,9 @@ class Running(Walk):
         for member in self.library.members(declaration):
             function = _Function(member.code, declaration, declaration, member.name)
             self._await(function, member.role)
-            if member.role is Role.VIRTUAL and ("{" in member.code or member.name in defined_outside):
+            if member.role is Role.VIRTUAL and (
+                "{" in member.code or member.name in defined_outside
+            ):
                 self._when(made, name, partial(self._run, function))
         roles = roles_by_name(code, name)
         for each in outside:
@@ -172,7 +180,9 @@ class Running(Walk):
             self._queue.append(partial(self._read, code, where, owner))
 
     def _stalled(self) -> bool:
-        waiting = [each for each in self._lacking_arguments if (each.where, each.code) not in self._running]
+        waiting = [
+            each for each in self._lacking_arguments if (each.where, each.code) not in self._running
+        ]
         # A call that no overload can answer may be passing a null pointer or an empty container.
         ready = [each for each in waiting if self._has_arguments(each, nullable=False)] or [
             each
@@ -199,12 +209,16 @@ class Running(Walk):
             for each in parameters
         )
 
-    def _can_pass(self, parameter: str, visible: Scopes, generic: frozenset[str], steps: int) -> bool:
+    def _can_pass(
+        self, parameter: str, visible: Scopes, generic: frozenset[str], steps: int
+    ) -> bool:
         for qualifier, name in _type_names(parameter):
             if name in self.library.by_name and name not in generic:
                 scopes = self.library.namespaces.named(qualifier) if qualifier else visible
                 found = [each for each in self.library.lookup(name, scopes) if not each.is_function]
-                if found and not any(self._can_have(each, generic | {name}, steps) for each in found):
+                if found and not any(
+                    self._can_have(each, generic | {name}, steps) for each in found
+                ):
                     return False
         return True
 
@@ -229,7 +243,9 @@ _type_names = cache(_TYPE_NAME.findall)
 @cache
 def _local_names(code: str, class_code: str, class_name: str) -> frozenset[str]:
     members = roles_by_name(class_code, class_name) if class_code else ()
-    return frozenset([*template_parameters(code), *template_parameters(class_code), *members, class_name])
+    return frozenset(
+        [*template_parameters(code), *template_parameters(class_code), *members, class_name]
+    )
 
 
 @cache

@@ -49,7 +49,9 @@ _SURELY_A_PARAMETER = re.compile(
 )
 # No expression has one of these types unless the class inside it is in use.
 _WRAPPER = re.compile(r"^(?:std|c10)::(?:shared_ptr|unique_ptr|intrusive_ptr|vector)<([\w:]+)>$")
-_PLAIN_TYPE = re.compile(r"static|const|char|int|u?int\d+_t|size_t|double|Py(?:MethodDef|Type_Slot|Type_Spec)")
+_PLAIN_TYPE = re.compile(
+    r"static|const|char|int|u?int\d+_t|size_t|double|Py(?:MethodDef|Type_Slot|Type_Spec)"
+)
 _NOT_A_CALL = re.compile(r"\bsizeof\b|\breinterpret_cast<[\w\s*]+>")
 _STATIC_INLINE = re.compile(r"\b(?:static\b[^;{}]*\binline|inline\b[^;{}]*\bstatic)\b")
 _UNEMITTED = frozenset({"inline", "__inline", "__inline__", "constexpr", "consteval", "static"})

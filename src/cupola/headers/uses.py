@@ -74,7 +74,8 @@ def foreign_uses(declarations: Iterable[str]) -> set[Use]:
 
     Outside templates, such code never meets a library's types, so only its plain names count.
     """
-    generic, plain = [], []
+    generic: list[str] = []
+    plain: list[str] = []
     for code in declarations:
         (generic if "template" in code or "auto" in code else plain).append(code)
     code = _SPACE_BEFORE_CALL.sub("", " ".join(generic)).replace("->", ".")

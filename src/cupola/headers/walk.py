@@ -123,7 +123,9 @@ class Walk(ABC):
         else:
             # The names of the class are known only for the direct members of a primary template.
             direct = outside.shape.qualifiers[-1] == owner.name and owner.has_body
-            self._reach(outside, owner if direct and owner.name not in self.library.specialized else None)
+            self._reach(
+                outside, owner if direct and owner.name not in self.library.specialized else None
+            )
 
     def _establish(self, how: str, name: str) -> None:
         fact = how, name
@@ -164,7 +166,9 @@ class Walk(ABC):
         form, name, qualifier = use
         self._mentioned.add(name)
         if form is Form.QUALIFIED:
-            found = self._find(name, self.library.namespaces.named(qualifier) if qualifier else visible)
+            found = self._find(
+                name, self.library.namespaces.named(qualifier) if qualifier else visible
+            )
             if qualifier not in ("", "std") and (not found or qualifier in self.library.by_name):
                 self._establish(CALLED, name)
             return
@@ -207,6 +211,10 @@ class Walk(ABC):
             return not any(self._operands.fits_no_value(each, declaration) for each in operands)
         if not qualifiers:
             primaries = self.library.lookup(declaration.name, frozenset([declaration.scope]))
-            if self.used.isdisjoint(primaries) if primaries else declaration.name not in self._mentioned:
+            if (
+                self.used.isdisjoint(primaries)
+                if primaries
+                else declaration.name not in self._mentioned
+            ):
                 return False
         return not any(self._operands.fits_no_argument(each, declaration) for each in operands)

@@ -77,7 +77,8 @@ _AMD = re.compile(r"gfx[0-9a-f]{3,4}(?::\w+[+-])*", re.ASCII)
 
 
 def parse_archs(text: str) -> ArchList:
-    archs, sets, amd, unknown = [], [], [], []
+    archs: list[Arch] = []
+    sets, amd, unknown = [], [], []
     for word in re.findall(r"""[^\s;,"'\[\]]+""", re.sub(r"(?i)\s*\+\s*ptx", "+ptx", text)):
         lower = word.lower()
         if lower in {each.value for each in ArchSet}:

@@ -133,7 +133,8 @@ class _Chooser:
         if number not in _RETIRED or Arch(number) in self._plain or number > self._plain[-1].number:
             raise self._refusal(str(Arch(number, name.lstrip("0123456789"))), source)
         self._note(
-            f"CUDA {self._cuda.release} has dropped arch {Arch(number)}, so it is left out of {source}"
+            f"CUDA {self._cuda.release} has dropped arch {Arch(number)}, "
+            f"so it is left out of {source}"
         )
         return False
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from cupola.model.errors import CupolaError
@@ -65,7 +66,7 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
 
 
 def is_relocatable(flags: Sequence[str]) -> bool:
-    pairs = map(" ".join, zip(flags, flags[1:], strict=False))
+    pairs = map(" ".join, pairwise(flags))
     return any(map(_RELOCATABLE.fullmatch, (*flags, *pairs)))
 
 

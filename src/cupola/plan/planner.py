@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from cupola.model.errors import CupolaError
@@ -59,7 +60,7 @@ def _check_outputs(project: Project) -> None:
 
 
 class _TargetPlanner:
-    def __init__(  # noqa: PLR0913, PLR0917
+    def __init__(
         self,
         project: Project,
         target: Target,
@@ -145,8 +146,8 @@ class _TargetPlanner:
         if self._comparable:
             flags = [
                 flag
-                for flag in flags
-                if not re.fullmatch(r"-O\d", flag) or _follows_option(flag, flags)
+                for before, flag in pairwise(["", *flags])
+                if not re.fullmatch(r"-O\d", flag) or re.fullmatch(r"-X\w+|--\w+-options", before)
             ]
             host_flags = ",".join(_COMPARABLE + ("-Wa\\\\,-L",) * (host.family == "gcc"))
             flags += ["-Xcompiler", host_flags, "-Xfatbin", "-compress=false"]
@@ -216,10 +217,3 @@ class _TargetPlanner:
             return None
         # An object made for link-time optimization doesn't show which functions it calls.
         return Lean(self._torch.includes[:1], cut_bodies=not any("-flto" in flag for flag in flags))
-
-
-def _follows_option(flag: str, flags: Sequence[str]) -> bool:
-    return any(
-        before.startswith("-X") and each == flag
-        for before, each in zip(flags, flags[1:], strict=False)
-    )

@@ -36,7 +36,7 @@ def take_standard(flags: Sequence[str]) -> tuple[list[str], Standard | None]:
     standard = None
     for flag in flags:
         if rest[-1:] in (["-std"], ["--std"]):
-            flag = f"{rest.pop()}={flag}"  # noqa: PLW2901
+            flag = f"{rest.pop()}={flag}"
         match = _STANDARD.fullmatch(flag)
         if match is None or not (match[2] in _DRAFTS or match[2].isdigit()):
             rest.append(flag)

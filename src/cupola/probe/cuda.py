@@ -143,11 +143,7 @@ def _describe(
             if folder in wheel_libraries or b"libcudart.so.%d\0" % version[0] not in loader_knows
         ),
         identity=identity(
-            [
-                nvcc,
-                *(nvcc.with_name(name) for name in ("ptxas", "cudafe++", "nvlink", "nvcc.profile")),
-            ]
-            + [root / "nvvm/bin/cicc", *root.glob("nvvm/libdevice/*")]
+            [*nvcc.parent.iterdir(), *root.glob("nvvm/*/*")] if root != Path("/usr") else [nvcc]
         ),
     )
 

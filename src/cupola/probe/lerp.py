@@ -16,7 +16,7 @@ _SCALAR_LERP = re.compile(rb"\b(float|double)\s+lerp\s*\(\s*(?:const\s+)?\1\b[^,
 def with_lerp_noted(root: Path, target: Target) -> Target:
     """Reads the sources, and the headers that they include from inside the project."""
     flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
-    named = (*target.usage.includes, *(flag[2:] for flag in flags if flag.startswith("-I")))
+    named = (*target.usage.includes, *(Path(flag[2:]) for flag in flags if flag.startswith("-I")))
     folders = [
         folder
         for folder in dict.fromkeys(root / each for each in named)
@@ -30,7 +30,9 @@ def with_lerp_noted(root: Path, target: Target) -> Target:
         if b"lerp" in text and _SCALAR_LERP.search(text):
             return replace(target, defines_lerp=True)
         names = map(os.fsdecode, _INCLUDE.findall(text))
-        found = {os.path.normpath(folder / name) for name in names for folder in (path.parent, *folders)}
+        found = {
+            os.path.normpath(folder / name) for name in names for folder in (path.parent, *folders)
+        }
         queue += found - seen
         seen |= found
     return target

@@ -7,6 +7,8 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+from collections.abc import Sequence
+from types import ModuleType
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _TARGET = "torch.utils.cpp_extension"
@@ -14,14 +16,14 @@ _TARGET = "torch.utils.cpp_extension"
 
 class _Finder:
     def find_spec(
-        self, name: str, path: "list[str] | None" = None, target: object = None
+        self, name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> "importlib.machinery.ModuleSpec | None":
         spec = importlib.machinery.PathFinder.find_spec(name, path) if name == _TARGET else None
-        if spec is None or spec.loader is None or sys.version_info < (3, 10):  # noqa: UP036
+        if spec is None or spec.loader is None or sys.version_info < (3, 10):
             return None
         execute = spec.loader.exec_module
 
-        def execute_and_overlay(module: "type(sys)") -> None:  # type: ignore[valid-type]
+        def execute_and_overlay(module: ModuleType) -> None:
             execute(module)
             _import_cupola()
             importlib.import_module("cupola.cpp_extension._overlay").overlay(module)
