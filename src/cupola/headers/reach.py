@@ -48,6 +48,23 @@ class Reach(Walk):
                 yield start, end, ""
             elif cut := self._cuts.get((declaration, start)):
                 yield start + cut.start, end, cut.replacement
+            elif member.role is Role.VIRTUAL and self._is_cut_outside(declaration, member):
+                # The file that defines a class's first virtual function that isn't declared inline
+                # gets its vtable, needed or not, and with it every virtual function.
+                first = end - len(member.code.lstrip())
+                yield first, first, "inline "
+
+    def _is_cut_outside(self, owner: Declaration, member: Member) -> bool:
+        if re.search(r"[{=]|\[\[|\binline\b", member.code):
+            return False
+        outside = self.library.outside.get((owner.scope, owner.name), ())
+        overloads = [each for each in self.library.members(owner) if each.name == member.name]
+        return len(overloads) == 1 and any(
+            each.name == member.name
+            and each.shape.qualifiers[-1] == owner.name
+            and (each, 0) in self._cuts
+            for each in outside
+        )
 
     def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
         self._read(self._remainder(declaration, None), declaration, owner)
