@@ -52,7 +52,7 @@ def members_of(code: str, class_name: str) -> list[Member]:
 
 def with_overrides(members: list[Member], code: str, virtual: Collection[str]) -> list[Member]:
     """`virtual` has every name that is virtual in some class, since an override needn't say so."""
-    if not members or not _BASES.search(code, 0, members[0].span[0]):
+    if not members or not _BASES.search(code, 0, body_start(code)):
         return members
     return [
         each._replace(role=Role.VIRTUAL)

@@ -55,7 +55,7 @@ class Reach(Walk):
                 yield first, first, "inline "
 
     def _is_cut_outside(self, owner: Declaration, member: Member) -> bool:
-        if re.search(r"[{=]|\[\[|\binline\b", member.code):
+        if re.search(r"[{=]|\[\[|\b(?:inline|template)\b", member.code):
             return False
         outside = self.library.outside.get((owner.scope, owner.name), ())
         overloads = [each for each in self.library.members(owner) if each.name == member.name]
