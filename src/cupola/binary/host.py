@@ -193,6 +193,9 @@ class _Reader:
                 users.append(atom)
             elif bindings != {STB_LOCAL}:
                 program.optional.append(atom)
+                # A vtable lands wherever its class's key function is defined, used or not.
+                if atom.label.startswith("_ZTV"):
+                    users.append(atom)
             elif atom not in grouped and "." not in atom.label:
                 users.append(atom)
         # A weak definition is there because something uses it, if only a dead static function,

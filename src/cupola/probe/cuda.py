@@ -16,6 +16,7 @@ from cupola.model.toolchain import Cuda, Torch
 from cupola.probe.programs import ask, identity
 
 _USUAL_PLACES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda")
+_PARTS = ("cudafe++", "ptxas", "fatbinary", "nvlink", "nvcc.profile")
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 
 
@@ -142,9 +143,7 @@ def _describe(
             for folder in dict.fromkeys((*wheel_libraries, *own))
             if folder in wheel_libraries or b"libcudart.so.%d\0" % version[0] not in loader_knows
         ),
-        identity=identity(
-            [*nvcc.parent.iterdir(), *root.glob("nvvm/*/*")] if root != Path("/usr") else [nvcc]
-        ),
+        identity=identity([nvcc, *map(nvcc.with_name, _PARTS), *root.glob("nvvm/*/*")]),
     )
 
 

@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from projects import answering
+
+from cupola.engine.depfile import parse_depfile
+
+WARNINGS = "".join(f'#warning "error: only a warning {n}"\n' for n in range(1500))
+
+
+@pytest.mark.parametrize("name", ["a.cpp", "a.cu"])
+def test_the_first_error_comes_last_with_its_source_line_and_then_the_log(project, name):
+    source = WARNINGS + "int one = first_fault;\n" + WARNINGS + "int two = second_fault;\n"
+    lines = project.extension({name: source}, kind="PyCudaExtension").failure().splitlines()
+    assert lines[0] == f"error: compiling {name} failed"
+    assert "1501" in lines[1]
+    assert "int one = first_fault;" in lines[2]
+    assert len(lines) < 7
+    assert "second_fault" in Path(lines[-1].removeprefix("  full log: ")).read_text()
+
+
+def test_compiler_output_that_is_not_utf8_is_shown(project):
+    error = project.extension({"a.cpp": b"#error caf\xe9 \xff\xfe\n"}).failure()
+    assert "#error caf" in error
+
+
+def test_warnings_about_the_projects_own_code_are_shown(project):
+    built = project.extension({"a.cpp": answering('""', "static int unused;")}).build()
+    assert "a.cpp:1:12: warning" in built.output
+
+
+def test_a_symbol_that_nothing_defines_fails_the_build_and_is_named(project):
+    project.extension(
+        {"a.cpp": answering("lib::forgotten(1)", "namespace lib { const char* forgotten(int); }")}
+    )
+    assert "undefined: lib::forgotten(int)" in project.failure()
+    assert not list(project.folder.rglob("tiny*.so"))
+    assert "undefined: lib::forgotten(int)" in project.failure()
+
+
+def test_a_missing_library_is_named(project):
+    assert "cannot find -lnowhere" in project.extension({}, 'libraries=["nowhere"]').failure()
+
+
+@given(st.lists(st.text("ab /:#$é", min_size=1)))
+def test_depfiles_give_back_the_names_that_gcc_escaped(names):
+    escaped = (name.replace("$", "$$").replace("#", "\\#").replace(" ", "\\ ") for name in names)
+    assert parse_depfile("object: " + " \\\n ".join(escaped) + "\n") == names

@@ -1,0 +1,141 @@
+import os
+import subprocess
+
+import pytest
+from projects import answering, script
+
+
+def text(value):
+    return f'#define TEXT "{value}"\n'
+
+
+@pytest.fixture
+def built(project):
+    files = {
+        "a.cpp": answering("TEXT", '#include "text.h"'),
+        "b.cpp": "int b;",
+        "late/text.h": text("one"),
+    }
+    project.extension(
+        files, 'include_dirs=["early", "late"], extra_compile_args=os.getenv("FLAGS", "").split()'
+    )
+    project.build()
+    return project
+
+
+def test_a_second_build_does_nothing_even_if_dates_changed(built):
+    for path in built.folder.rglob("*.[ch]*"):
+        path.touch()
+    again = built.build()
+    assert again.last_line.endswith("0 files compiled, 0 lean, 3 up to date")
+    assert "linked" not in again.output
+
+
+def test_an_edited_header_rebuilds_exactly_its_users_though_size_and_date_are_kept(built):
+    header = built.folder / "late/text.h"
+    before = header.stat()
+    header.write_text(text("two"))
+    os.utime(header, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert built.build().compiled() == ["a.cpp"]
+    assert built.answer() == "two"
+
+
+@pytest.mark.parametrize("place", ["early/text.h", "text.h"])
+def test_a_new_header_that_shadows_another_rebuilds(built, place):
+    built.write({place: text("new")})
+    assert built.build().compiled() == ["a.cpp"]
+    assert built.answer() == "new"
+
+
+def test_a_header_that_was_only_tested_for_rebuilds_when_it_appears(project):
+    test = '#if __has_include("extra.h")\n#define TEXT "yes"\n#else\n#define TEXT "no"\n#endif'
+    project.extension({"a.cpp": answering("TEXT", test)}).build()
+    project.write({"extra.h": ""}).build()
+    assert project.answer() == "yes"
+
+
+def test_a_changed_flag_or_variable_rebuilds(built):
+    assert len(built.build(FLAGS="-DX").compiled()) == 3
+    assert len(built.build(FLAGS="-DX", CPATH="/nowhere").compiled()) == 3
+
+
+def test_a_changed_response_file_rebuilds(project):
+    project.extension(
+        {"a.cpp": answering("TEXT"), "flags": "-DTEXT='\"one\"'"}, 'extra_compile_args=["@flags"]'
+    ).build()
+    project.write({"flags": "-DTEXT='\"two\"'"}).build()
+    assert project.answer() == "two"
+
+
+def test_a_changed_compiler_rebuilds(project, tmp_path):
+    project.extension({"a.cpp": answering("TEXT")})
+    for value in ("one", "two"):
+        project.build(CXX=script(tmp_path / "cxx", f'exec g++ -DTEXT=\'"{value}"\' "$@"'))
+        assert project.answer() == value
+
+
+@pytest.mark.parametrize("lean", ["0", "1"])
+def test_a_changed_torch_rebuilds_what_includes_it(small_torch, lean):
+    small_torch.extension(
+        {"a.cpp": answering("at::first()", "#include <ATen/ATen.h>")}, kind="CppExtension"
+    )
+    small_torch.build(CUPOLA_LEAN=lean)
+    header = small_torch.torch / "include/ATen/ATen.h"
+    header.write_text(header.read_text().replace('"first"', '"newer"'))
+    assert small_torch.build(CUPOLA_LEAN=lean).compiled() == ["a.cpp"]
+    assert small_torch.answer() == "newer"
+
+
+@pytest.mark.parametrize("lean", ["0", "1"])
+@pytest.mark.parametrize(
+    "guard", ["!defined(__CUDA_ARCH__)", "__CUDA_ARCH__ == 800", "__CUDA_ARCH__ == 900"]
+)
+def test_edit_inside_arch_guard_rebuilds(small_torch, guard, lean):
+    source = answering('""', f'#include <ATen/ATen.h>\n#if {guard}\n#include "one_pass.h"\n#endif')
+    small_torch.extension({"k.cu": source, "one_pass.h": "\n"}, kind="CUDAExtension")
+    variables = {"CUPOLA_ARCHS": "8.0 9.0", "CUPOLA_LEAN": lean}
+    small_torch.build(**variables)
+    assert small_torch.build(**variables).compiled() == []
+    small_torch.write({"one_pass.h": "#error read again\n"})
+    assert "read again" in small_torch.failure(**variables)
+
+
+def test_a_changed_static_library_links_again(project):
+    project.extension({}, 'libraries=["part"], library_dirs=["libs"]')
+    for value in ("one", "two"):
+        project.write({"libs/part.cpp": answering(f'"{value}"')})
+        subprocess.run(
+            "g++ -fPIC -c part.cpp && ar rcs libpart.a part.o",
+            shell=True,
+            cwd=project.folder / "libs",
+            check=True,
+        )
+        project.build()
+        assert project.answer() == value
+
+
+def test_a_header_edited_during_the_compile_is_not_taken_as_built(project, tmp_path):
+    project.extension(
+        {
+            "a.cpp": answering("TEXT", '#include "text.h"'),
+            "text.h": text("one"),
+            "next.h": text("two"),
+        }
+    )
+    racing = script(
+        tmp_path / "cxx",
+        'g++ "$@" || exit; case "$*" in *" a.cpp "*) mv next.h text.h 2>/dev/null;; esac; true',
+    )
+    project.build(CXX=racing)
+    project.build(CXX=racing)
+    assert project.answer() == "two"
+
+
+@pytest.mark.parametrize("pattern", ["build/**/*.o", "build/**/records/*", "build/lib*/*.so"])
+def test_damaged_files_in_the_build_folder_are_made_again(built, pattern):
+    damaged = list(built.folder.glob(pattern))
+    assert damaged
+    for path in damaged:
+        path.write_bytes(b"\xff[")
+    built.build()
+    assert built.answer() == "one"

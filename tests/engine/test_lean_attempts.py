@@ -1,0 +1,72 @@
+"""What the engine does around the trimmer, tried with a small library in torch's place."""
+
+import pytest
+from projects import answering, script
+
+INCLUDE = "#include <ATen/ATen.h>"
+
+
+@pytest.mark.parametrize("name", ["a.cpp", "a.cu"])
+def test_the_last_line_counts_lean_files_and_the_switch_turns_them_off(small_torch, name):
+    small_torch.extension({name: answering("at::first()", INCLUDE)}, kind="CUDAExtension")
+    assert small_torch.build().last_line.endswith("2 files compiled, 1 lean")
+    assert small_torch.answer() == "first"
+    assert small_torch.build(CUPOLA_LEAN=0).last_line.endswith("2 files compiled, 0 lean")
+
+
+def test_an_edit_that_starts_using_another_function_gets_it(small_torch):
+    for name in ("first", "second"):
+        small_torch.extension({"a.cpp": answering(f"at::{name}()", INCLUDE)}, kind="CppExtension")
+        assert "compiled, 1 lean" in small_torch.build().last_line
+        assert small_torch.answer() == name
+
+
+def test_a_function_wrongly_guessed_to_be_unused_is_put_back(small_torch):
+    small_torch.extension(
+        {"a.cpp": answering("at::takes_braces({1})", INCLUDE)}, kind="CppExtension"
+    )
+    assert small_torch.build().last_line.endswith("1 lean")
+    assert small_torch.answer() == "braces"
+    [discarded] = small_torch.folder.rglob("discarded.log")
+    assert "cupola_absent_takes_braces" in discarded.read_text()
+
+
+def test_a_failed_lean_compile_falls_back_and_is_remembered(small_torch, tmp_path):
+    tries = tmp_path / "tries"
+    picky = script(
+        tmp_path / "cxx",
+        f'case "$*" in *"-c "*lean.ii*) echo x >> {tries}; echo "error: no"; exit 1;; esac; exec g++ "$@"',
+    )
+    for name in ("first", "second"):
+        small_torch.extension({"a.cpp": answering(f"at::{name}()", INCLUDE)}, kind="CppExtension")
+        assert "0 lean, 1 fell back to full headers" in small_torch.build(CXX=picky).last_line
+        assert small_torch.answer() == name
+    assert tries.read_text() == "x\n"
+
+
+def test_only_the_full_builds_errors_are_shown(small_torch):
+    small_torch.extension({"a.cpp": answering("at::frist()", INCLUDE)}, kind="CppExtension")
+    assert "did you mean" in small_torch.failure()
+    small_torch.write({"a.cpp": answering("at::first()", INCLUDE)})
+    assert "compiled, 1 lean" in small_torch.build().last_line
+
+
+def test_a_definition_that_goes_missing_at_link_time_retries_the_whole_target(small_torch):
+    files = {
+        "a.cpp": answering(
+            "at::shared_by_accident()", "namespace at { const char* shared_by_accident(); }"
+        ),
+        "b.cpp": INCLUDE,
+    }
+    built = small_torch.extension(files, 'extra_compile_args=["-O0"]', kind="CppExtension").build()
+    assert "b.cpp used full headers: tiny did not link" in built.output
+    assert small_torch.answer() == "shared"
+    assert small_torch.build().compiled() == []
+
+
+def test_build_folders_stay_out_of_the_module(small_torch, tmp_path):
+    small_torch.write({"a.cpp": answering("__FILE__", INCLUDE)})
+    small_torch.setup('CppExtension("tiny", ["module.cpp", os.path.abspath("a.cpp")])')
+    small_torch.python("setup.py", "build_ext")
+    [module] = small_torch.folder.glob("build/lib*/*.so")
+    assert str(tmp_path).encode() not in module.read_bytes()

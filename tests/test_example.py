@@ -1,0 +1,39 @@
+"""The bundled example, with the real torch and nvcc."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from projects import ROOT, Project
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("example") / "softclip"
+    shutil.copytree(ROOT / "examples/softclip", folder, ignore=shutil.ignore_patterns("build"))
+    return Project(folder)
+
+
+@pytest.fixture(scope="module")
+def built(example):
+    command = (sys.executable, "setup.py", "build_ext", "--inplace")
+    result = example.cupola("run", "--", *command, CUPOLA_ARCHS="native 9.0")
+    assert result.last_line.endswith("2 files compiled, 2 lean")
+    return example
+
+
+def test_it_agrees_with_torch_on_the_cpu(built):
+    result = built.python("-m", "softclip", CUDA_VISIBLE_DEVICES="")
+    assert result.last_line.startswith("softclip agrees with torch on cpu: [-1.66666")
+
+
+def test_its_kernel_agrees_with_torch(built):
+    has_gpu = "import sys, torch; sys.exit(not torch.cuda.is_available())"
+    if subprocess.run([sys.executable, "-c", has_gpu], check=False).returncode:
+        pytest.skip("needs a GPU")
+    assert "agrees with torch on cuda" in built.python("-m", "softclip").last_line
+
+
+def test_verify_finds_no_difference(example):
+    assert "no difference: compared 2 GPU functions" in example.cupola("verify").last_line
