@@ -8,7 +8,7 @@ from functools import cache
 from cupola.headers.outline import ATTRIBUTE, PARENS, body_start, skeleton
 
 _TEMPLATES = re.compile(r"(?:template ?@ ?)+")
-_QUALIFIERS = r"(?P<qualifiers>(?:\b\w+ ?@? ?:: ?(?:template )?)*)"
+_QUALIFIERS = r"(?P<qualifiers>(?:\b\w+ ?@? ?:: ?(?:template )?){0,16})"
 _TYPE = r"(?P<type>[\w\s:@*&]*?)"
 CLASS = re.compile(
     rf"(?:struct|class|union) (?::: ?)?{_QUALIFIERS}(?P<name>\w+) ?(?P<arguments>@)? ?(?:final ?)?"
@@ -48,7 +48,6 @@ _BEFORE_PARAMETERS = re.compile(
     r"(?:\boperator\s*(?:\(\s*\))?[^()]*|\b(?!decltype\b|explicit\b|requires\b)\w+\s*(?:<[^()]*>\s*)?)"
     r"(?=\()"
 )
-_ANGLES = re.compile(r"<[^<>]*>")
 
 
 def without_templates(outer: str) -> str:

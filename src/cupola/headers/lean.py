@@ -74,6 +74,9 @@ class Program:
         everything = [each for group in self._declarations.values() for each in group]
         self._library = Library(everything, view, outlines)
         self._starts = list(_starts(outlines, late, early_view, view))
+        self._outer_scopes = set[Scope]().union(
+            *(each.scopes for each in outlines.values() if not each.shapes)
+        )
 
     def trimmed(self, *, cut_bodies: bool) -> Iterator[bytes]:
         """Each pass, without what none of them can reach."""
@@ -81,6 +84,7 @@ class Program:
         reach = Reach(self._library, running.cut if running else lambda *_: None)
         for start in self._starts:
             reach.start_from(start.uses, start.visible, foreign=start.foreign)
+        reach.associate(self._outer_scopes)
         reach.settle()
         if any(_REFLECTS.search(each.code) for each in reach.used if "source_loc" in each.code):
             raise UnsureError(_REFLECTION)

@@ -21,9 +21,7 @@ _CONDITIONAL = (Kind.OPERATOR, Kind.SPECIALIZATION, Kind.ASSERTION)
 _INSTANTIATION = re.compile(r"template(?<!extern template)\s+(?:class|struct|union)\b[^;{]*;")
 _VIRTUAL = re.compile(r"virtual\b[^;{]*(?:\{\}[^;{]*)*")
 _C_TYPE = re.compile(r"Py\w*Object|\w+_t")
-_NOT_A_WORD = str.maketrans(
-    dict.fromkeys(string.punctuation.replace("_", "").replace("$", ""), " ")
-)
+_NOT_A_WORD = str.maketrans(dict.fromkeys(string.punctuation.replace("_", "") + "\0", " "))
 _CALLED = re.compile(r"(\w+)\s*\(")
 
 
@@ -94,23 +92,19 @@ class Library:
     def _index(self, declarations: Collection[Declaration]) -> None:
         types = {each.name for each in declarations if each.shape.kind in _TYPES}
         functions = {each.name for each in declarations if each.is_function}
+        homes: dict[str, set[Scope]] = defaultdict(set)
         qualified = []
         for each in declarations:
             if each.shape.kind is Kind.AMBIGUOUS:
-                operands = map(OPERAND.fullmatch, each.shape.operands)
-                typed = any(
-                    operand and (operand["name"] in types or _C_TYPE.fullmatch(operand["name"]))
-                    for operand in operands
-                )
+                typed = any(_is_type(operand, each, homes) for operand in each.shape.operands)
                 each.shape = each.shape._replace(
                     kind=Kind.FUNCTION if typed else Kind.ALWAYS, operands=()
                 )
-            if (
-                each.code.startswith("using")
-                and each.shape.kind is Kind.FUNCTION
-                and (each.name in types and each.name not in functions and "std" not in each.code)
-            ):
-                each.shape = each.shape._replace(kind=Kind.ALIAS)
+            using = each.shape.kind is Kind.FUNCTION and not each.is_function
+            if each.name in types and (using or each.shape.kind in _TYPES):
+                homes[each.name].add(each.scope)
+                if using and each.name not in functions and "std" not in each.code:
+                    each.shape = each.shape._replace(kind=Kind.ALIAS)
             kind = each.shape.kind
             if kind is Kind.ALWAYS:
                 self.roots.append(each)
@@ -167,6 +161,19 @@ class Library:
         )
         scopes.update(each.scope for name in head for each in self.by_name.get(name, ()))
         return frozenset().union(*map(around, scopes))
+
+
+def _is_type(operand: str, where: Declaration, homes: dict[str, set[Scope]]) -> bool:
+    """`homes` has the namespaces that declare each type: `ScalarType::Half` is not the class."""
+    match = OPERAND.fullmatch(operand)
+    if match is None:
+        return False
+    name, qualifier = match.group("name", "qualifier")
+    if qualifier == "std" and name in homes:
+        return True
+    view = where.namespaces
+    scopes = view.named(qualifier) if qualifier else view.around(where.scope)
+    return bool(_C_TYPE.fullmatch(name)) or not scopes.isdisjoint(homes.get(name, ()))
 
 
 @cache

@@ -12,7 +12,7 @@ from cupola.headers.outline import Scope
 
 Scopes = frozenset[Scope]
 
-_NOMINATION = re.compile(r"\bnamespace\b\s*(?:(\w+)\s*=)?[\w\s:]*?(\w+)\s*;")
+_NOMINATION = re.compile(r"\bnamespace\b\s*(?:(\w+)\s*=)?[\w\s:]*?\b(\w+)\s*;")
 
 
 class Nomination(NamedTuple):

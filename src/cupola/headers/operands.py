@@ -10,8 +10,9 @@ from cupola.headers import grammar
 from cupola.headers.library import Declaration, Library
 from cupola.headers.members import Role
 from cupola.headers.namespaces import Scopes
+from cupola.headers.outline import NAME
 from cupola.headers.shapes import OPERAND, Kind
-from cupola.headers.uses import template_parameters
+from cupola.headers.uses import template_header, template_parameters
 
 
 class Operands:
@@ -42,9 +43,11 @@ class Operands:
     def fits_no_value(self, operand: str, function: Declaration) -> bool:
         """For one parameter of a function, to which other types may be converted."""
         found = self._unused_type(operand, function)
-        return bool(found) and not (
-            _allows_conversion(operand, function.code) and any(map(self.conversions, found))
-        )
+        if not found or not _allows_conversion(operand, function.code):
+            return bool(found)
+        # A specialization may have constructors that the primary template lacks.
+        specialized = found[0].name in self._library.specialized
+        return not specialized and not any(map(self.conversions, found))
 
     def conversions(self, declaration: Declaration) -> list[str]:
         """The members by which a class may be made without being named."""
@@ -60,7 +63,7 @@ class Operands:
 
     def _unused_type(self, operand: str, declaration: Declaration) -> list[Declaration]:
         match = OPERAND.fullmatch(operand)
-        if match is None or match["name"] in template_parameters(declaration.code):
+        if match is None or match["name"] in NAME.findall(template_header(declaration.code)):
             return []
         name, qualifier = match.group("name", "qualifier")
         if qualifier:

@@ -12,7 +12,10 @@ Scope = tuple[str, ...]
 """A namespace's path. An unnamed namespace is the empty string."""
 
 MAX_NESTING = 48
-NAME = re.compile(r"(?<![\w$\x80-\xff])[A-Za-z_$\x80-\xff][\w$\x80-\xff]*", re.ASCII)
+# Each brace in one declaration has the text before it read again.
+_MAX_BRACE_GROUPS = 500
+_TOO_DEEP = f"brackets do not balance, or nest more than {MAX_NESTING} deep"
+NAME = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
 
 
 def _balanced(opening: str, closing: str) -> str:
@@ -38,7 +41,7 @@ _OPENS_NAMESPACE = re.compile(r"\bnamespace\b")
 _REQUIREMENTS = re.compile(r"\brequires\s*(?:\(\)\s*)?$")
 _CLASS_HEAD = re.compile(r"\b(?:struct|class|union|enum)\b(?!.*\(\))|\btypedef\b", re.DOTALL)
 _OPERATOR = re.compile(
-    r"\boperator\s*(?:\(\s*\)|\[\s*\]|\"\"\s*\w+|[-+*/%^&|~!=<>,]+|(?=[\w:]))|(\boperator\b)"
+    r"\boperator\s*(?:\(\s*\)|\[\s*\]|\"\"\s*\w+|[-+*/%^&|~!=<>,]+|(?=[\w:]))|\boperator\b"
 )
 _COMPARISON = re.compile(r"<=>|<=|>=|==|!=|->|<<")
 _ANGLES = re.compile(r"<[^<>]*>")
@@ -57,13 +60,19 @@ def skeleton(head: str) -> str:
         head = _OPERATOR.sub("operator ", head)
     head = PARENS.sub("()", head)
     if "<" in head:
-        head, count = _COMPARISON.sub(lambda m: "->" * (m[0] == "->") or "?", head), 1
-        head = head.replace("->", "\0")
-        while count:
-            head, count = _ANGLES.subn("@", head)
-        head = head.replace("\0", "->")
+        head = _without_angles(head)
     head = _SPECIFIER_CALL.sub(r"\1 ", _DECLTYPE.sub("decltype@", head))
     return " ".join(head.split())
+
+
+def _without_angles(head: str) -> str:
+    # NUL stands in for an arrow, whose `>` closes nothing.
+    head = _COMPARISON.sub(lambda match: "\0" if match[0] == "->" else "?", head)
+    for _ in range(MAX_NESTING):
+        head, count = _ANGLES.subn("@", head)
+        if not count:
+            return head.replace("\0", "->")
+    raise UnsureError(_TOO_DEEP)
 
 
 def declarations(code: str, inline_scopes: set[Scope]) -> Iterator[tuple[Scope, int, int]]:
@@ -94,6 +103,8 @@ def declarations(code: str, inline_scopes: set[Scope]) -> Iterator[tuple[Scope, 
                 scope = (*scope, last)
                 if inline or specifiers or not last:
                     inline_scopes.add(scope)
+            if len(scope) > MAX_NESTING:
+                raise UnsureError(_TOO_DEEP)
             scopes.append(scope)
 
 
@@ -116,7 +127,7 @@ def body_start(declaration: str) -> int:
 
 def _end_of_declaration(code: str, start: int) -> int:
     position = start
-    while True:
+    for _ in range(_MAX_BRACE_GROUPS):
         head_end = _matched(_HEAD, code, position).end()
         if code.startswith(";", head_end):
             return head_end + 1
@@ -131,6 +142,7 @@ def _end_of_declaration(code: str, start: int) -> int:
         continues = following[1] == "catch" or following[1] in ",{>&|(.=?*+-<"
         if not continues and _is_function(code[start:head_end]):
             return position
+    raise UnsureError(f"a declaration has more than {_MAX_BRACE_GROUPS} pairs of braces in a row")
 
 
 def _is_function(head: str) -> bool:
@@ -145,5 +157,5 @@ def _is_function(head: str) -> bool:
 def _matched(pattern: re.Pattern[str], code: str, position: int) -> re.Match[str]:
     match = pattern.match(code, position)
     if match is None:
-        raise UnsureError(f"brackets do not balance, or nest more than {MAX_NESTING} deep")
+        raise UnsureError(_TOO_DEEP)
     return match

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from cupola.headers.bodies import Cut
 from cupola.headers.library import Declaration, Library
 from cupola.headers.members import Member, Role
+from cupola.headers.namespaces import Scopes
 from cupola.headers.operands import takes_no_arguments
+from cupola.headers.outline import Scope, skeleton
 from cupola.headers.shapes import Kind
 from cupola.headers.text import Edit
-from cupola.headers.uses import Form, uses
+from cupola.headers.uses import Form, Use, uses
 from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
 
 # Anything by which a signature could depend on a class's contents, and not just on its name.
 _LOOKS_INSIDE = re.compile(r"[{]|=(?!\s*0\s*;)|>\s*::|_[tv]\s*<|\b(?:decltype|sizeof|alignof)\b")
 _CALLS = (Form.CALL, Form.EMPTY_CALL)
+_MAYBE_MEMBER = (Form.QUALIFIED, Form.FIELD, Form.EMPTY_CALL, Form.EMPTY_MEMBER_CALL)
+_SURELY_NAMESPACES = ("std", "at", "c10", "torch")
 
 Cutter = Callable[[Declaration, Member | None], Cut | None]
 """Says where to cut off the body of a function, or of a class's member function."""
@@ -32,6 +36,18 @@ class Reach(Walk):
         self._kept: dict[Declaration, set[int]] = {}
         """Where the members that stay begin, for each class that does."""
         self._cuts: dict[tuple[Declaration, int], Cut] = {}
+
+    def start_from(self, found: Collection[Use], visible: Scopes, *, foreign: bool) -> None:
+        super().start_from(found, visible, foreign=foreign)
+        # A member that can't be used this way still hides one that can, and a detection idiom sees
+        # that. And the user may have a class that is called like one of the library's namespaces.
+        for form, name, qualifier in () if foreign else found:
+            if form in _MAYBE_MEMBER and qualifier not in _SURELY_NAMESPACES:
+                self._establish(CALLED, name)
+
+    def associate(self, scopes: Iterable[Scope]) -> None:
+        """Counts namespaces in which code outside the library may declare types."""
+        self._associated.update(map(self.library.namespaces.home, scopes))
 
     def edits(self, declaration: Declaration) -> Iterator[Edit] | None:
         """What to change inside a declaration that stays; None if it goes."""
@@ -68,6 +84,11 @@ class Reach(Walk):
 
     def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
         self._read(self._remainder(declaration, None), declaration, owner)
+        if declaration.shape.kind is Kind.ALWAYS:
+            # Another declaration of the same thing may hold its body, linkage or attributes.
+            for form, name, _ in uses(skeleton(declaration.code)):
+                if form is Form.DECLARED:
+                    self._find(name, self.library.visible(declaration))
 
     def _remainder(self, declaration: Declaration, member: Member | None) -> str:
         code = member.code if member else declaration.code

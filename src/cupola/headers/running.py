@@ -22,7 +22,7 @@ from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
 
 _MADE = "made"
 _DERIVED_FROM = "derived from"
-_BASES = re.compile(r"\b(?:struct|class)\b[^;{}()]*?[^:]:([^:][^;{}]*)\{")
+_BASES = re.compile(r"\b(?:struct|class)\b[^;{}()]{0,200}?[^:]:([^:][^;{}]*)\{")
 _POINTED_AT = re.compile(r"\b\w+(?:\s+const)?\s*(?:[*&]|::)|(?:ptr|Ptr)<[\w\s:]*>(?!\s*::)")
 _NULLABLE = re.compile(r"\*|(?:ptr|optional|vector|function|Ref|list)\s*<|Ptr\b")
 _TYPE_NAME = re.compile(r"(?:(\w+)\s*::\s*)?\b([A-Za-z_]\w*)\b(?!\s*::)")

@@ -54,6 +54,7 @@ _PLAIN_TYPE = re.compile(
 )
 _NOT_A_CALL = re.compile(r"\bsizeof\b|\breinterpret_cast<[\w\s*]+>")
 _STATIC_INLINE = re.compile(r"\b(?:static\b[^;{}]*\binline|inline\b[^;{}]*\bstatic)\b")
+_NAME_IN_PARENTHESES = re.compile(r"[^=(]*\(\) ?[(\[]")
 _UNEMITTED = frozenset({"inline", "__inline", "__inline__", "constexpr", "consteval", "static"})
 
 
@@ -99,8 +100,10 @@ def declares_in_another_scope(code: str) -> bool:
     if "::" not in code:
         return False
     outer = grammar.without_templates(skeleton(code))
-    if "::" not in outer or outer.startswith(("using ", "typedef ", "namespace ")):
+    if outer.startswith(("using ", "typedef ", "namespace ")):
         return False
+    if "::" not in outer:
+        return bool(_NAME_IN_PARENTHESES.match(outer))
     forms = (grammar.CLASS, grammar.FUNCTION, grammar.VARIABLE)
     match = next(filter(None, (form.fullmatch(outer) for form in forms)), None)
     return match is None or bool(match["qualifiers"])
@@ -119,6 +122,9 @@ def _function(code: str, match: re.Match[str], *, unemitted: bool, generic: bool
             return ALWAYS
     if re.match(r"operator\b", match["name"]):
         return _named(Kind.OPERATOR, match, grammar.parameters(code))
+    if match["trailing"] and specifiers <= {"explicit"} and match["body"] == ";":
+        # A deduction guide is needed wherever its class is named, even as a type.
+        return _named(Kind.ALIAS, match)
     harmless = generic or specifiers & {"constexpr", "extern"} or match["type"].endswith("void ")
     if match["body"] == ";" and not harmless:
         parameters = grammar.parameters(code)
@@ -145,7 +151,7 @@ def _variable(code: str, match: re.Match[str], *, generic: bool) -> Shape:
 def _is_inert_data(code: str, specifiers: list[str]) -> bool:
     """Whether it is a number or a C struct of Python's, private to the file and set by no call."""
     private = "static" in specifiers or (specifiers[:1] == ["const"] and "*" not in code)
-    value = _NOT_A_CALL.sub("", code.partition("=")[2])
+    value = _NOT_A_CALL.sub("", "".join(re.split("[={]", code, maxsplit=1)[1:]))
     plain = private and all(map(_PLAIN_TYPE.fullmatch, specifiers))
     return plain and not re.search(r"[\w>\]]\s*[({]|\)\s*\(|\bnew\b|\+\+|--|=", value)
 
@@ -153,8 +159,7 @@ def _is_inert_data(code: str, specifiers: list[str]) -> bool:
 def _template_arguments(head: str, name: str) -> tuple[str, ...]:
     pattern = rf"\b(?:struct|class|union)\s+[\w:]*?\b{name}\s*<(.*)>\s*(?:final\s*)?$"
     without_bases = re.split(r"(?<!:):(?!:)", ATTRIBUTE.sub(" ", head))[0]
-    start = without_bases.rfind(name + "<") if name + "<" in without_bases else -1
-    match = re.search(pattern, without_bases, re.DOTALL) if start >= 0 else None
+    match = re.search(pattern, without_bases, re.DOTALL)
     return grammar.split(_WRAPPER.sub(r"\1", match[1].strip())) if match else ()
 
 

@@ -27,15 +27,18 @@ class Origin(enum.Enum):
 
 _FILE_CHANGE = re.compile(r'\n(?=# \d+ "[^\n]*" [12])')
 _MARKER = re.compile(r'\n# \d+ "(.*)"([ \d]*)')
+# A lone quote is a digit separator, unless it follows `u8` or a keyword such as `case`.
 _OPAQUE = re.compile(
     r"""\n[ \t]*\#[^\n]*
       | "(?<=R")(?:([^\s()\\]{0,16})\((?s:.*?)\)\1")?
       | "[^"\\\n]*(?:\\.[^"\\\n]*)*"
-      | '(?<=[0-9a-fA-F]')(?<!\bu8')(?<!se')
+      | '(?<=[0-9a-fA-F]')(?<!\bu8')(?<![g-wyz][a-f]')
       | '[^'\\\n]*(?:\\.[^'\\\n]*)*'
       | /[/*]""",
     re.VERBOSE,
 )
+# Outside literals, these can only be part of a name: g++ writes an accent as `\U000000e9`.
+_ODD_LETTER = re.compile(r"[\\$\x80-\xff]")
 _DIRECTIVE = re.compile(r"\n[ \t]*#[^\n]*")
 _ESCAPE = re.compile(r"\\([0-7]{3}|.)")
 # These set a state for all that follows, wherever they stand.
@@ -55,7 +58,7 @@ _LOCAL_PRAGMA = re.compile(
 class Section:
     raw: str
     code: str
-    """`raw` with directives and literals blanked, at the same offsets."""
+    """`raw` with directives and literals blanked and names made ASCII, at the same offsets."""
     origin: Origin
     pragmas: tuple[str, ...]
     """Those that may name a declaration."""
@@ -123,9 +126,15 @@ class Reader:
             return '""'.ljust(len(found), "\0" if "\n" in found else " ")
 
         code = _OPAQUE.sub(blank, raw)
+        if not code.isascii() or "\\" in code or "$" in code:
+            code = _ODD_LETTER.sub("X", code)
+        if "<%" in code:
+            raise UnsureError("a brace is spelled as a digraph")
         marker = _MARKER.match(raw)
         origin = self._origin(marker[1], "3" in marker[2]) if marker else Origin.USER
-        named = tuple(line for line in pragmas if not _STATE_PRAGMA.match(line))
+        named = tuple(
+            _ODD_LETTER.sub("X", each) for each in pragmas if not _STATE_PRAGMA.match(each)
+        )
         if origin is Origin.LIBRARY and not all(map(_LOCAL_PRAGMA.match, named)):
             origin = Origin.USER
         opened = code.count("{") - code.count("}")

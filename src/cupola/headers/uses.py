@@ -34,13 +34,15 @@ class Use(NamedTuple):
     qualifier: str = ""
 
 
-_ID = r"[A-Za-z_$\x80-\xff][\w$\x80-\xff]*"
+_ID = r"[A-Za-z_]\w*"
+# Names in a row, with what comes before and after. `i-->f()` has no arrow, and `(x.f)()` is a call.
 _PHRASE = re.compile(
-    rf"(?:(?<!\.)(\.|->|(?<=[>)])::|::)\s*|(?<![\w$\x80-\xff]))({_ID}(?:(?:\s*::\s*|\s+){_ID})*)"
-    r"(?=\s*(\(\)|[(<]|))",
+    rf"(?:(?<!\.)(\.|(?<!-)->|::)\s*|\b)({_ID}(?:(?:\s*::\s*|\s+){_ID})*)"
+    r"(?=[\s)]*(\(\)?)|\s*(<)|)",
     re.ASCII,
 )
 _PART = re.compile(rf"(::)?\s*({_ID})", re.ASCII)
+_TEMPLATE_KEYWORD = re.compile(r"\btemplate\s")
 _INERT_ATTRIBUTE = re.compile(r'__attribute__\s*\(\(\s*\w+\s*(?:\(""\s*\)\s*)?\)\)')
 _VARIABLE = re.compile(
     rf"(?:\b(?!return\b|throw\b|case\b|else\b|sizeof\b)\w+|>)(?:\s*[&*]+\s*|\s+)({_ID})\s*(?=[,)=;{{:\[])",
@@ -49,7 +51,22 @@ _VARIABLE = re.compile(
 _TEMPLATE_HEADER = re.compile(r"\s*template\s*<([^<>]*(?:<[^<>]*>[^<>]*)*)")
 _TYPE_PARAMETER = re.compile(r"\b(?:class|typename)\b[\s.]*(\w+)\s*[,=]")
 _UNQUALIFIED = {"": Form.BARE, "()": Form.EMPTY_CALL, "(": Form.CALL, "<": Form.BEFORE_ANGLE}
-_SPACE_BEFORE_CALL = re.compile(r"\s+(?=[(<])")
+# Applied in order, these leave each name in one word with the marks that say how it is used.
+_TIGHTENED = (
+    (" (", "("),
+    (" <", "<"),
+    (" )", ")"),
+    ("->", "."),
+    ("...", " "),
+    (". ", "."),
+    (":: ", "::"),
+    (".template ", "."),
+    ("::template ", "::"),
+    (".", " ."),
+    ("<", "< "),
+    ("(", "( "),
+    ("( )", "() "),
+)
 _SEPARATORS = str.maketrans(dict.fromkeys("{}[];,=+*/%&|^!~?", " "))
 _ELABORATING = frozenset({"struct", "class", "union", "enum"})
 # The keywords that a type or an expression may follow. After any other word comes a new name.
@@ -78,10 +95,10 @@ def foreign_uses(declarations: Iterable[str]) -> set[Use]:
     plain: list[str] = []
     for code in declarations:
         (generic if "template" in code or "auto" in code else plain).append(code)
-    code = _SPACE_BEFORE_CALL.sub("", " ".join(generic)).replace("->", ".")
-    code = code.replace(".template ", ".").replace("::template ", "::")
-    code = code.replace("()", "\1 ").replace("(", "( ").replace("<", "< ").replace("\1", "()")
-    words = set(code.translate(_SEPARATORS).replace(".", " .").split())
+    code = " ".join(" ".join(generic).split())
+    for loose, tight in _TIGHTENED:
+        code = code.replace(loose, tight)
+    words = set(code.translate(_SEPARATORS).split())
     names = set(" ".join(plain).translate(_SEPARATORS).replace("(", " ").split())
     return set().union(*map(uses, words | names))
 
@@ -95,17 +112,25 @@ def variables(code: str) -> set[str]:
 @cache
 def template_parameters(declaration: str) -> list[str]:
     """The type parameters that hide outer names throughout a template."""
-    header = _TEMPLATE_HEADER.match(declaration)
-    return _TYPE_PARAMETER.findall(re.sub("<[^<>]*>", "", header[1]) + ",") if header else []
+    return _TYPE_PARAMETER.findall(re.sub("<[^<>]*>", "", template_header(declaration)) + ",")
 
 
 @cache
-def _uses_in_phrase(phrase: tuple[str, str, str]) -> frozenset[Use]:
-    return frozenset(_read_phrase(*phrase))
+def template_header(declaration: str) -> str:
+    header = _TEMPLATE_HEADER.match(declaration)
+    return header[1] if header else ""
+
+
+@cache
+def _uses_in_phrase(phrase: tuple[str, str, str, str]) -> frozenset[Use]:
+    before, words, call, angle = phrase
+    return frozenset(_read_phrase(before, words, call or angle))
 
 
 def _read_phrase(before: str, words: str, after: str) -> Iterator[Use]:
-    parts = _PART.findall(words.replace("template ", " "))
+    parts = _PART.findall(_TEMPLATE_KEYWORD.sub(" ", words))
+    # In `int ::f()`, what stands before the `::` is no qualifier.
+    maybe_global = bool(re.search(r"\s::", words))
     previous = ""
     for index, (qualified, name) in enumerate(parts):
         last = index + 1 == len(parts)
@@ -113,7 +138,7 @@ def _read_phrase(before: str, words: str, after: str) -> Iterator[Use]:
         called = after if last else ""
         if qualified:
             yield Use(Form.QUALIFIED, name, previous)
-            if _leads(previous) or re.search(r"\s::", words):
+            if _leads(previous) or maybe_global:
                 yield Use(Form.QUALIFIED, name)
         elif index == 0 and before == "::":
             yield from (Use(Form.MEMBER_CALL, name), Use(Form.QUALIFIED, name))

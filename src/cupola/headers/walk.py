@@ -32,7 +32,8 @@ NAMED = "named"
 _CALLED_IMPLICITLY = """begin end get size data await_ready await_suspend await_resume
     await_transform initial_suspend final_suspend get_return_object return_value return_void
     get_return_object_on_allocation_failure yield_value unhandled_exception""".split()  # noqa: SIM905
-_TYPE_KEY = re.compile(r"\b(?:struct|class|union|enum)\b")
+_MAY_DECLARE_TYPE = re.compile(r"\b(?:struct|class|union|enum|auto)\b")
+_COMPOUND_ASSIGNMENT = re.compile(r"[^{]*\boperator\s*(?:[-+*/%^&|]|<<|>>)=")
 _STRING_LITERAL = re.compile(r'^[^({]*operator\s*""\s*(\w+)\s*\([^,()]*,')
 _AS_MEMBER = {
     Form.BARE: NAMED,
@@ -108,8 +109,7 @@ class Walk(ABC):
         if declaration in self.used:
             return
         self.used.add(declaration)
-        kind = declaration.shape.kind
-        if kind in (Kind.CLASS, Kind.ENUM, Kind.ALWAYS) and _TYPE_KEY.search(declaration.code):
+        if _MAY_DECLARE_TYPE.search(declaration.code):
             self._associated.add(self.library.namespaces.home(declaration.scope))
         if declaration.is_class:
             self._queue.append(partial(self._enter_class, declaration))
@@ -208,7 +208,12 @@ class Walk(ABC):
         if kind is Kind.OPERATOR and (literal := _STRING_LITERAL.search(declaration.code)):
             return literal[1] in self._mentioned
         if kind is Kind.OPERATOR:
-            return not any(self._operands.fits_no_value(each, declaration) for each in operands)
+            # Neither `a += {1, 2}` nor `a == nullptr` names the type on its right.
+            named = operands[:1] if _COMPOUND_ASSIGNMENT.match(declaration.code) else operands
+            return not any(
+                "*" not in each and self._operands.fits_no_value(each, declaration)
+                for each in named
+            )
         if not qualifiers:
             primaries = self.library.lookup(declaration.name, frozenset([declaration.scope]))
             if (
