@@ -289,10 +289,9 @@ EMITTED = {
         "c10::count",
     ),
     "explicit_instantiation": Case(
-        COUNTER + "template <class T> struct S { static int once; int f() { return once; } };"
-        "template <class T> int S<T>::once = c10::bump();",
-        "c10::count",
-        "template struct S<int>;",
+        "template <class T> struct S { static int f() { return 1; } };",
+        "from_another_file()",
+        'template struct S<int>; int from_another_file() asm("_ZN1SIiE1fEv");',
     ),
     "pragma_inside_what_goes": Case(
         "struct Gone {\n#pragma pack(1)\n}; struct S { char c; int n; };", "sizeof(S)", expected=5

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import enum
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cupola.headers import grammar
 from cupola.headers.outline import ATTRIBUTE, NAME, body_start, skeleton
+from cupola.headers.text import UnsureError
 
 
 class Kind(enum.Enum):
@@ -72,8 +74,10 @@ def shape_of(code: str, *, internal: bool) -> Shape:
     outer = grammar.without_templates(whole)
     generic = whole.startswith("template") and outer != whole and not _EXPLICIT.search(head)
     if match := grammar.CLASS.fullmatch(outer):
-        if not generic and _defines_variable(code):
-            return ALWAYS
+        for variable in _inline_variables(code):
+            if not generic:
+                return ALWAYS
+            _refuse_call_in_template(variable.partition("=")[2])
         if match["arguments"]:
             return _named(Kind.SPECIALIZATION, match, _template_arguments(head, match["name"]))
         return _named(Kind.CLASS, match)
@@ -141,11 +145,19 @@ def _specialized_for(code: str, name: str) -> tuple[str, ...]:
 
 def _variable(code: str, match: re.Match[str], *, generic: bool) -> Shape:
     specifiers = NAME.findall(match["type"])
+    if generic and "constexpr" not in specifiers:
+        _refuse_call_in_template(match["value"] or "")
     silent = not match["value"] if "extern" in specifiers else generic or "constexpr" in specifiers
     silent = silent or _is_inert_data(code, specifiers)
     if not silent or _ON_DEVICE.search(grammar.attributes(code)):
         return ALWAYS
     return _named(Kind.SPECIALIZATION if match["arguments"] else Kind.CONSTANT, match)
+
+
+def _refuse_call_in_template(initializer: str) -> None:
+    """A function that nothing calls still instantiates the variables it names, and they are set."""
+    if "()" in initializer:
+        raise UnsureError("a template in the library initializes a variable by a call")
 
 
 def _is_inert_data(code: str, specifiers: list[str]) -> bool:
@@ -163,14 +175,11 @@ def _template_arguments(head: str, name: str) -> tuple[str, ...]:
     return grammar.split(_WRAPPER.sub(r"\1", match[1].strip())) if match else ()
 
 
-def _defines_variable(code: str) -> bool:
-    """Whether a class holds an inline static variable, whose initializer runs regardless."""
-    if "inline" not in code:
-        return False
-    for match in _STATIC_INLINE.finditer(code):
+def _inline_variables(code: str) -> Iterator[str]:
+    """The skeletons of a class's inline static variables, whose initializers run regardless."""
+    for match in _STATIC_INLINE.finditer(code) if "inline" in code else ():
         rest = code[max(code.rfind(mark, 0, match.start()) for mark in ";{}") + 1 :]
         end = body_start(rest)
         outer = skeleton(rest[:end])
         if "constexpr" not in outer and ("()" not in outer or "=" in outer):
-            return True
-    return False
+            yield outer
