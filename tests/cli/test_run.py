@@ -57,7 +57,7 @@ def test_a_project_that_replaces_torchs_functions_gets_torchs_builder(project, o
 
 
 def test_progress_and_errors_get_past_pip(project):
-    project.extension({"a.cpp": "int a = fault;", "z.cpp": "int z;" * 1}, prelude="")
+    project.extension({"a.cpp": "int a = fault;"})
     pip = (sys.executable, "-m", "pip", "wheel", "-q", "--no-build-isolation", "--no-deps", ".")
     result = project.cupola("run", "-j1", "--", *pip, check=False)
     assert result.status == 1
@@ -67,6 +67,7 @@ def test_progress_and_errors_get_past_pip(project):
 
 def test_an_isolated_pip_gets_a_note_and_the_command_that_works(project):
     project.extension({}, kind="CppExtension", origin=TORCH)
+    project.write({"pyproject.toml": '[build-system]\nrequires = ["setuptools"]'})
     result = project.cupola("run", "--", sys.executable, "-m", "pip", "wheel", ".", check=False)
     assert result.status == 1
     assert "Cupola built nothing" in result.output

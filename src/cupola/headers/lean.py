@@ -146,7 +146,7 @@ def _starts(
             continue
         if section.origin is Origin.SYSTEM and (by_scope := _foreign(section)) is not None:
             for scope, found in by_scope.items():
-                foreign[early_view.around(scope)] |= found
+                foreign[seen.around(scope)] |= found
             continue
         if _REFLECTS.search(section.code):
             raise UnsureError(_REFLECTION)

@@ -138,6 +138,10 @@ class _TargetPlanner:
         if self._torch:
             check_cuda_version(cuda, self._torch, self._note)
         flags, archs = self._split_archs(for_cxx(self._cuda_flags()))
+        if "-dlto" in flags and all(each.startswith("-gencode") for each in archs):
+            # Beside -gencode, nvcc wants link-time optimization asked for arch by arch.
+            flags = [flag for flag in flags if flag != "-dlto"]
+            archs = [each.replace("sm_", "lto_") for each in archs]
         # nvcc rejects a second -std, so the user's is replaced, not followed.
         flags, own = take_standard(flags)
         standard = self._standard(own, None)._replace(gnu=False)
@@ -149,7 +153,7 @@ class _TargetPlanner:
                 for before, flag in pairwise(["", *flags])
                 if not re.fullmatch(r"-O\d", flag) or re.fullmatch(r"-X\w+|--\w+-options", before)
             ]
-            host_flags = ",".join(_COMPARABLE + ("-Wa\\\\,-L",) * (host.family == "gcc"))
+            host_flags = ",".join(_COMPARABLE + ("-Xassembler", "-L") * (host.family == "gcc"))
             flags += ["-Xcompiler", host_flags, "-Xfatbin", "-compress=false"]
         return nvcc.compile_step(self._unit(source, (), flags), cuda, host)
 
