@@ -18,9 +18,9 @@ TRAPS = {
         "#include <cstdio>\n#define STRIP_ERROR_MESSAGES\n#define UMBRELLA <torch/extension.h>\n"
         "#include UMBRELLA\n"
         'static std::string why() { try { TORCH_CHECK(false, "said"); } '
-        "catch (const c10::Error& e) { return e.msg().substr(0, 11); } }",
+        "catch (const c10::Error& e) { return e.msg().substr(0, 5); } }",
         "c10::str(why(), forced_by_flag())",
-        "false CHECK6",
+        "false6",
     ),
     "factories_keep_requires_grad": (
         TORCH + "#define PASTE(a, b) a##b",

@@ -134,11 +134,18 @@ class _Reader:
 
     def _name(self, atom: Atom, symbols: Sequence[Symbol], start: int) -> None:
         names = [self._spelling.name(symbol.name) for symbol in symbols]
-        exports = [
-            (name, symbol.value - start, symbol.binding, symbol.type, symbol.other)
+        # An inline constructor gets its second name only where something calls it by that name.
+        exports = {
+            (
+                name * (symbol.binding == STB_GLOBAL),
+                symbol.value - start,
+                symbol.binding,
+                symbol.type,
+                symbol.other,
+            )
             for name, symbol in zip(names, symbols, strict=True)
             if symbol.binding != STB_LOCAL
-        ]
+        }
         atom.label = min(symbols, key=lambda each: (each.binding == STB_LOCAL, each.name)).name
         atom.names = frozenset(names)
         atom.traits = tuple(sorted(exports))

@@ -35,6 +35,6 @@ def build(
     jobs = settings.jobs or default_jobs()
     if environ.get(VERIFY_VARIABLE):
         project = replace(project, build_folder=project.build_folder / "verify")
-        steps = plan(project, toolchain, replace(settings, lean=True), comparable=True)
+        steps = plan(project, toolchain, replace(settings, lean=True), for_comparison=True)
         return verify_plan(steps, jobs, console, environ)
     return run_plan(plan(project, toolchain, settings), jobs, console, environ)[0]

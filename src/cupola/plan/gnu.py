@@ -17,7 +17,7 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
         *(f"-I{as_operand(folder)}" for folder in unit.includes),
         *unit.prefix_maps(),
         *unit.after,
-        *[f"-I{SCRATCH}"] * bool(unit.headers),
+        *[f"-I{SCRATCH}"] * bool(unit.files),
         *(f"-isystem{folder}" for folder in unit.system_includes),
     )
     reading = (*flags, "-MD", "-MT", "object", "-MF", DEPFILE, as_operand(unit.label))
@@ -38,7 +38,7 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
         tools=compiler.identity,
         inputs=tuple(unit.root / each for each in (unit.source, *unit.target.depends)),
         search=unit.search(compiler.includes),
-        scratch_files=tuple(unit.headers),
+        scratch_files=tuple(unit.files),
         lean=lean,
         optional=unit.target.optional,
     )

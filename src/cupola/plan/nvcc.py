@@ -28,7 +28,7 @@ _OBJECT = f"{SCRATCH}/object.o"
 
 def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
     macros, includes, flags = _lift([*unit.before, *unit.after])
-    files = dict(unit.headers)
+    files = dict(unit.files)
     host_flags = unit.prefix_maps()
     argv = [str(cuda.nvcc), "--forward-unknown-to-host-compiler", *with_one_host(flags, host)]
     folders = [*map(as_operand, unit.includes), *includes]
@@ -37,7 +37,7 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
     else:
         host_flags += [f"-I{folder}" for folder in folders]
     files["host.rsp"] = "\n".join(re.sub(r"(\W)", r"\\\1", flag) for flag in host_flags)
-    argv += ["-Xcompiler", f"@{SCRATCH}/host.rsp", *[f"-I{SCRATCH}"] * bool(unit.headers)]
+    argv += ["-Xcompiler", f"@{SCRATCH}/host.rsp", *[f"-I{SCRATCH}"] * bool(unit.files)]
     argv += _macro_flags([*unit.macros, *macros], files)
     source = as_operand(unit.label)
     path = str(unit.root / unit.source)

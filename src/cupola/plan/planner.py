@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from cupola.model.errors import CupolaError
@@ -15,7 +14,7 @@ from cupola.model.project import Language, Macro, Project, Target
 from cupola.model.settings import Settings
 from cupola.model.steps import Lean, Plan, Step
 from cupola.model.toolchain import Toolchain
-from cupola.plan import gnu, nvcc
+from cupola.plan import comparable, gnu, nvcc
 from cupola.plan.archs import arch_flags, take_arch_flags
 from cupola.plan.compatibility import check_abi, check_cuda_version, lerp_headers
 from cupola.plan.linking import LINK_NAMES, link_step, uses_torch
@@ -28,21 +27,20 @@ _FORBIDS_LEAN = re.compile(
     r"|.*-f(?:keep-(?:inline|static)-functions|directives-only|input-charset|emit-all-decls).*"
     r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
 )
-# Which functions an optimizer inlines depends on the order in which it met them, so host code is
-# compared as the front end wrote it. nvcc's -O has no effect on GPU code.
-_COMPARABLE = ("-O0", "-fno-lto", "-ffunction-sections", "-fdata-sections")
 
 
 def plan(
-    project: Project, toolchain: Toolchain, settings: Settings, *, comparable: bool = False
+    project: Project, toolchain: Toolchain, settings: Settings, *, for_comparison: bool = False
 ) -> Plan:
-    """With `comparable`, the objects are laid out for comparing function by function."""
+    """With `for_comparison`, the objects are laid out for comparing function by function."""
     _check_outputs(project)
     notes: dict[str, None] = {}
     steps = [
         step
         for target in project.targets
-        for step in _TargetPlanner(project, target, toolchain, settings, notes, comparable).steps()
+        for step in _TargetPlanner(
+            project, target, toolchain, settings, notes, for_comparison
+        ).steps()
     ]
     folder = project.build_folder / LINK_NAMES
     libraries = toolchain.cuda.versioned_libraries if toolchain.cuda else ()
@@ -67,14 +65,14 @@ class _TargetPlanner:
         toolchain: Toolchain,
         settings: Settings,
         notes: dict[str, None],
-        comparable: bool,
+        for_comparison: bool,
     ) -> None:
         self._project = project
         self._target = target
         self._toolchain = toolchain
         self._settings = settings
         self._note = notes.setdefault
-        self._comparable = comparable
+        self._for_comparison = for_comparison
         self._torch = toolchain.torch if uses_torch(target, toolchain) else None
         self._folder = project.build_folder / target.name
 
@@ -124,8 +122,8 @@ class _TargetPlanner:
             assert toolchain.c is not None
             compiler = toolchain.c
             before, after = for_c(target.inherited.c), for_c(target.usage.flags.c)
-        if self._comparable:
-            after += _COMPARABLE + ("-Wa,-L",) * (compiler.family == "gcc")
+        if self._for_comparison:
+            after += comparable.host_flags(compiler)
         unit = self._unit(source, before, after)
         return gnu.compile_step(
             unit if language is Language.CXX else replace(unit, lean=None), compiler
@@ -147,14 +145,8 @@ class _TargetPlanner:
         standard = self._standard(own, None)._replace(gnu=False)
         flags = [*with_standard_passed_on(flags, standard), *archs, f"-std={standard}"]
         flags += ["-Xcompiler", "-fPIC"]
-        if self._comparable:
-            flags = [
-                flag
-                for before, flag in pairwise(["", *flags])
-                if not re.fullmatch(r"-O\d", flag) or re.fullmatch(r"-X\w+|--\w+-options", before)
-            ]
-            host_flags = ",".join(_COMPARABLE + ("-Xassembler", "-L") * (host.family == "gcc"))
-            flags += ["-Xcompiler", host_flags, "-Xfatbin", "-compress=false"]
+        if self._for_comparison:
+            flags = comparable.nvcc_flags(flags, host)
         return nvcc.compile_step(self._unit(source, (), flags), cuda, host)
 
     def _cuda_flags(self) -> list[str]:
@@ -213,7 +205,10 @@ class _TargetPlanner:
             after=after,
             file_names=sorted(set(file_names)),
             lean=self._lean([*before, *after]),
-            headers=lerp_headers(self._target, take_standard(after)[1], self._note),
+            files=[
+                *lerp_headers(self._target, take_standard(after)[1], self._note),
+                *comparable.FILES * self._for_comparison,
+            ],
         )
 
     def _lean(self, flags: Sequence[str]) -> Lean | None:

@@ -28,8 +28,8 @@ class Unit:
     file_names: Sequence[tuple[Path, str]]
     """What `__FILE__` shows in place of each folder, so that no build path reaches the module."""
     lean: Lean | None
-    headers: Sequence[tuple[str, str]] = ()
-    """Generated headers, found after the project's and before the system's."""
+    files: Sequence[tuple[str, str]] = ()
+    """Generated files, by name. Headers among them are found after the project's and before the system's."""
 
     @property
     def label(self) -> str:
