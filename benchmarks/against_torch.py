@@ -42,6 +42,7 @@ def main():
     projects = tomli.loads(arguments.projects.read_text())["project"]
     projects = [each for each in projects if not arguments.only or name_of(each) in arguments.only]
     work = (arguments.work or Path(tempfile.mkdtemp(prefix="cupola-benchmark-"))).absolute()
+    work.mkdir(parents=True, exist_ok=True)
     torch = find_torch()
     cuda = find_cuda(os.environ, torch)
     if not (torch and cuda and projects and shutil.which("ninja")):

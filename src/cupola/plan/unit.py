@@ -29,7 +29,7 @@ class Unit:
     """What `__FILE__` shows in place of each folder, so that no build path reaches the module."""
     lean: Lean | None
     files: Sequence[tuple[str, str]] = ()
-    """Generated files, by name. Headers among them are found after the project's and before the system's."""
+    """Generated files, by name. The include path has them just before the system's."""
 
     @property
     def label(self) -> str:
