@@ -105,6 +105,7 @@ def environment(project, builder, jobs, cuda, work):
     environ |= {
         "MAX_JOBS": str(jobs),
         "TORCH_CUDA_ARCH_LIST": "9.0",
+        "CUPOLA_ARCHS": "9.0",
         "TORCH_NO_COMPILER_WRAPPER": "1",
         "CUPOLA_CACHE_DIR": tempfile.mkdtemp(dir=work),
         "CUPOLA_LEAN": "0" if builder == "plain" else "1",

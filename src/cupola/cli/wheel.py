@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -33,6 +34,8 @@ class WheelBuilder:
         self._lent: set[str] = set()
 
     def build(self) -> Path:
+        # The backend's warnings would be repeated here, but they are for the project's author.
+        warnings.simplefilter("ignore", UserWarning)
         try:
             builder = build.ProjectBuilder(self._folder, runner=self._run_backend)
             self._supply([*builder.build_system_requires, *_ASSUMED])

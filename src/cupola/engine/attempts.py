@@ -66,7 +66,7 @@ class Attempt:
         self._trim([PREPROCESSED], lean, cut_bodies=cut_bodies)
         if self.trimmed:
             self._run([resume])
-        elif self.succeeded:
+        elif self.succeeded and not lean.or_nothing:
             self.outcome = Outcome(0, "")
             self.run_plain()
 
@@ -108,7 +108,7 @@ class Attempt:
             ]
         )
         self._trim(list(replay.preprocess), lean, cut_bodies=cut_bodies)
-        for stage in replay.stages:
+        for stage in replay.stages if self.trimmed or not lean.or_nothing else ():
             run(stage)
 
     def _trim(self, files: Sequence[str], lean: Lean, *, cut_bodies: bool) -> None:

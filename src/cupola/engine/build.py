@@ -37,4 +37,4 @@ def build(
         project = replace(project, build_folder=project.build_folder / "verify")
         steps = plan(project, toolchain, replace(settings, lean=True), for_comparison=True)
         return verify_plan(steps, jobs, console, environ)
-    return run_plan(plan(project, toolchain, settings), jobs, console, environ)[0]
+    return run_plan(plan(project, toolchain, settings), jobs, console, environ)

@@ -22,9 +22,7 @@ from cupola.model.report import Report
 from cupola.model.steps import Action, Plan, Step
 
 
-def run_plan(
-    plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]
-) -> tuple[Report, dict[Step, Done]]:
+def run_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]) -> Report:
     started = time.monotonic()
     for note in plan.notes:
         console.say(f"note: {note}")
@@ -41,7 +39,7 @@ def run_plan(
             fix="free some disk space, or build in a folder that you may write to",
         ) from error
     compiles = [each for step, each in done.items() if step.action is Action.COMPILE]
-    report = Report(
+    return Report(
         modules=sum(step.action is Action.LINK for step in done),
         compiled=sum(not each.fresh for each in compiles),
         lean=sum(each.lean for each in compiles),
@@ -49,7 +47,6 @@ def run_plan(
         fresh=sum(each.fresh for each in compiles),
         seconds=time.monotonic() - started,
     )
-    return report, done
 
 
 def _lock(plan: Plan, console: Console) -> FileLock:
@@ -141,7 +138,7 @@ class _Schedule:
 
     def _finish(self, step: Step, done: Done, seconds: float) -> None:
         self._done[step] = done
-        if done.fresh:
+        if done.fresh or not step.output.is_file():
             return
         how = f"{'lean, ' * done.lean}{seconds:.1f} s"
         lines = [f"{self._position()} {step.action.value} {step.label} ({how})"]

@@ -19,9 +19,9 @@ def verify_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, s
     """Builds the plan's modules from the plain objects."""
     twins = {step: _twin(step) for step in plan.steps if step.lean}
     steps = (*(replace(step, lean=None) for step in plan.steps), *twins.values())
-    report, done = run_plan(replace(plan, steps=steps), jobs, console, environ)
+    report = run_plan(replace(plan, steps=steps), jobs, console, environ)
     for plain, lean in twins.items():
-        if lean not in done or not plain.output.is_file():
+        if not (plain.output.is_file() and lean.output.is_file()):
             continue
         found = compare(plain.output, lean.output)
         report += Report(
@@ -51,7 +51,7 @@ def _twin(step: Step) -> Step:
         return tuple(written if word == step.written else word for word in argv)
 
     halves = step.lean.halves
-    lean = replace(step.lean, halves=halves and (halves[0], redirected(halves[1])))
+    lean = replace(step.lean, halves=halves and (halves[0], redirected(halves[1])), or_nothing=True)
     # A target of its own keeps the twin out of the retry after a failed link.
     return replace(
         step,

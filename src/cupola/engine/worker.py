@@ -11,7 +11,7 @@ from pathlib import Path
 from cupola.binary.dynamic import demangle, undefined_symbols
 from cupola.engine import diagnosis
 from cupola.engine.attempts import Attempt
-from cupola.engine.freshness import Freshness
+from cupola.engine.freshness import Freshness, Snapshot
 from cupola.engine.processes import Processes
 from cupola.engine.trimmers import Trimmers
 from cupola.model.steps import Plan, Step
@@ -45,6 +45,9 @@ class Worker:
         self._freshness = freshness
         self._logging = threading.Lock()
         self.log.write_bytes(b"")
+        # Lean attempts that were thrown away have their own log, since their errors are not real.
+        self._discarded = self.log.with_name("discarded.log")
+        self._discarded.unlink(missing_ok=True)
 
     def may_be_lean(self, step: Step) -> bool:
         return bool(step.lean) and self._freshness.remembered(step) != Level.NOTHING.value
@@ -53,51 +56,58 @@ class Worker:
         """With a reason, compiles with full headers whatever the records say."""
         if not full_because and self._freshness.is_fresh(step):
             return Done(fresh=True)
-        remembered = {each.value: each for each in Level}.get(self._freshness.remembered(step))
-        level, reason = remembered or Level.BODIES, full_because
-        if step.lean is None or full_because:
-            level = Level.NOTHING
-        elif level is Level.NOTHING:
-            reason = "it needed them last time"
-        elif not step.lean.cut_bodies:
-            level = Level.DECLARATIONS
+        level, reason = self._first_level(step, full_because)
         before = self._freshness.before(step)
-        while True:
-            with Attempt(step, self._root, self._processes, self._trimmers) as attempt:
-                if step.lean and level is not Level.NOTHING:
-                    attempt.run_lean(step.lean, cut_bodies=level is Level.BODIES)
-                else:
-                    attempt.run_plain()
-                if level is not Level.NOTHING and not attempt.succeeded:
-                    self._write_log(attempt.commands, attempt.outcome.output, trial=True)
-                    level, reason = (
-                        Level.NOTHING,
-                        diagnosis.first_error_line(attempt.outcome.output),
-                    )
-                    continue
-                if (
+        while step.lean and level is not Level.NOTHING:
+            with self._attempt(step) as attempt:
+                attempt.run_lean(step.lean, cut_bodies=level is Level.BODIES)
+                if not attempt.succeeded:
+                    level, output = Level.NOTHING, attempt.outcome.output
+                    reason = diagnosis.first_error_line(output)
+                elif not attempt.trimmed and step.lean.or_nothing:
+                    break
+                elif (
                     level is Level.BODIES
                     and attempt.trimmed
                     and (absent := attempt.absent_functions())
                 ):
-                    self._write_log(attempt.commands, "\n".join(demangle(absent)), trial=True)
-                    level = Level.DECLARATIONS
-                    continue
-                self._write_log(attempt.commands, attempt.outcome.output, trial=False)
-                self._check(step, attempt)
-                self._freshness.record(step, before, attempt.keep_output(), level.value)
-                return Done(lean=attempt.trimmed, fallback=reason, output=attempt.outcome.output)
+                    level, output = Level.DECLARATIONS, "\n".join(demangle(absent))
+                else:
+                    return self._accept(step, attempt, before, level, "")
+                self._write_log(self._discarded, attempt.commands, output)
+        if step.lean and step.lean.or_nothing:
+            step.output.unlink(missing_ok=True)
+            return Done()
+        with self._attempt(step) as attempt:
+            attempt.run_plain()
+            return self._accept(step, attempt, before, level, reason)
 
-    def _check(self, step: Step, attempt: Attempt) -> None:
+    def _first_level(self, step: Step, full_because: str) -> tuple[Level, str]:
+        remembered = self._freshness.remembered(step)
+        if step.lean is None or full_because:
+            return Level.NOTHING, full_because
+        if remembered == Level.NOTHING.value:
+            return Level.NOTHING, "it needed them last time"
+        if remembered == Level.DECLARATIONS.value or not step.lean.cut_bodies:
+            return Level.DECLARATIONS, ""
+        return Level.BODIES, ""
+
+    def _attempt(self, step: Step) -> Attempt:
+        return Attempt(step, self._root, self._processes, self._trimmers)
+
+    def _accept(
+        self, step: Step, attempt: Attempt, before: Snapshot, level: Level, fallback: str
+    ) -> Done:
+        self._write_log(self.log, attempt.commands, attempt.outcome.output)
         if not attempt.succeeded:
             raise diagnosis.failure(step, attempt.outcome, self.log)
         if step.check:
             search, providers = step.check.search, step.check.providers
             if names := undefined_symbols(attempt.written, search=search, providers=providers):
                 raise diagnosis.undefined(step, demangle(names))
+        self._freshness.record(step, before, attempt.keep_output(), level.value)
+        return Done(lean=attempt.trimmed, fallback=fallback, output=attempt.outcome.output)
 
-    def _write_log(self, commands: list[str], output: str, *, trial: bool) -> None:
-        """Lean attempts that were thrown away have their own log: their errors are not real."""
-        path: Path = self.log.with_name("discarded.log") if trial else self.log
-        with self._logging, path.open("ab") as file:
+    def _write_log(self, log: Path, commands: list[str], output: str) -> None:
+        with self._logging, log.open("ab") as file:
             file.write(os.fsencode("".join(f"$ {each}\n" for each in commands) + f"{output}\n"))

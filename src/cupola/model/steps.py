@@ -27,6 +27,8 @@ class Lean:
     halves: tuple[Argv, Argv] | None = None
     """They meet in the scratch file `PREPROCESSED`. For nvcc there are none: it is asked."""
     cut_bodies: bool = True
+    or_nothing: bool = False
+    """If the compile can't be lean, the step ends without an output."""
 
 
 PREPROCESSED = f"{SCRATCH}/lean.ii"
