@@ -76,6 +76,8 @@ def test_missing_build_requirements_are_lent_without_being_installed(project, tm
         ("unheard-of", "pip found no source distribution of unheard-of"),
         ("./raises", "RuntimeError: no luck"),
         ("./malformed", "can't be built"),
+        ("./misspelt", "numpy >> 1"),
+        ("~nobody-here/a", "does not exist"),
         (".", "int a = fault;"),
     ],
 )
@@ -88,6 +90,19 @@ def test_bad_input_gets_its_cause_and_no_traceback(project, spec, expected):
             "built.whl": "",
             "raises/setup.py": "raise RuntimeError('no luck')",
             "malformed/pyproject.toml": "[build-system",
+            "misspelt/pyproject.toml": '[build-system]\nrequires = ["numpy >> 1"]',
         }
     )
     assert expected in project.cupola("wheel", spec, check=False, PIP_NO_INDEX=1).error
+
+
+def test_a_module_of_an_earlier_build_stays_out_of_the_wheel(project):
+    project.write({"a.cpp": answering('""')})
+    for names in (["cpu", "gpu"], ["cpu"]):
+        project.setup(
+            ", ".join(f'PyCPUExtension("{name}", ["module.cpp", "a.cpp"])' for name in names)
+        )
+        project.cupola("wheel", ".")
+    [wheel] = (project.folder / "dist").iterdir()
+    modules = [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".so")]
+    assert [name.partition(".")[0] for name in modules] == ["cpu"]

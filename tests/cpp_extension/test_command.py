@@ -71,3 +71,26 @@ def test_without_gpu_support_neither_cuda_home_nor_nvcc_is_seen(small_torch, var
     assert small_torch.python("-c", code, **variables).last_line == "None None True"
     error = small_torch.extension({"k.cu": ""}, kind="CUDAExtension").failure(**variables)
     assert "this project has CUDA code, but" in error
+
+
+def test_a_subclass_that_patches_the_compiler_gets_torchs_builder(project):
+    subclass = """
+    class Mine(BuildExtension.with_options(use_ninja=False)):
+        def build_extensions(self):
+            usual = self.compiler._compile
+            def mine(obj, src, ext, args, post, options):
+                usual(obj, src, ext, args, [*post, '-DTEXT="patched"'], options)
+            self.compiler._compile = mine
+            super().build_extensions()
+    """
+    built = project.extension(FILES, prelude=subclass, command="Mine", kind="CppExtension").build()
+    assert "replaces the compiler's _compile, so torch's own builder runs" in built.output
+    assert project.answer() == "patched"
+
+
+def test_a_wrong_cuda_home_does_not_stop_a_build_without_cuda(project):
+    project.extension(FILES, origin="cupola.cpp_extension")
+    setup = project.folder / "setup.py"
+    setup.write_text(setup.read_text().replace("import *", "import BuildExtension, PyCPUExtension"))
+    project.build(CUDA_HOME="/nowhere")
+    assert project.answer() == "plain"

@@ -113,3 +113,12 @@ def test_device_code_is_linked_across_files(project, options):
     built = project.extension(files, options, kind="PyCudaExtension").build()
     assert "device-linked tiny" in built.output
     assert project.answer() == "linked"
+
+
+def test_nvcc_macros_keep_their_escaped_quotes_and_reach_forced_headers(project):
+    flags = ['-DTEXT=\\"text\\"', "-DSIZE=(2)", "-include", "forced.h"]
+    files = {"k.cu": answering("TEXT"), "forced.h": "#if SIZE != 2\n#error\n#endif\n"}
+    project.extension(
+        files, f'extra_compile_args={{"nvcc": {flags}}}', kind="PyCudaExtension"
+    ).build()
+    assert project.answer() == "text"

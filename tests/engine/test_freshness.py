@@ -139,3 +139,32 @@ def test_damaged_files_in_the_build_folder_are_made_again(built, pattern):
         path.write_bytes(b"\xff[")
     built.build()
     assert built.answer() == "one"
+
+
+def test_a_projects_own_dependency_flags_hide_no_header(project):
+    files = {"a.cpp": answering("TEXT", "#include <text.h>"), "inc/text.h": text("one")}
+    project.extension(
+        files, 'extra_compile_args=["-MMD", "-MF", "own.d", "-isystem", "inc"]'
+    ).build()
+    project.write({"inc/text.h": text("two")}).build()
+    assert project.answer() == "two"
+
+
+def test_a_changed_device_library_is_device_linked_again(project, cuda):
+    kernel = answering('""', "__device__ int far();\n__global__ void k(int* x) { *x = far(); }")
+    options = 'dlink_libraries=["far"], library_dirs=["libs"], libraries=["far"], extra_compile_args={"nvcc": ["-rdc=true"]}'
+    project.extension({"k.cu": kernel}, options, kind="PyCudaExtension")
+    for value in (1, 2):
+        project.write({"libs/far.cu": f"__device__ int far() {{ return {value}; }}"})
+        archive = [
+            cuda.nvcc,
+            "-arch=sm_90",
+            "-rdc=true",
+            "-Xcompiler=-fPIC",
+            "-lib",
+            "far.cu",
+            "-o",
+            "libfar.a",
+        ]
+        subprocess.run(archive, cwd=project.folder / "libs", check=True)
+        assert "device-linked tiny" in project.build().output

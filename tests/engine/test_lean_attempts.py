@@ -70,3 +70,12 @@ def test_build_folders_stay_out_of_the_module(small_torch, tmp_path):
     small_torch.python("setup.py", "build_ext")
     [module] = small_torch.folder.glob("build/lib*/*.so")
     assert str(tmp_path).encode() not in module.read_bytes()
+
+
+def test_a_real_link_error_does_not_turn_lean_off_for_good(small_torch):
+    small_torch.extension(
+        {"a.cpp": answering("lost()", f"{INCLUDE}\nconst char* lost();")}, kind="CppExtension"
+    )
+    assert "undefined: lost()" in small_torch.failure()
+    small_torch.write({"a.cpp": answering("at::first()", INCLUDE)})
+    assert small_torch.build().last_line.endswith("compiled, 1 lean")

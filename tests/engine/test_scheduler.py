@@ -124,3 +124,14 @@ def test_an_optional_extension_that_fails_does_not_stop_the_others(project):
     )
     assert "going on without the optional extra" in project.build().output
     assert project.answer() == "a"
+
+
+def test_an_extension_may_link_against_an_earlier_one(project):
+    project.write({"core.cpp": answering('"core"', "#include <regex>")})
+    project.setup(
+        'PyCPUExtension("core", ["core.cpp"]), PyCPUExtension("tiny", ["module.cpp"], '
+        'libraries=[":core.so"], library_dirs=["out"], runtime_library_dirs=["$ORIGIN"])',
+        command="BuildExtension.with_options(no_python_abi_suffix=True)",
+    )
+    project.python("setup.py", "build_ext", "--inplace", "--build-lib=out")
+    assert project.answer() == "core"

@@ -47,3 +47,44 @@ def test_a_planted_difference_is_named(small_torch, tmp_path, plant, named):
     assert "k.cu differs" in result.output
     assert named in result.output
     assert "a.cpp differs" not in result.output
+
+
+def test_jumps_that_follow_source_columns_are_no_difference(small_torch):
+    source = f"""
+    #include <ATen/ATen.h>
+    #define DISPATCH(...) (void)"{"x" * 5000}"; __VA_ARGS__()
+    struct Guard {{ ~Guard() {{}} }};
+    void step(int) {{}}
+    void loop(int n) {{
+      DISPATCH([&] {{
+        Guard guard;
+        for (int j = 0; j < n; j++) {{
+          if (j == 1) {{ continue; }}
+          step(j);
+        }}
+      }});
+    }}
+    """
+    small_torch.extension({"a.cpp": answering("at::first()", source)}, kind="CppExtension")
+    result = small_torch.cupola("verify")
+    assert "comparing a.cpp again" in result.output
+    assert "no difference" in result.last_line
+
+
+def test_a_changed_constant_in_a_host_file_survives_the_second_look(small_torch, tmp_path):
+    planter = script(
+        tmp_path / "g++",
+        """
+        case "$*" in *.lean.o.part)
+          for word; do case $word in *.ii) sed -i s/12345/54321/ $word;; esac; done
+        esac
+        exec g++ "$@"
+        """,
+    )
+    small_torch.extension(
+        {"a.cpp": answering('""', "#include <ATen/ATen.h>\nint f() { return 12345; }")},
+        kind="CppExtension",
+    )
+    result = small_torch.cupola("verify", check=False, CXX=planter)
+    assert "host function f(): code differs" in result.output
+    assert "1 difference between" in result.error

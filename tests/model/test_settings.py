@@ -24,7 +24,7 @@ def test_cupolas_variables_come_before_the_ecosystems():
     [
         ("CUPOLA_LEAN", "maybe"),
         ("CUPOLA_JOBS", "0"),
-        ("MAX_JOBS", "many"),
+        ("CUPOLA_JOBS", "many"),
         ("CUPOLA_GPU", "metal"),
         ("NVCC_APPEND_FLAGS", "-DX='open"),
     ],
@@ -34,3 +34,8 @@ def test_a_bad_value_is_named_with_its_variable(name, value):
         Settings.from_variables({name: value})
     assert f"{name} is {value!r}" in caught.value.message
     assert name in caught.value.fix
+
+
+@pytest.mark.parametrize("value", ["0", "many"])
+def test_a_max_jobs_that_torch_would_ignore_is_ignored(value):
+    assert Settings.from_variables({"MAX_JOBS": value}).jobs is None

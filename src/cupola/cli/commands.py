@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from cupola.cli.pip import run_pip
+from cupola.cli.install import install_wheel
 from cupola.cli.session import Session
 from cupola.cli.sources import obtain
 from cupola.cli.wheel import WheelBuilder
@@ -40,9 +40,7 @@ def wheel(spec: str, output: Path, environ: Environ) -> int:
 
 def install(spec: str, environ: Environ) -> int:
     with _built_wheel(spec, environ) as (session, built, extras):
-        # The first call brings the dependencies. It would skip a version that is already there.
-        run_pip(["install", "--no-cache-dir", f"{built}{extras}"], environ)
-        run_pip(["install", "--no-deps", "--force-reinstall", str(built)], environ)
+        install_wheel(built, re.findall(r"[\w.-]+", extras), environ, session.terminal.say)
     name, version, *_ = built.name.split("-")
     session.terminal.say(f"installed {name} {version}\n{_last_line(session.report)}")
     return 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import tarfile
@@ -30,7 +31,7 @@ def obtain(spec: str, work: Path, environ: dict[str, str]) -> Source:
     spec = spec.strip()
     match = _EXTRAS.fullmatch(spec)
     name, extras = (match[1], match[2] or "") if match and not Path(spec).exists() else (spec, "")
-    path = Path(name).expanduser()
+    path = Path(os.path.expanduser(name))
     if path.name in _MARKERS and path.is_file():
         path = path.parent
     is_url = "://" in spec

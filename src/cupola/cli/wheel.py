@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 import build
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cupola.cli.pip import run_pip
@@ -43,7 +43,7 @@ class WheelBuilder:
             return Path(builder.build("wheel", self._work / "wheel"))
         except build.BuildBackendException as error:
             raise self._backend_failure(error) from error
-        except build.BuildException as error:
+        except (build.BuildException, InvalidRequirement) as error:
             raise CupolaError(
                 f"{self._folder} can't be built: {error}", fix="correct its pyproject.toml"
             ) from error

@@ -18,9 +18,13 @@ from cupola.cpp_extension import _environment, _extensions, _torch
 from cupola.cpp_extension._describe import Request, describe
 from cupola.engine.build import build
 from cupola.engine.console import open_console
+from cupola.engine.scheduler import make_links
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language, Project, Target
 from cupola.model.report import Report
+from cupola.plan.linking import link_names
+
+_COMPILER_METHODS = ("compile", "_compile", "link", "link_shared_object", "spawn")
 
 
 class BuildExtension(build_ext):
@@ -73,11 +77,14 @@ class BuildExtension(build_ext):
         return filename
 
     def build_extensions(self) -> None:
-        if reason := self._reason_to_hand_over():
+        with _shown_plainly():
+            reason = self._reason_to_hand_over()
+        if reason:
             self._hand_over(reason)
             super().build_extensions()
             return
         self.check_extensions_list(self.extensions)
+        self._remove_former_modules()
         # A subclass's own `build_extension` may use the module as soon as ours returns.
         overridden = (
             getattr(self.build_extension, "__func__", None) is not BuildExtension.build_extension
@@ -114,19 +121,40 @@ class BuildExtension(build_ext):
         name = self.get_ext_fullname(extension.name)
         return describe(extension, name, request, use_ninja=self.use_ninja)
 
+    def _folder(self) -> Path:
+        return Path(self.build_temp, "cupola").absolute()
+
+    def _remove_former_modules(self) -> None:
+        """setuptools would put in the wheel whatever an earlier build left in its folder."""
+        listing = self._folder() / "modules"
+        current = {os.path.abspath(self.get_ext_fullpath(each.name)) for each in self.extensions}
+        former = os.fsdecode(listing.read_bytes()).split("\0") if listing.is_file() else []
+        for path in map(Path, set(former) - current):
+            if path.is_relative_to(os.path.abspath(self.build_lib)):
+                path.unlink(missing_ok=True)
+        listing.parent.mkdir(parents=True, exist_ok=True)
+        listing.write_bytes(os.fsencode("\0".join(current)))
+
     def _build(self, targets: list[Target]) -> None:
-        folder = Path(self.build_temp, "cupola").absolute()
-        project = Project(Path.cwd(), folder, tuple(targets), in_place=self._in_place)
+        project = Project(Path.cwd(), self._folder(), tuple(targets), in_place=self._in_place)
         with _shown_plainly():
             needed = any(
                 Language.of(each) is Language.CUDA for target in targets for each in target.sources
             )
-            cuda = _environment.required_toolkit() if needed else _environment.toolkit()
+            cuda = _environment.required_toolkit() if needed else _environment.toolkit_if_sound()
             self._report += build(project, _torch.installed(), cuda, open_console(), os.environ)
 
     def _reason_to_hand_over(self) -> str:
+        patched = [name for name in _COMPILER_METHODS if name in vars(self.compiler)]
+        if patched and not _torch.installed():
+            raise CupolaError(
+                f"this project replaces the compiler's {patched[0]}, which Cupola never calls",
+                fix="give those flags in the extension's extra_compile_args or extra_link_args",
+            )
         if not _torch.installed():
             return ""
+        if patched:
+            return f"this project replaces the compiler's {patched[0]}"
         if replaced := _torch.replaced_functions(OVERLAY):
             for name, function in replaced.items():
                 setattr(_torch.real(), name, function)
@@ -139,8 +167,11 @@ class BuildExtension(build_ext):
     def _hand_over(self, reason: str) -> None:
         open_console().say(f"note: {reason}, so torch's own builder runs")
         theirs = _torch.original("BuildExtension")
-        if not _torch.unsupported():
-            vars(_torch.real())["CUDA_HOME"] = _environment.cuda_home()
+        if not _torch.unsupported() and (cuda := _environment.toolkit_if_sound()):
+            vars(_torch.real())["CUDA_HOME"] = str(cuda.root)
+            links = link_names(self._folder(), cuda)
+            make_links(links)
+            self.compiler.library_dirs += {str(link.parent) for link, _ in links}
         self.__class__ = type(type(self).__name__, (type(self), theirs), {})
         self._handed_over = True
         self._report = Report(handed_over=1)

@@ -31,6 +31,13 @@ def toolkit() -> Cuda | None:
     return _find(variable(os.environ, "CUDA_HOME", "CUDA_PATH"))
 
 
+def toolkit_if_sound() -> Cuda | None:
+    """A wrong `CUDA_HOME` is no obstacle to a build that has no CUDA code."""
+    with suppress(CupolaError):
+        return toolkit()
+    return None
+
+
 def required_toolkit() -> Cuda:
     if cuda := toolkit():
         return cuda

@@ -63,8 +63,9 @@ class Attempt:
             return
         preprocess, resume = lean.halves
         self._run([preprocess])
-        self._trim([PREPROCESSED], lean, cut_bodies=cut_bodies)
-        if self.trimmed:
+        if lean.libraries:
+            self._trim([PREPROCESSED], lean, cut_bodies=cut_bodies)
+        if self.trimmed or not lean.libraries:
             self._run([resume])
         elif self.succeeded and not lean.or_nothing:
             self.outcome = Outcome(0, "")

@@ -46,7 +46,8 @@ def undefined(step: Step, names: Sequence[str]) -> CupolaError:
         f"{step.label} could not be imported, because nothing defines what it calls",
         evidence=[*(f"undefined: {_shortened(name)}" for name in names[:10]), *more],
         fix="add the missing source or library, or match the declaration to its definition "
-        "(if the program supplies it at run time, link with -Wl,--unresolved-symbols=ignore-all)",
+        '(a function of a .c file needs extern "C"); if the program supplies it at run time, '
+        "link with -Wl,--unresolved-symbols=ignore-all",
     )
 
 

@@ -63,6 +63,9 @@ class Freshness:
         """What `record` was told about this same command, even if its inputs have changed since."""
         return str(self._load(step).get("remember", ""))
 
+    def forget(self, step: Step) -> None:
+        self._path(step).unlink(missing_ok=True)
+
     def before(self, step: Step) -> Snapshot:
         self._folder.mkdir(parents=True, exist_ok=True)
         # The file system's clock is the one that dates an edit.

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from graphlib import TopologicalSorter
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -29,7 +30,7 @@ def run_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]
     try:
         plan.build_folder.mkdir(parents=True, exist_ok=True)
         with _lock(plan, console):
-            _make_links(plan)
+            make_links(plan.links)
             done = _Schedule(plan, jobs, console, environ).run()
     except CupolaError:
         raise
@@ -59,10 +60,10 @@ def _lock(plan: Plan, console: Console) -> FileLock:
     return lock
 
 
-def _make_links(plan: Plan) -> None:
-    for link, target in plan.links:
+def make_links(links: Iterable[tuple[Path, Path]]) -> None:
+    for link, target in links:
         if os.path.realpath(link) != os.path.realpath(target):
-            link.parent.mkdir(exist_ok=True)
+            link.parent.mkdir(parents=True, exist_ok=True)
             link.unlink(missing_ok=True)
             link.symlink_to(target)
 
@@ -148,30 +149,23 @@ class _Schedule:
 
     def _recover(self, step: Step, error: CupolaError, worker: Worker) -> None:
         """A symbol may be missing because a header that defines it inline lost that definition."""
-        suspects = [
-            each
-            for each in self._plan.steps
-            if each.target == step.target and worker.may_be_lean(each)
-        ]
-        if step.action is not Action.COMPILE and suspects:
-            for each in self._plan.steps:
-                if each in suspects or (
-                    each.target == step.target and each.action is not Action.COMPILE
-                ):
-                    self._done.pop(each, None)
+        own = [each for each in self._plan.steps if each.target == step.target]
+        links = [each for each in own if each.action is not Action.COMPILE]
+        suspects = list(filter(worker.may_be_lean, own))
+        if suspects and step in links and "undefined" in str(error).lower():
+            for each in (*suspects, *links):
+                self._done.pop(each, None)
             self._needs_full.update(dict.fromkeys(suspects, f"{step.target} did not link"))
-        elif step.optional:
-            self._abandoned.add(step.target)
-            step_outputs = (
-                each.output
-                for each in self._plan.steps
-                if each.target == step.target and each.action is Action.LINK
-            )
-            for output in step_outputs:
-                output.unlink(missing_ok=True)
-            self._console.say(f"note: going on without the optional {step.target}: {error}")
-        else:
+            return
+        # Full headers were no help, so the next build has no reason to use them.
+        for each in self._needs_full.keys() & own:
+            worker.forget(each)
+        if not step.optional:
             raise error
+        self._abandoned.add(step.target)
+        for each in links:
+            each.output.unlink(missing_ok=True)
+        self._console.say(f"note: going on without the optional {step.target}: {error}")
 
 
 def _urgency(step: Step) -> tuple[bool, bool, int]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cupola.binary.compare import compare
+from cupola.binary.compare import Comparison, compare
 from cupola.engine.console import Console
 from cupola.engine.scheduler import run_plan
 from cupola.model.report import Report
-from cupola.model.steps import Plan, Step
+from cupola.model.steps import Argv, Lean, Plan, Step
 
 VERIFY_VARIABLE = "_CUPOLA_VERIFY"
 _MOST_SHOWN = 20
@@ -17,47 +17,67 @@ _MOST_SHOWN = 20
 
 def verify_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]) -> Report:
     """Builds the plan's modules from the plain objects."""
-    twins = {step: _twin(step) for step in plan.steps if step.lean}
+    twins = {
+        step: _twin(step, "lean", replace(step.lean, or_nothing=True))
+        for step in plan.steps
+        if step.lean
+    }
     steps = (*(replace(step, lean=None) for step in plan.steps), *twins.values())
     report = run_plan(replace(plan, steps=steps), jobs, console, environ)
-    for plain, lean in twins.items():
-        if not (plain.output.is_file() and lean.output.is_file()):
-            continue
-        found = compare(plain.output, lean.output)
-        report += Report(
-            compared=1,
-            kernels=found.kernels,
-            functions=found.functions,
-            initializers=found.initializers,
-            differences=len(found.differences),
+    results = {
+        plain: compare(plain.output, lean.output)
+        for plain, lean in twins.items()
+        if plain.output.is_file() and lean.output.is_file()
+    }
+    # gcc lays out unoptimized jumps by source column, and loses columns in the long lines that
+    # macros expand to. Full text that was preprocessed first has the same columns as lean text.
+    whole = {
+        plain: _twin(plain, "whole", replace(plain.lean, libraries=()))
+        for plain, found in results.items()
+        if plain.lean and plain.lean.halves and found.differences
+        if all(each.detail == "code differs" for each in found.differences)
+    }
+    if whole:
+        notes = tuple(
+            f"comparing {step.label} again, with its full text preprocessed first" for step in whole
         )
-        if found.differences:
-            lines = [f"{plain.label} differs between plain (first) and lean (second):"]
-            lines += [
-                f"  {each.kind} {each.name}: {each.detail}"
-                for each in found.differences[:_MOST_SHOWN]
-            ]
-            hidden = len(found.differences) - _MOST_SHOWN
-            console.say("\n".join(lines + [f"  and {hidden} more"] * (hidden > 0)))
-    return report
+        run_plan(replace(plan, steps=tuple(whole.values()), notes=notes), jobs, console, environ)
+        results |= {
+            plain: compare(step.output, twins[plain].output) for plain, step in whole.items()
+        }
+    return sum((_shown(plain, found, console) for plain, found in results.items()), report)
 
 
-def _twin(step: Step) -> Step:
-    assert step.lean is not None
-    output = step.output.with_suffix(".lean.o")
+def _shown(step: Step, found: Comparison, console: Console) -> Report:
+    if found.differences:
+        lines = [f"  {each.kind} {each.name}: {each.detail}" for each in found.differences]
+        if len(lines) > _MOST_SHOWN:
+            lines[_MOST_SHOWN:] = [f"  and {len(lines) - _MOST_SHOWN} more"]
+        heading = f"{step.label} differs between plain (first) and lean (second):"
+        console.say("\n".join([heading, *lines]))
+    return Report(
+        compared=1,
+        kernels=found.kernels,
+        functions=found.functions,
+        initializers=found.initializers,
+        differences=len(found.differences),
+    )
+
+
+def _twin(step: Step, name: str, lean: Lean) -> Step:
+    output = step.output.with_suffix(f".{name}.o")
     written = step.written.replace(str(step.output), str(output))
 
-    def redirected(argv: tuple[str, ...]) -> tuple[str, ...]:
+    def redirected(argv: Argv) -> Argv:
         return tuple(written if word == step.written else word for word in argv)
 
-    halves = step.lean.halves
-    lean = replace(step.lean, halves=halves and (halves[0], redirected(halves[1])), or_nothing=True)
-    # A target of its own keeps the twin out of the retry after a failed link.
+    halves = lean.halves and (lean.halves[0], redirected(lean.halves[1]))
     return replace(
         step,
-        target=f"{step.target} (lean)",
+        # A target of its own keeps the twin out of the retry after a failed link.
+        target=f"{step.target} ({name})",
         argv=redirected(step.argv),
         output=output,
         written=written,
-        lean=lean,
+        lean=replace(lean, halves=halves),
     )

@@ -52,6 +52,9 @@ class Worker:
     def may_be_lean(self, step: Step) -> bool:
         return bool(step.lean) and self._freshness.remembered(step) != Level.NOTHING.value
 
+    def forget(self, step: Step) -> None:
+        self._freshness.forget(step)
+
     def run(self, step: Step, *, full_because: str = "") -> Done:
         """With a reason, compiles with full headers whatever the records say."""
         if not full_because and self._freshness.is_fresh(step):

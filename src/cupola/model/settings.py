@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class Settings:
             gpu=_gpu(variable(environ, "CUPOLA_GPU")),
             archs=variable(environ, "CUPOLA_ARCHS"),
             default_archs=variable(environ, "TORCH_CUDA_ARCH_LIST"),
-            jobs=_count(variable(environ, "CUPOLA_JOBS", "MAX_JOBS")),
+            jobs=_jobs(variable(environ, "CUPOLA_JOBS", "MAX_JOBS")),
             lean=_switch(variable(environ, "CUPOLA_LEAN"), default=True),
             nvcc_prepend=words(environ, "NVCC_PREPEND_FLAGS"),
             nvcc_append=words(environ, "NVCC_APPEND_FLAGS"),
@@ -76,12 +77,13 @@ def _gpu(given: Variable | None) -> Gpu:
         raise _invalid(given, "one of " + ", ".join(each.value for each in Gpu)) from error
 
 
-def _count(given: Variable | None) -> int | None:
-    if given is None:
+def _jobs(given: Variable | None) -> int | None:
+    if given and re.fullmatch(r"0*[1-9][0-9]{0,5}", given.value):
+        return int(given.value)
+    # Other tools read MAX_JOBS too, and torch takes any other value for no limit of the user's.
+    if given is None or given.name == "MAX_JOBS":
         return None
-    if not given.value.isdecimal() or len(given.value) > 6 or int(given.value) < 1:
-        raise _invalid(given, "a whole number from 1 to 999999")
-    return int(given.value)
+    raise _invalid(given, "a whole number from 1 to 999999")
 
 
 def _switch(given: Variable | None, *, default: bool) -> bool:

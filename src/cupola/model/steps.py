@@ -23,7 +23,7 @@ class Lean:
     """How to run a compile in two halves, with unused declarations removed between them."""
 
     libraries: tuple[Path, ...]
-    """The folders of the headers that may lose declarations."""
+    """The folders of the headers that may lose declarations. With none, the text stays whole."""
     halves: tuple[Argv, Argv] | None = None
     """They meet in the scratch file `PREPROCESSED`. For nvcc there are none: it is asked."""
     cut_bodies: bool = True

@@ -5,17 +5,25 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from cupola.model.project import Project, Target
 from cupola.model.steps import Action, Step, SymbolCheck
-from cupola.model.toolchain import Toolchain
+from cupola.model.toolchain import Cuda, Toolchain
 from cupola.plan.unit import as_operand, option_values
 
 _RUN_PATH = re.compile(r"-Wl,(?:--?rpath[,=]|-R,?)([^,]*)")
 _ALLOWS_UNDEFINED = re.compile(r"unresolved-symbols|allow-shlib-undefined|-z,undefs|-fsanitize")
-LINK_NAMES = "libraries"
-"""The folder of links that give libraries from wheels the names that a linker looks for."""
+_LINK_NAMES = "libraries"
+
+
+def link_names(build_folder: Path, cuda: Cuda | None) -> tuple[tuple[Path, Path], ...]:
+    """Links that give the libraries from wheels the names that a linker looks for."""
+    return tuple(
+        (build_folder / _LINK_NAMES / f"{each.name.partition('.so')[0]}.so", each)
+        for each in (cuda.versioned_libraries if cuda else ())
+    )
 
 
 def link_step(
@@ -26,7 +34,7 @@ def link_step(
     own, from_flags = _take_run_paths(usage.flags.link)
     folders = list(usage.library_folders)
     if cuda and _uses_cuda(target, toolchain):
-        folders += [*cuda.library_folders, project.build_folder / LINK_NAMES, *cuda.stubs]
+        folders += [*cuda.library_folders, project.build_folder / _LINK_NAMES, *cuda.stubs]
     run_folders = _run_folders(
         project, target, toolchain, [*usage.run_folders, *from_flags, *from_python]
     )
@@ -54,7 +62,10 @@ def link_step(
         output=target.output,
         written=written,
         tools=toolchain.cxx.identity,
-        inputs=tuple(project.root / each for each in (*objects, *target.objects, *target.depends)),
+        inputs=tuple(
+            project.root / each
+            for each in (*objects, *target.objects, *target.depends, *_siblings(project, target))
+        ),
         search=search,
         check=None
         if _ALLOWS_UNDEFINED.search(" ".join((*inherited, *own)))
@@ -69,6 +80,19 @@ def uses_torch(target: Target, toolchain: Toolchain) -> bool:
     flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
     folders = (*target.usage.includes, *map(Path, option_values(flags, ["-I", "-isystem"])))
     return toolchain.torch.includes[0] in folders
+
+
+def _siblings(project: Project, target: Target) -> Iterator[Path]:
+    """The earlier modules that it links against."""
+    usage = target.usage
+    libraries = (*usage.libraries, *option_values(usage.flags.link, ["-l"]))
+    names = {
+        os.path.basename(each).removeprefix(":")
+        for each in (*libraries, *usage.flags.link, *target.objects)
+    }
+    names.update(f"lib{library}.so" for library in libraries)
+    earlier = takewhile(lambda each: each.name != target.name, project.targets)
+    return (each.output for each in earlier if each.output.name in names)
 
 
 def _uses_cuda(target: Target, toolchain: Toolchain) -> bool:

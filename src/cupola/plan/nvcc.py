@@ -15,7 +15,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.project import Macro, Target
 from cupola.model.steps import DEPFILE, SCRATCH, Action, Step
 from cupola.model.toolchain import Compiler, Cuda
-from cupola.plan.unit import Unit, as_operand, macro_flag
+from cupola.plan.unit import Unit, as_operand, macro_flag, option_values
 
 _PLAIN = re.compile(r"[\w/.+=@:%~-]*")
 _PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")
@@ -30,7 +30,9 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
     macros, includes, flags = _lift([*unit.before, *unit.after])
     files = dict(unit.files)
     host_flags = unit.prefix_maps()
-    argv = [str(cuda.nvcc), "--forward-unknown-to-host-compiler", *with_one_host(flags, host)]
+    argv = [str(cuda.nvcc), "--forward-unknown-to-host-compiler"]
+    # The macros come first, since a header that the project forces may test them.
+    argv += [*_macro_flags([*unit.macros, *macros], files), *with_one_host(flags, host)]
     folders = [*map(as_operand, unit.includes), *includes]
     if all(map(_PLAIN_PATH.fullmatch, folders)):
         argv += [f"-I{folder}" for folder in folders]
@@ -38,7 +40,6 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
         host_flags += [f"-I{folder}" for folder in folders]
     files["host.rsp"] = "\n".join(re.sub(r"(\W)", r"\\\1", flag) for flag in host_flags)
     argv += ["-Xcompiler", f"@{SCRATCH}/host.rsp", *[f"-I{SCRATCH}"] * bool(unit.files)]
-    argv += _macro_flags([*unit.macros, *macros], files)
     source = as_operand(unit.label)
     path = str(unit.root / unit.source)
     if not _PLAIN_PATH.fullmatch(path) or unit.source.suffix != ".cu":
@@ -71,6 +72,7 @@ def is_relocatable(flags: Sequence[str]) -> bool:
 
 
 def device_link_step(
+    root: Path,
     target: Target,
     objects: Sequence[Path],
     output: Path,
@@ -79,6 +81,11 @@ def device_link_step(
 ) -> Step:
     cuda, host = tools
     rest = with_one_host([flag for flag in flags if flag != "-dlink"], host)
+    archives = [
+        root / folder / f"lib{name}.a"
+        for folder in option_values(flags, ["-L"])
+        for name in option_values(flags, ["-l"])
+    ]
     copies = {f"input{index}.o": path for index, path in enumerate(objects)}
     names = [f"{SCRATCH}/{name}" for name in copies]
     return Step(
@@ -89,7 +96,7 @@ def device_link_step(
         output=output,
         written=_OBJECT,
         tools=cuda.identity + host.identity,
-        inputs=tuple(objects),
+        inputs=(*objects, *archives),
         scratch_copies=tuple(copies.items()),
         optional=target.optional,
     )
@@ -131,6 +138,9 @@ def _lift(flags: Sequence[str]) -> tuple[list[Macro], list[str], list[str]]:
             text = flag[2:].removeprefix("=") or next(words, "")
             for item in re.split(r"(?<!\\),", text) if _NVCC_MACRO_LIST.fullmatch(text) else [text]:
                 name, equals, value = item.replace("\\,", ",").partition("=")
+                if value.startswith('\\"'):
+                    # The quotes were escaped for the shell that nvcc runs.
+                    value = value.replace('\\"', '"')
                 macros.append(Macro(name, None if option == "-U" else value if equals else "1"))
     return macros, includes, rest
 

@@ -17,13 +17,13 @@ from cupola.model.toolchain import Toolchain
 from cupola.plan import comparable, gnu, nvcc
 from cupola.plan.archs import arch_flags, take_arch_flags
 from cupola.plan.compatibility import check_abi, check_cuda_version, lerp_headers
-from cupola.plan.linking import LINK_NAMES, link_step, uses_torch
+from cupola.plan.linking import link_names, link_step, uses_torch
 from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
-from cupola.plan.unit import Unit
+from cupola.plan.unit import Unit, without_dependency_flags
 
 # With these, unused declarations do reach the object, or the text can't be compiled in two halves.
 _FORBIDS_LEAN = re.compile(
-    r"-x.*|-[CP]|-CC|-M[DFMPT]*|--?save-temps.*|--?keep.*|-include-pch|-fmodules.*|-freflection"
+    r"-x.*|-[CP]|-CC|--?save-temps.*|--?keep.*|-include-pch|-fmodules.*|-freflection"
     r"|.*-f(?:keep-(?:inline|static)-functions|directives-only|input-charset|emit-all-decls).*"
     r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
 )
@@ -42,9 +42,7 @@ def plan(
             project, target, toolchain, settings, notes, for_comparison
         ).steps()
     ]
-    folder = project.build_folder / LINK_NAMES
-    libraries = toolchain.cuda.versioned_libraries if toolchain.cuda else ()
-    links = tuple((folder / f"{each.name.partition('.so')[0]}.so", each) for each in libraries)
+    links = link_names(project.build_folder, toolchain.cuda)
     return Plan(project.root, project.build_folder, tuple(steps), links, tuple(notes))
 
 
@@ -97,7 +95,7 @@ class _TargetPlanner:
             objects.append(self._folder / "device-link.o")
             tools = toolchain.cuda, toolchain.cuda_host
             yield nvcc.device_link_step(
-                target, on_device, objects[-1], self._device_link_flags(), tools
+                self._project.root, target, on_device, objects[-1], self._device_link_flags(), tools
             )
             libraries = (*target.usage.libraries, "cudadevrt")
             target = replace(target, usage=replace(target.usage, libraries=libraries))
@@ -182,6 +180,7 @@ class _TargetPlanner:
         return raised
 
     def _unit(self, source: Path, before: Sequence[str], after: Sequence[str]) -> Unit:
+        before, after = without_dependency_flags(before), without_dependency_flags(after)
         root, usage, cuda = self._project.root, self._target.usage, self._toolchain.cuda
         # The digest keeps sources of one name apart, and those from outside the project inside.
         digest = hashlib.sha256(os.fsencode(os.path.relpath(root / source, root))).hexdigest()[:8]

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from cupola.model.project import Macro, Target
 from cupola.model.steps import Lean
 
+_DEPENDENCY_FLAG = re.compile(
+    r"-MM?D|-MP|-M[FTQ].*|--generate-(?:nonsystem-)?dependencies-with-compile"
+)
 _INCLUDE_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
 
 
@@ -59,6 +64,15 @@ def macro_flag(macro: Macro) -> str:
     if macro.value is None:
         return f"-U{macro.name}"
     return f"-D{macro.name}={macro.value}"
+
+
+def without_dependency_flags(flags: Sequence[str]) -> list[str]:
+    """The engine needs every header listed, and where it asked; -MMD would leave some out."""
+    return [
+        flag
+        for before, flag in pairwise(["", *flags])
+        if not _DEPENDENCY_FLAG.fullmatch(flag) and before not in ("-MF", "-MT", "-MQ")
+    ]
 
 
 def option_values(flags: Sequence[str], options: Sequence[str]) -> Iterator[str]:

@@ -58,7 +58,7 @@ def no_toolkit(torch: Torch | None) -> NoToolkitError:
 
 def _named(named: Variable, environ: Mapping[str, str], torch: Torch | None) -> Cuda:
     for values in ([named.value], named.value.split(os.pathsep)):
-        places = [Path(value.strip()).expanduser() for value in values if value.strip()]
+        places = [Path(os.path.expanduser(value.strip())) for value in values if value.strip()]
         programs = [
             each for place in places for each in (place / "bin/nvcc", place / "nvcc", place)
         ]

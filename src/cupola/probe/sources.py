@@ -19,7 +19,7 @@ def check_sources(project: Project) -> None:
     for target in project.targets:
         if not target.optional:
             _check_submodules(project.root, target, empty)
-            _check_files(project.root, target)
+            _check_files(project.root, target, {each.output for each in project.targets})
 
 
 def _empty_submodules(root: Path) -> Iterator[Path]:
@@ -44,7 +44,7 @@ def _check_submodules(root: Path, target: Target, empty: list[Path]) -> None:
                 )
 
 
-def _check_files(root: Path, target: Target) -> None:
+def _check_files(root: Path, target: Target, outputs: set[Path]) -> None:
     if not target.sources and not target.objects:
         raise CupolaError(
             f"the extension {target.name} has no sources",
@@ -53,7 +53,7 @@ def _check_files(root: Path, target: Target) -> None:
         )
     for source in (*target.sources, *target.objects):
         path = root / source
-        if path.is_file():
+        if path.is_file() or Path(os.path.normpath(path)) in outputs:
             continue
         if re.search(r"[*?]", str(source)):
             found = "matches nothing" if not _matches(path) else "is not expanded by setuptools"
