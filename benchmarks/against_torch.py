@@ -152,7 +152,8 @@ def ratios(row):
 
 def report(results):
     print(
-        "\n| project | CPU, s | wall, s | largest process, MB | CPU gain without lean | lean files | fallbacks |"
+        "\n| project | CPU, s | wall, s | largest process, MB "
+        "| CPU gain without lean | lean files | fallbacks |"
     )
     print("|---" * 7 + "|")
     for project, row in results:

@@ -43,7 +43,8 @@ def test_dependencies_are_installed_but_torch_is_never_replaced(project, tmp_pat
     options = "install_requires=['torch<2'], extras_require={'a': ['extra'], 'b': ['needy']}"
     project.write(
         {
-            "setup.py": f"import setuptools; setuptools.setup(name='tiny', version='1', py_modules=[], {options})"
+            "setup.py": "import setuptools\n"
+            f"setuptools.setup(name='tiny', version='1', py_modules=[], {options})"
         }
     )
     assert "asks for torch<2, but was built for 99.0" in python("cupola", "install", ".[a]").output

@@ -30,7 +30,8 @@ def test_a_wheel_is_built_from_any_kind_of_source(small_torch, tmp_path, kind):
 def test_a_wheel_moves_to_another_environment_and_imports_before_torch(small_torch, tmp_path):
     small_torch.write({**FILES, "pkg/sub/__init__.py": ""})
     small_torch.setup(
-        'CppExtension("pkg.sub.tiny", ["module.cpp", "a.cpp"], extra_link_args=["-Wl,--no-as-needed", "-lc10"])'
+        'CppExtension("pkg.sub.tiny", ["module.cpp", "a.cpp"], '
+        'extra_link_args=["-Wl,--no-as-needed", "-lc10"])'
     )
     small_torch.build()
     small_torch.cupola("wheel", ".")

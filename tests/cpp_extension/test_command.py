@@ -45,12 +45,18 @@ def test_a_subclass_finds_each_module_built_when_build_extension_returns(project
 
 
 def test_a_list_shared_between_extensions_is_left_alone(small_torch):
-    code = "from cupola.cpp_extension import *; shared = ['x']; CppExtension('a', [], libraries=shared, include_dirs=shared); print(shared)"
+    code = (
+        "from cupola.cpp_extension import *; shared = ['x']; "
+        "CppExtension('a', [], libraries=shared, include_dirs=shared); print(shared)"
+    )
     assert small_torch.python("-c", code).last_line == "['x']"
 
 
 def test_private_names_come_from_torchs_module(project):
-    code = "from cupola.cpp_extension import _get_cuda_arch_flags as flags, ROCM_HOME; print(flags(), ROCM_HOME)"
+    code = (
+        "from cupola.cpp_extension import _get_cuda_arch_flags as flags, ROCM_HOME; "
+        "print(flags(), ROCM_HOME)"
+    )
     assert (
         project.python("-c", code, TORCH_CUDA_ARCH_LIST="8.0").last_line
         == "['-gencode=arch=compute_80,code=sm_80'] None"
@@ -67,7 +73,10 @@ def test_an_assigned_cuda_home_is_honoured(project, tmp_path):
 def test_without_gpu_support_neither_cuda_home_nor_nvcc_is_seen(small_torch, variables):
     if "TORCH" in variables:
         (small_torch.torch / "version.py").write_text("__version__ = '2.13.0+cpu'\ncuda = None\n")
-    code = "import torch, shutil; from cupola.cpp_extension import *; print(CUDA_HOME, shutil.which('nvcc'), bool(shutil.which('g++')))"
+    code = (
+        "import torch, shutil; from cupola.cpp_extension import *; "
+        "print(CUDA_HOME, shutil.which('nvcc'), bool(shutil.which('g++')))"
+    )
     assert small_torch.python("-c", code, **variables).last_line == "None None True"
     error = small_torch.extension({"k.cu": ""}, kind="CUDAExtension").failure(**variables)
     assert "this project has CUDA code, but" in error

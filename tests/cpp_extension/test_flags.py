@@ -57,7 +57,10 @@ def test_paths_relative_includes_and_loosely_written_flags_work(project):
             "three/c.h": '#define C "c"',
         }
     )
-    flags = '["-Itwo", " -I three ", "", "-march=native", "-Wall", "-gencode arch=compute_80,code=sm_80"]'
+    flags = (
+        '["-Itwo", " -I three ", "", "-march=native", "-Wall", '
+        '"-gencode arch=compute_80,code=sm_80"]'
+    )
     project.setup(
         f'PyCudaExtension("tiny", [Path("module.cpp"), Path("k.cu")], include_dirs=[Path("one")], '
         f'library_dirs=[Path("one")], extra_compile_args={{"nvcc": {flags}}})'
@@ -68,8 +71,14 @@ def test_paths_relative_includes_and_loosely_written_flags_work(project):
 
 
 def test_a_c_file_is_compiled_as_c_without_cxx_flags(project):
-    source = 'const char* answer(void) { int class = 0; return sizeof(\'a\') == sizeof class ? "C" : ""; }'
-    flags = 'extra_compile_args=["-std=c++20", "-fno-rtti", "-fvisibility-inlines-hidden", "-Wno-reorder"]'
+    source = (
+        "const char* answer(void) { int class = 0; "
+        'return sizeof(\'a\') == sizeof class ? "C" : ""; }'
+    )
+    flags = (
+        'extra_compile_args=["-std=c++20", "-fno-rtti", '
+        '"-fvisibility-inlines-hidden", "-Wno-reorder"]'
+    )
     project.extension({"a.c": source}, flags).build()
     assert project.answer() == "C"
     assert "warning" not in project.log()

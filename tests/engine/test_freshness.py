@@ -152,7 +152,10 @@ def test_a_projects_own_dependency_flags_hide_no_header(project):
 
 def test_a_changed_device_library_is_device_linked_again(project, cuda):
     kernel = answering('""', "__device__ int far();\n__global__ void k(int* x) { *x = far(); }")
-    options = 'dlink_libraries=["far"], library_dirs=["libs"], libraries=["far"], extra_compile_args={"nvcc": ["-rdc=true"]}'
+    options = (
+        'dlink_libraries=["far"], library_dirs=["libs"], libraries=["far"], '
+        'extra_compile_args={"nvcc": ["-rdc=true"]}'
+    )
     project.extension({"k.cu": kernel}, options, kind="PyCudaExtension")
     for value in (1, 2):
         project.write({"libs/far.cu": f"__device__ int far() {{ return {value}; }}"})

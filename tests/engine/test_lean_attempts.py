@@ -35,7 +35,8 @@ def test_a_failed_lean_compile_falls_back_and_is_remembered(small_torch, tmp_pat
     tries = tmp_path / "tries"
     picky = script(
         tmp_path / "cxx",
-        f'case "$*" in *"-c "*lean.ii*) echo x >> {tries}; echo "error: no"; exit 1;; esac; exec g++ "$@"',
+        f'case "$*" in *"-c "*lean.ii*) echo x >> {tries}; echo "error: no"; exit 1;; esac; '
+        'exec g++ "$@"',
     )
     for name in ("first", "second"):
         small_torch.extension({"a.cpp": answering(f"at::{name}()", INCLUDE)}, kind="CppExtension")

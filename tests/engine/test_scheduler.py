@@ -67,7 +67,9 @@ def test_all_extensions_share_one_job_limit(project, tmp_path):
         f"""
         case "$*" in *" module.cpp "*)
           touch {tmp_path}/met.$$
-          for i in $(seq 300); do [ $(ls {tmp_path}/met.* | wc -l) = 2 ] && exec g++ "$@"; sleep .1; done
+          for i in $(seq 300); do
+            [ $(ls {tmp_path}/met.* | wc -l) = 2 ] && exec g++ "$@"; sleep .1
+          done
           exit 1;;
         esac
         exec g++ "$@"
@@ -92,7 +94,8 @@ def test_compilers_die_with_the_build_and_the_next_one_is_right(project, tmp_pat
     note = tmp_path / "pid"
     slow = script(
         tmp_path / "cxx",
-        f'case "$*$SLOW" in *" a.cpp "*yes) echo $$ > {note}.tmp; mv {note}.tmp {note}; exec sleep 100;; esac; exec g++ "$@"',
+        f'case "$*$SLOW" in *" a.cpp "*yes) echo $$ > {note}.tmp; mv {note}.tmp {note}; '
+        'exec sleep 100;; esac; exec g++ "$@"',
     )
     project.extension({"a.cpp": answering('"a"')})
     build = subprocess.Popen(
@@ -120,7 +123,8 @@ def wait_until(condition):
 def test_an_optional_extension_that_fails_does_not_stop_the_others(project):
     project.write({"a.cpp": answering('"a"'), "bad.cpp": "oops"})
     project.setup(
-        'PyCPUExtension("extra", ["bad.cpp"], optional=True), PyCPUExtension("tiny", ["module.cpp", "a.cpp"])'
+        'PyCPUExtension("extra", ["bad.cpp"], optional=True), '
+        'PyCPUExtension("tiny", ["module.cpp", "a.cpp"])'
     )
     assert "going on without the optional extra" in project.build().output
     assert project.answer() == "a"

@@ -35,7 +35,8 @@ TRAPS = {
     ),
     "math_overloads_and_tested_macros": (
         TORCH + "#if TORCH_VERSION_MAJOR >= 2 && _FILE_OFFSET_BITS == 64 && AT_PARALLEL_OPENMP "
-        '&& !defined(AT_PER_OPERATOR_HEADERS)\n#define SEEN "seen"\n#else\n#define SEEN "lost"\n#endif',
+        "&& !defined(AT_PER_OPERATOR_HEADERS)\n"
+        '#define SEEN "seen"\n#else\n#define SEEN "lost"\n#endif',
         'c10::str(sizeof(exp(1.f)), " ", abs(-.5f), " ", SEEN)',
         "4 0.5 seen",
     ),
@@ -54,7 +55,8 @@ TRAPS = {
     ),
     "definitions_in_another_header": (
         TORCH,
-        "c10::str(c10::IValue(c10::List<int64_t>({4, 5})).toIntList().get(1), at::ones({3}).sum().item<int>())",
+        "c10::str(c10::IValue(c10::List<int64_t>({4, 5})).toIntList().get(1), "
+        "at::ones({3}).sum().item<int>())",
         "53",
     ),
 }
@@ -67,14 +69,15 @@ BINDINGS = (
     + "".join(f"std::string {name}();\n" for name in TRAPS)
     + "PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {\n"
     + "".join(f'm.def("{name}", {name});\n' for name in TRAPS)
-    + 'm.def("casters", [](std::vector<at::Tensor> all, std::optional<at::Device>, at::ScalarType type)'
-    " { return all[1].to(type); });\n}"
+    + 'm.def("casters", [](std::vector<at::Tensor> all, std::optional<at::Device>, '
+    "at::ScalarType type) { return all[1].to(type); });\n}"
 )
 RESULTS = f"""
 import tiny  # Before torch, whose libraries it must find by itself.
 import json, torch
 results = {{name: getattr(tiny, name)() for name in {list(TRAPS)}}}
-results["casters"] = str(tiny.casters([torch.ones(1), torch.ones(2)], torch.device("cpu"), torch.int32))
+tensors = [torch.ones(1), torch.ones(2)]
+results["casters"] = str(tiny.casters(tensors, torch.device("cpu"), torch.int32))
 print(json.dumps(results))
 """
 EXPECTED = {name: trap[2] for name, trap in TRAPS.items()} | {

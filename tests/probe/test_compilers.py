@@ -3,7 +3,8 @@ from projects import answering, require, script
 
 KERNEL = answering(
     "COMPILER",
-    '#ifdef __clang__\n#define COMPILER "clang"\n#else\n#define COMPILER "gcc"\n#endif\n__global__ void k() {}',
+    '#ifdef __clang__\n#define COMPILER "clang"\n#else\n#define COMPILER "gcc"\n#endif\n'
+    "__global__ void k() {}",
 )
 
 

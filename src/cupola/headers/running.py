@@ -23,6 +23,7 @@ from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
 _MADE = "made"
 _DERIVED_FROM = "derived from"
 _BASES = re.compile(r"\b(?:struct|class)\b[^;{}()]{0,200}?[^:]:([^:][^;{}]*)\{")
+_COLON = re.compile(r"(?<!:):(?!:)")
 _POINTED_AT = re.compile(r"\b\w+(?:\s+const)?\s*(?:[*&]|::)|(?:ptr|Ptr)<[\w\s:]*>(?!\s*::)")
 _NULLABLE = re.compile(r"\*|(?:ptr|optional|vector|function|Ref|list)\s*<|Ptr\b")
 _TYPE_NAME = re.compile(r"(?:(\w+)\s*::\s*)?\b([A-Za-z_]\w*)\b(?!\s*::)")
@@ -122,7 +123,7 @@ class Running(Walk):
         code, name = declaration.code, declaration.name
         self._read_head(declaration)
         made = _how_made(code)
-        bases = code[: body_start(code)].partition(name)[2]
+        bases = "".join(_COLON.split(code[: body_start(code)])[1:])
         self._when(made, name, partial(self._note_bases, bases))
         outside = self.library.outside.get((declaration.scope, name), ())
         defined_outside = {each.name for each in outside}

@@ -36,9 +36,11 @@ class Use(NamedTuple):
 
 _ID = r"[A-Za-z_]\w*"
 # Names in a row, with what comes before and after. `i-->f()` has no arrow, and `(x.f)()` is a call.
+# Template arguments would have to close before the statement or the parentheses around them do.
+_REST_OF_COMPARISON = r"(?:[^<>;{}()-]|(?<!-)->|\([^()<>;{}]{0,80}\)){0,120}[;)]"
 _PHRASE = re.compile(
     rf"(?:(?<!\.)(\.|(?<!-)->|::)\s*|\b)({_ID}(?:(?:\s*::\s*|\s+){_ID})*)"
-    r"(?=[\s)]*(\(\)?)|\s*(<)|)",
+    rf"(?=[\s)]*(\(\)?)|\s*(<)(?!{_REST_OF_COMPARISON})|)",
     re.ASCII,
 )
 _PART = re.compile(rf"(::)?\s*({_ID})", re.ASCII)

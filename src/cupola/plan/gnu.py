@@ -8,6 +8,9 @@ from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, Action, Step
 from cupola.model.toolchain import Compiler
 from cupola.plan.unit import Unit, as_operand, macro_flag
 
+# Lean text is small enough for gcc to finish parsing it without collecting its garbage.
+_FEWER_COLLECTIONS = "--param=ggc-min-heapsize=600000"
+
 
 def compile_step(unit: Unit, compiler: Compiler) -> Step:
     flags = (
@@ -26,7 +29,14 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
     if lean:
         # clang objects to preprocessor options on preprocessed text, and to what macros left there.
         quiet = ("-Qunused-arguments", "-Wno-parentheses-equality", "-Wno-gnu-line-marker")
-        resume = (*flags, *quiet * (compiler.family == "clang"), "-c", PREPROCESSED, "-o", written)
+        resume = (
+            *flags,
+            *(quiet if compiler.family == "clang" else [_FEWER_COLLECTIONS]),
+            "-c",
+            PREPROCESSED,
+            "-o",
+            written,
+        )
         lean = replace(lean, halves=((*reading, "-E", "-o", PREPROCESSED), resume))
     return Step(
         Action.COMPILE,

@@ -88,7 +88,7 @@ def _siblings(project: Project, target: Target) -> Iterator[Path]:
     libraries = (*usage.libraries, *option_values(usage.flags.link, ["-l"]))
     names = {
         os.path.basename(each).removeprefix(":")
-        for each in (*libraries, *usage.flags.link, *target.objects)
+        for each in (*libraries, *usage.flags.link, *map(str, target.objects))
     }
     names.update(f"lib{library}.so" for library in libraries)
     earlier = takewhile(lambda each: each.name != target.name, project.targets)
