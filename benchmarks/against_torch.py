@@ -47,7 +47,6 @@ def main():
     cuda = find_cuda(os.environ, torch)
     if not (torch and cuda and projects and shutil.which("ninja")):
         sys.exit("error: this needs torch, nvcc, ninja and a project; run it with ./dev benchmark")
-    builders = ["stock", "cupola", *["plain"] * arguments.plain]
     print(
         f"torch {torch.version}, CUDA {cuda.release}, Python {platform.python_version()}, "
         f"{arguments.jobs} jobs on {os.cpu_count()} cores; logs in {work}",
@@ -57,7 +56,8 @@ def main():
     for project in projects:
         sdist = download(project, arguments.sdists or work)
         row = {}
-        for builder in builders:
+        plain = arguments.plain and not project.get("template-bound")
+        for builder in ["stock", "cupola", *["plain"] * plain]:
             environ = environment(project, builder, arguments.jobs, cuda, work)
             row[builder] = measure(project, sdist, builder, work, environ)
             print(f"{name_of(project)}, {builder}: {row[builder]}", flush=True)

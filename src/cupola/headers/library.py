@@ -91,7 +91,13 @@ class Library:
 
     def _index(self, declarations: Collection[Declaration]) -> None:
         types = {each.name for each in declarations if each.shape.kind in _TYPES}
-        functions = {each.name for each in declarations if each.is_function}
+        classes = types - self.namespaces.by_name.keys()
+        # A constructor defined outside its class has the class's name, and is no free function.
+        functions = {
+            each.name
+            for each in declarations
+            if each.is_function and classes.isdisjoint(each.shape.qualifiers)
+        }
         homes: dict[str, set[Scope]] = defaultdict(set)
         qualified = []
         for each in declarations:

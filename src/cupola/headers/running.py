@@ -17,7 +17,7 @@ from cupola.headers.namespaces import Scopes
 from cupola.headers.operands import takes_no_arguments
 from cupola.headers.outline import NAME, body_start
 from cupola.headers.shapes import OPERAND, Kind
-from cupola.headers.uses import template_parameters
+from cupola.headers.uses import Form, Use, template_parameters
 from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
 
 _MADE = "made"
@@ -90,24 +90,28 @@ class Running(Walk):
         if not super()._is_associated(each):
             return False
         operands = map(OPERAND.fullmatch, grammar.parameters(each.code))
-        names = (
-            operand["name"] for operand in operands if operand and operand["qualifier"] != "std"
-        )
-        generic = template_parameters(each.code)
+        generic, visible = template_parameters(each.code), self.library.visible(each)
         return not each.is_function or any(
-            not self.used.isdisjoint(self.library.by_name.get(name, ()))
-            for name in names
-            if name not in generic
+            not self.used.isdisjoint(self._types(operand["qualifier"], operand["name"], visible))
+            for operand in operands
+            if operand and operand["qualifier"] != "std" and operand["name"] not in generic
         )
 
     def _is_needed(self, declaration: Declaration) -> bool:
         if not super()._is_needed(declaration):
             return False
-        generic = frozenset([*template_parameters(declaration.code), declaration.name])
-        return declaration.shape.kind is not Kind.SPECIALIZATION or all(
-            self._can_pass(operand, self.library.visible(declaration), generic, 0)
-            for operand in declaration.shape.operands
-        )
+        if declaration.shape.kind is not Kind.SPECIALIZATION:
+            return True
+        code = declaration.code
+        generic = frozenset([*template_parameters(code), declaration.name])
+        head = _COLON.split(code[: body_start(code)])[0]
+        return self._can_pass(head, self.library.visible(declaration), generic, 0)
+
+    def _follow(self, use: Use, visible: Scopes, *, foreign: bool = False) -> None:
+        # System headers name their own templates, whatever functions of that name torch has.
+        if foreign and use.form is Form.BEFORE_ANGLE:
+            use = use._replace(form=Form.TYPE)
+        super()._follow(use, visible, foreign=foreign)
 
     def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
         self.note_made(_without_declarator(code, owner.name) if owner else code)
@@ -214,14 +218,19 @@ class Running(Walk):
         self, parameter: str, visible: Scopes, generic: frozenset[str], steps: int
     ) -> bool:
         for qualifier, name in _type_names(parameter):
+            if qualifier and qualifier not in self.library.namespaces.by_name:
+                qualifier, name = "", qualifier
             if name in self.library.by_name and name not in generic:
-                scopes = self.library.namespaces.named(qualifier) if qualifier else visible
-                found = [each for each in self.library.lookup(name, scopes) if not each.is_function]
+                found = self._types(qualifier, name, visible)
                 if found and not any(
                     self._can_have(each, generic | {name}, steps) for each in found
                 ):
                     return False
         return True
+
+    def _types(self, qualifier: str | None, name: str, visible: Scopes) -> list[Declaration]:
+        scopes = self.library.namespaces.named(qualifier) if qualifier else visible
+        return [each for each in self.library.lookup(name, scopes) if not each.is_function]
 
     def _can_have(self, declaration: Declaration, generic: frozenset[str], steps: int) -> bool:
         kind = declaration.shape.kind

@@ -8,8 +8,8 @@ from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, Action, Step
 from cupola.model.toolchain import Compiler
 from cupola.plan.unit import Unit, as_operand, macro_flag
 
-# Lean text is small enough for gcc to finish parsing it without collecting its garbage.
-_FEWER_COLLECTIONS = "--param=ggc-min-heapsize=600000"
+# With this, gcc collects its garbage at most once or twice, for a tenth more memory.
+_FEWER_COLLECTIONS = "--param=ggc-min-heapsize=350000"
 
 
 def compile_step(unit: Unit, compiler: Compiler) -> Step:
