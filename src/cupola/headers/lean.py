@@ -98,8 +98,7 @@ class Program:
     def _running(self) -> Running:
         running = Running(self._library)
         for start in self._starts:
-            running.start_from(start.uses, start.visible, foreign=start.foreign)
-            running.note_made(start.code)
+            running.start_from_code(start.code, start.uses, start.visible, foreign=start.foreign)
         running.settle()
         return running
 

@@ -6,6 +6,7 @@ This is only a guess, and may be wrong without harm: see `bodies`.
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from cupola.headers.namespaces import Scopes
 from cupola.headers.operands import takes_no_arguments
 from cupola.headers.outline import NAME, body_start
 from cupola.headers.shapes import OPERAND, Kind
-from cupola.headers.uses import Form, Use, template_parameters
+from cupola.headers.uses import Form, Use, template_parameters, variables
 from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
 
 _MADE = "made"
@@ -29,6 +30,7 @@ _NULLABLE = re.compile(r"\*|(?:ptr|optional|vector|function|Ref|list)\s*<|Ptr\b"
 _TYPE_NAME = re.compile(r"(?:(\w+)\s*::\s*)?\b([A-Za-z_]\w*)\b(?!\s*::)")
 _LIST_MARK = re.compile(r"[<({]|[>)}]|,|=")
 _PARAMETER_NAME = re.compile(r"(?<=[\w>&*])(?<!const)(?:\s+|(?<=[>&*]))\w+$")
+_MAYBE_VARIABLE = (Form.BARE, Form.BEFORE_ANGLE, Form.DECLARED)
 _CONVERSION_STEPS = 2
 
 
@@ -43,6 +45,11 @@ class _Function(NamedTuple):
         """Equal for all the functions that one call chooses among."""
         return self.owner.name if self.owner else self.where.scope, self.name
 
+    @property
+    def is_unary(self) -> bool:
+        """Whether it stands outside any class, and needs one argument."""
+        return self.owner is None and len(_required_parameters(self.code)) == 1
+
 
 class Running(Walk):
     """A class counts as used once some expression may have its type. A function runs once it is
@@ -54,6 +61,7 @@ class Running(Walk):
         self._running: set[tuple[Declaration, str]] = set()
         self._lacking_arguments: dict[_Function, None] = {}
         self._answered: set[tuple[object, str]] = set()
+        self._answered_exactly: set[tuple[object, str]] = set()
         self._made: set[str] = set()
 
     def cut(self, declaration: Declaration, member: Member | None) -> Cut | None:
@@ -71,7 +79,21 @@ class Running(Walk):
             return None
         return cut_body(code, constructor_in_class=member.role is Role.CONSTRUCTOR)
 
-    def note_made(self, code: str) -> None:
+    def start_from_code(
+        self, code: str, found: Collection[Use], visible: Scopes, *, foreign: bool
+    ) -> None:
+        """A variable is often called like one of torch's functions, such as `index` or `grad`."""
+        if names := variables(code):
+            found = {
+                Use(Form.TYPE, use.name)
+                if use.name in names and use.form in _MAYBE_VARIABLE
+                else use
+                for use in found
+            }
+        self.start_from(found, visible, foreign=foreign)
+        self._note_made(code)
+
+    def _note_made(self, code: str) -> None:
         """Counts the classes that the code names other than through a pointer as constructed."""
         new = _named_by_value(code) - self._made
         self._made |= new
@@ -108,13 +130,13 @@ class Running(Walk):
         return self._can_pass(head, self.library.visible(declaration), generic, 0)
 
     def _follow(self, use: Use, visible: Scopes, *, foreign: bool = False) -> None:
-        # System headers name their own templates, whatever functions of that name torch has.
-        if foreign and use.form is Form.BEFORE_ANGLE:
+        # System headers name their own things, whatever functions of that name torch has.
+        if foreign and use.form in _MAYBE_VARIABLE:
             use = use._replace(form=Form.TYPE)
         super()._follow(use, visible, foreign=foreign)
 
     def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
-        self.note_made(_without_declarator(code, owner.name) if owner else code)
+        self._note_made(_without_declarator(code, owner.name) if owner else code)
         super()._read(code, where, owner)
 
     def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
@@ -169,8 +191,10 @@ class Running(Walk):
             self._consider(function)
 
     def _consider(self, function: _Function) -> None:
-        if self._has_arguments(function, nullable=False):
+        if self._has_arguments(function, nullable=False, converted=not function.is_unary):
             self._run(function)
+            if function.is_unary:
+                self._answered_exactly.add(function.overloads)
         else:
             self._lacking_arguments[function] = None
 
@@ -189,7 +213,7 @@ class Running(Walk):
             each for each in self._lacking_arguments if (each.where, each.code) not in self._running
         ]
         # A call that no overload can answer may be passing a null pointer or an empty container.
-        ready = [each for each in waiting if self._has_arguments(each, nullable=False)] or [
+        ready = [each for each in waiting if self._is_ready(each)] or [
             each
             for each in waiting
             if each.overloads not in self._answered
@@ -200,14 +224,21 @@ class Running(Walk):
             self._run(each)
         return bool(ready)
 
-    def _has_arguments(self, function: _Function, *, nullable: bool) -> bool:
+    def _is_ready(self, function: _Function) -> bool:
+        """Where one overload takes the only argument as it is, few calls mean another."""
+        rivalled = function.is_unary and function.overloads in self._answered_exactly
+        return self._has_arguments(function, nullable=False, converted=not rivalled)
+
+    def _has_arguments(
+        self, function: _Function, *, nullable: bool, converted: bool = True
+    ) -> bool:
         code, where, owner, name = function
         parameters = _required_parameters(code)
         if not parameters:
             return True
         generic = _local_names(code, owner.code if owner else "", owner.name if owner else "")
         # An operator found by conversions alone, with no operand of its own, is hardly ever used.
-        steps = 0 if name == "operator" and not owner else _CONVERSION_STEPS
+        steps = _CONVERSION_STEPS if converted and (owner or name != "operator") else 0
         visible = self.library.visible(where)
         return all(
             (nullable and _NULLABLE.search(each)) or self._can_pass(each, visible, generic, steps)
