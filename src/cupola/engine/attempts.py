@@ -33,8 +33,9 @@ class Attempt:
         self.trimmed = False
         for name, text in step.scratch_files:
             (self._scratch / name).write_bytes(os.fsencode(text))
-        for name, path in step.scratch_copies:
-            shutil.copyfile(path, self._scratch / name)
+        for name, path in step.scratch_links:
+            (self._scratch / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._scratch / name).symlink_to(path)
         step.output.parent.mkdir(parents=True, exist_ok=True)
 
     def __enter__(self) -> Attempt:

@@ -58,7 +58,7 @@ class Step:
     search: tuple[Path, ...] = ()
     """Folders in which a new file could take the place of one that was read."""
     scratch_files: tuple[tuple[str, str], ...] = ()
-    scratch_copies: tuple[tuple[str, Path], ...] = ()
+    scratch_links: tuple[tuple[str, Path], ...] = ()
     lean: Lean | None = None
     check: SymbolCheck | None = None
     optional: bool = False

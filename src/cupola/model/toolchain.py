@@ -40,6 +40,8 @@ class Cuda:
     """Libraries from wheels, which have no plain `.so` name for the linker to find."""
     run_folders: tuple[Path, ...] = ()
     """Where its libraries are that the loader would not find by itself."""
+    lto_layout: tuple[tuple[str, Path], ...] = ()
+    """If nvlink would not find libnvvm: the toolkit's files, at the places where it would."""
     identity: str = ""
 
     @property

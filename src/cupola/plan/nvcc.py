@@ -86,18 +86,22 @@ def device_link_step(
         for folder in option_values(flags, ["-L"])
         for name in option_values(flags, ["-l"])
     ]
-    copies = {f"input{index}.o": path for index, path in enumerate(objects)}
-    names = [f"{SCRATCH}/{name}" for name in copies]
+    links = {f"input{index}.o": path for index, path in enumerate(objects)}
+    names = [f"{SCRATCH}/{name}" for name in links]
+    nvcc = str(cuda.nvcc)
+    if "-dlto" in flags and cuda.lto_layout:
+        links |= {f"toolkit/{name}": path for name, path in cuda.lto_layout}
+        nvcc = f"{SCRATCH}/toolkit/bin/nvcc"
     return Step(
         Action.DEVICE_LINK,
         target.name,
         target.name,
-        argv=(str(cuda.nvcc), "-dlink", "-Xcompiler", "-fPIC", *names, *rest, "-o", _OBJECT),
+        argv=(nvcc, "-dlink", "-Xcompiler", "-fPIC", *names, *rest, "-o", _OBJECT),
         output=output,
         written=_OBJECT,
         tools=cuda.identity + host.identity,
         inputs=(*objects, *archives),
-        scratch_copies=tuple(copies.items()),
+        scratch_links=tuple(links.items()),
         optional=target.optional,
     )
 

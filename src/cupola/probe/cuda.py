@@ -143,8 +143,20 @@ def _describe(
             for folder in dict.fromkeys((*wheel_libraries, *own))
             if folder in wheel_libraries or b"libcudart.so.%d\0" % version[0] not in loader_knows
         ),
+        lto_layout=_lto_layout(root),
         identity=identity([nvcc, *map(nvcc.with_name, _PARTS), *root.glob("nvvm/*/*")]),
     )
+
+
+def _lto_layout(root: Path) -> tuple[tuple[str, Path], ...]:
+    """nvcc allows no other place for libnvvm than nvvm/lib64, and the wheels have it in lib."""
+    moved = sorted(root.glob("lib/libnvvm.so.*"))
+    if not moved or (root / "nvvm/lib64").exists():
+        return ()
+    whole = (each for each in root.iterdir() if each.name not in ("bin", "nvvm"))
+    files = sorted((*whole, *root.glob("bin/*"), *root.glob("nvvm/*")))
+    named = ((str(each.relative_to(root)), each) for each in files)
+    return *named, ("nvvm/lib64/libnvvm.so", moved[0])
 
 
 def _folders(flags: str, prefix: str) -> tuple[Path, ...]:
