@@ -49,21 +49,21 @@ def test_a_planted_difference_is_named(small_torch, tmp_path, plant, named):
     assert "a.cpp differs" not in result.output
 
 
-def test_jumps_that_follow_source_columns_are_no_difference(small_torch):
-    source = f"""
+def test_jumps_that_follow_source_positions_are_no_difference(small_torch):
+    source = """
     #include <ATen/ATen.h>
-    #define DISPATCH(...) (void)"{"x" * 5000}"; __VA_ARGS__()
-    struct Guard {{ ~Guard() {{}} }};
-    void step(int) {{}}
-    void loop(int n) {{
-      DISPATCH([&] {{
+    #define DISPATCH(...) __VA_ARGS__()
+    struct Guard { ~Guard() {} };
+    void step(int) {}
+    void loop(int n) {
+      DISPATCH([&] {
         Guard guard;
-        for (int j = 0; j < n; j++) {{
-          if (j == 1) {{ continue; }}
+        for (int j = 0; j < n; j++) {
+          if (j == 1) { continue; }
           step(j);
-        }}
-      }});
-    }}
+        }
+      });
+    }
     """
     small_torch.extension({"a.cpp": answering("at::first()", source)}, kind="CppExtension")
     result = small_torch.cupola("verify")

@@ -29,8 +29,8 @@ def verify_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, s
         for plain, lean in twins.items()
         if plain.output.is_file() and lean.output.is_file()
     }
-    # gcc lays out unoptimized jumps by source column, and loses columns in the long lines that
-    # macros expand to. Full text that was preprocessed first has the same columns as lean text.
+    # gcc lays out unoptimized jumps by source position, and preprocessing puts what a macro expands
+    # to on one line. Full text that was preprocessed first has the same positions as lean text.
     whole = {
         plain: _twin(plain, "whole", replace(plain.lean, libraries=()))
         for plain, found in results.items()
