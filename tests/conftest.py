@@ -1,6 +1,7 @@
 import subprocess
 
 import pytest
+from described import Described
 from hypothesis import settings
 from projects import Project, clean_environment
 
@@ -35,6 +36,11 @@ inline const char* takes_braces(const Unnamed&) { return "braces"; }
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def described(tmp_path):
+    return Described(tmp_path / "project")
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import pytest
 
 from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
-from cupola.model.project import LanguageFlags, Macro, Project, Target, Usage
+from cupola.model.project import Destination, LanguageFlags, Macro, Project, Target, Usage
 from cupola.model.settings import Settings
 from cupola.model.toolchain import Compiler, Cuda, Python, Toolchain, Torch
 from cupola.plan.planner import plan
@@ -33,7 +33,12 @@ TOOLS = Toolchain(GCC, Python(Path("/env"), PACKAGES), GCC, CUDA, GCC, TORCH)
 def planned(source="k.cu", flags=(), *, tools=TOOLS, usage=None, in_place=False, **variables):
     usage = usage or Usage(includes=TORCH.includes, flags=LanguageFlags(*[tuple(flags)] * 3))
     target = Target("pkg.mod", Path("/out/mod.so"), (Path(source),), usage, standard=20)
-    project = Project(Path("/src"), Path("/build"), (target,), in_place)
+    project = Project(
+        Path("/src"),
+        Path("/build"),
+        (target,),
+        Destination.IN_PLACE if in_place else Destination.WHEEL,
+    )
     return plan(project, tools, Settings.from_variables(variables))
 
 

@@ -58,6 +58,11 @@ def run_paths(library: Path) -> list[str]:
     return found.runpath or found.rpath
 
 
+def soname(library: Path) -> str:
+    """The name under which whatever links against `library` will ask for it."""
+    return _Library(library).soname
+
+
 def demangle(names: Iterable[str]) -> list[str]:
     """C++ names as the source spells them; unchanged where `c++filt` is absent or fails."""
     mangled = list(names)

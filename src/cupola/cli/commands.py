@@ -22,37 +22,38 @@ from cupola.model.errors import CupolaError
 from cupola.model.report import Report, count
 
 Environ = Mapping[str, str]
+Settings = Mapping[str, Sequence[str]]
 
 
-def wheel(spec: str, output: Path, environ: Environ) -> int:
+def wheel(spec: str, output: Path, settings: Settings, environ: Environ) -> int:
     try:
         output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise CupolaError(
             f"can't make the folder {output}: {error.strerror}", fix="name another with -o"
         ) from error
-    with _built_wheel(spec, environ) as (session, built, _):
+    with _built_wheel(spec, settings, environ) as (session, built, _):
         partial = shutil.copy(built, output / f".{built.name}.part")
         os.replace(partial, output / built.name)
     session.terminal.say(f"wrote {output / built.name}\n{_last_line(session.report)}")
     return 0
 
 
-def install(spec: str, environ: Environ) -> int:
-    with _built_wheel(spec, environ) as (session, built, extras):
+def install(spec: str, settings: Settings, environ: Environ) -> int:
+    with _built_wheel(spec, settings, environ) as (session, built, extras):
         install_wheel(built, re.findall(r"[\w.-]+", extras), environ, session.terminal.say)
     name, version, *_ = built.name.split("-")
     session.terminal.say(f"installed {name} {version}\n{_last_line(session.report)}")
     return 0
 
 
-def verify(spec: str, environ: Environ) -> int:
-    with _built_wheel(spec, {**environ, VERIFY_VARIABLE: "1"}) as (session, _, _):
+def verify(spec: str, settings: Settings, environ: Environ) -> int:
+    with _built_wheel(spec, settings, {**environ, VERIFY_VARIABLE: "1"}) as (session, _, _):
         report = session.report
-    if not report.modules:
+    if not (report.modules or report.others):
         raise CupolaError(
             f"Cupola built nothing of {spec}, so there is nothing to compare",
-            fix="use it on a project whose setup.py builds with BuildExtension",
+            fix="use it on a project that builds with BuildExtension, or with cupola.backend",
         )
     compared = (
         f"{count(report.kernels, 'GPU function')}, {count(report.functions, 'host function')} and "
@@ -81,7 +82,9 @@ def run(command: Sequence[str], environ: Environ) -> int:
 
 
 @contextmanager
-def _built_wheel(spec: str, environ: Environ) -> Iterator[tuple[Session, Path, str]]:
+def _built_wheel(
+    spec: str, settings: Settings, environ: Environ
+) -> Iterator[tuple[Session, Path, str]]:
     """The work folder stays after a failure that names a log in it."""
     work = Path(tempfile.mkdtemp(prefix="cupola-"))
     session = Session(environ)
@@ -90,7 +93,7 @@ def _built_wheel(spec: str, environ: Environ) -> Iterator[tuple[Session, Path, s
         with session:
             source = obtain(spec, work, session.environ)
             session.terminal.say(f"building {spec}")
-            built = WheelBuilder(session, source.folder, work).build()
+            built = WheelBuilder(session, source.folder, work).build(settings)
         yield session, built, source.extras
     except CupolaError as error:
         shown = CupolaError(session.error) if session.error else error

@@ -5,11 +5,12 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cupola.cli import commands
 from cupola.model.errors import CupolaError
+from cupola.model.settings import variable_for
 
 _SPEC = "a folder, an sdist, or a requirement or URL as pip takes it"
 _SETTINGS = {
@@ -18,20 +19,23 @@ _SETTINGS = {
     "jobs": ("N", "how many compilers run at once"),
     "lean": ("0|1", "0 compiles with torch's full headers"),
 }
+_PROJECT_SETTINGS = {
+    "torch": ("DIR", "the folder of the torch to build against"),
+    "build-type": ("TYPE", "release or debug"),
+    "build-dir": ("DIR", "where to build; default: build"),
+    "sanitize": ("LIST", "some of address, leak, thread and undefined"),
+    "local-version": ("LIST", "parts to add to a dynamic version: gpu, torch, git"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    given = {name: getattr(arguments, name) for name in _SETTINGS if hasattr(arguments, name)}
-    environ = {**os.environ, **{f"CUPOLA_{name.upper()}": value for name, value in given.items()}}
+    given = {
+        name: vars(arguments).get(name.replace("-", "_")) for name in _SETTINGS | _PROJECT_SETTINGS
+    }
+    variables = {variable_for(name): value for name, value in given.items() if value is not None}
     try:
-        if arguments.command == "run":
-            return commands.run([arguments.program, *arguments.arguments], environ)
-        if arguments.command == "wheel":
-            return commands.wheel(arguments.spec, arguments.output, environ)
-        if arguments.command == "install":
-            return commands.install(arguments.spec, environ)
-        return commands.verify(arguments.spec, environ)
+        return _dispatch(arguments, {**os.environ, **variables})
     except CupolaError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -40,11 +44,47 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _parser() -> argparse.ArgumentParser:
-    settings = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
-    for name, (metavar, text) in _SETTINGS.items():
+def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
+    """Each command imports only what it needs, since a build with nothing to do should be quick."""
+    settings = defaultdict(list)
+    for name, equals, value in (each.partition("=") for each in getattr(arguments, "C", ())):
+        if not equals:
+            raise CupolaError(f"-C {name} has no value", fix=f"write -C {name}=VALUE")
+        settings[name].append(value)
+    if arguments.command == "init":
+        from cupola.cli.init import init
+
+        return init(arguments.folder)
+    if arguments.command in ("build", "test"):
+        from cupola.cli import project
+
+        if arguments.command == "test":
+            return project.test(arguments.targets, settings, environ)
+        return project.build(arguments.targets, arguments.prefix, settings, environ)
+    from cupola.cli import commands
+
+    if arguments.command == "run":
+        return commands.run([arguments.program, *arguments.arguments], environ)
+    if arguments.command == "wheel":
+        return commands.wheel(arguments.spec, arguments.output, settings, environ)
+    if arguments.command == "install":
+        return commands.install(arguments.spec, settings, environ)
+    return commands.verify(arguments.spec, settings, environ)
+
+
+def _flags(settings: Mapping[str, tuple[str, str]]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    for name, (metavar, text) in settings.items():
         flags = ["-j"] * (name == "jobs") + [f"--{name}"]
-        settings.add_argument(*flags, metavar=metavar, help=f"{text} (CUPOLA_{name.upper()})")
+        parser.add_argument(*flags, metavar=metavar, help=f"{text} ({variable_for(name)})")
+    return parser
+
+
+def _parser() -> argparse.ArgumentParser:
+    everywhere, for_projects = _flags(_SETTINGS), _flags(_PROJECT_SETTINGS)
+    for_projects.add_argument(
+        "-C", action="append", metavar="NAME=VALUE", help="a setting, or options.NAME=VALUE"
+    )
     parser = argparse.ArgumentParser(
         prog="cupola",
         description="Builds Python packages that hold C++ or CUDA code.",
@@ -52,9 +92,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def add(name: str, text: str) -> argparse.ArgumentParser:
+    def add(name: str, text: str, flags: int = 2) -> argparse.ArgumentParser:
+        parents = [everywhere, for_projects][:flags]
         return subparsers.add_parser(
-            name, help=text, description=text, parents=[settings], allow_abbrev=False
+            name, help=text, description=text, parents=parents, allow_abbrev=False
         )
 
     add("install", "build a project against this environment's torch, and install it").add_argument(
@@ -65,9 +106,18 @@ def _parser() -> argparse.ArgumentParser:
     wheel.add_argument(
         "-o", "--output", type=Path, default=Path("dist"), metavar="DIR", help="default: dist"
     )
-    run = add("run", "run a command with torch.utils.cpp_extension served by Cupola")
+    run = add("run", "run a command with torch.utils.cpp_extension served by Cupola", flags=1)
     run.add_argument("program")
     run.add_argument("arguments", nargs=argparse.REMAINDER)
     verify = add("verify", "build with and without lean headers, and compare the code")
     verify.add_argument("spec", nargs="?", default=".", help=f"{_SPEC}; default: this folder")
+    build = add("build", "build the project in this folder, with its modules in place")
+    build.add_argument("targets", nargs="*", metavar="TARGET", help="default: all but the tests")
+    build.add_argument(
+        "--prefix", type=Path, metavar="DIR", help="install libraries, headers and programs there"
+    )
+    test = add("test", "build and run the tests of the project in this folder")
+    test.add_argument("targets", nargs="*", metavar="TARGET", help="default: all the tests")
+    init = add("init", "make a new project", flags=0)
+    init.add_argument("folder", nargs="?", type=Path, default=Path(), help="default: this one")
     return parser

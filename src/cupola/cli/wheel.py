@@ -33,14 +33,15 @@ class WheelBuilder:
         self._log = work / "setup.log"
         self._lent: set[str] = set()
 
-    def build(self) -> Path:
+    def build(self, settings: Mapping[str, Sequence[str]]) -> Path:
         # The backend's warnings would be repeated here, but they are for the project's author.
         warnings.simplefilter("ignore", UserWarning)
         try:
+            given = {name: values if values[1:] else values[0] for name, values in settings.items()}
             builder = build.ProjectBuilder(self._folder, runner=self._run_backend)
             self._supply([*builder.build_system_requires, *_ASSUMED])
-            self._supply(builder.get_requires_for_build("wheel"))
-            return Path(builder.build("wheel", self._work / "wheel"))
+            self._supply(builder.get_requires_for_build("wheel", given))
+            return Path(builder.build("wheel", self._work / "wheel", given))
         except build.BuildBackendException as error:
             raise self._backend_failure(error) from error
         except (build.BuildException, InvalidRequirement) as error:

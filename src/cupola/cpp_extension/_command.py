@@ -20,9 +20,9 @@ from cupola.engine.build import build
 from cupola.engine.console import open_console
 from cupola.engine.scheduler import make_links
 from cupola.model.errors import CupolaError
-from cupola.model.project import Language, Project, Target
+from cupola.model.project import Destination, Language, Project, Target
 from cupola.model.report import Report
-from cupola.plan.linking import link_names
+from cupola.plan.cuda_libraries import link_names
 
 _COMPILER_METHODS = ("compile", "_compile", "link", "link_shared_object", "spawn")
 
@@ -84,6 +84,9 @@ class BuildExtension(build_ext):
             super().build_extensions()
             return
         self.check_extensions_list(self.extensions)
+        with _shown_plainly():
+            sources = [Path(source) for each in self.extensions for source in each.sources]
+            self._report += Report(without_gpu=_environment.why_without_gpu(sources))
         self._remove_former_modules()
         # A subclass's own `build_extension` may use the module as soon as ours returns.
         overridden = (
@@ -136,7 +139,8 @@ class BuildExtension(build_ext):
         listing.write_bytes(os.fsencode("\0".join(current)))
 
     def _build(self, targets: list[Target]) -> None:
-        project = Project(Path.cwd(), self._folder(), tuple(targets), in_place=self._in_place)
+        destination = Destination.IN_PLACE if self._in_place else Destination.WHEEL
+        project = Project(Path.cwd(), self._folder(), tuple(targets), destination)
         with _shown_plainly():
             needed = any(
                 Language.of(each) is Language.CUDA for target in targets for each in target.sources

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import sys
 import sysconfig
@@ -18,13 +17,12 @@ from setuptools import Extension
 from cupola.cpp_extension import _torch
 from cupola.cpp_extension._extensions import TorchFreeExtension
 from cupola.model.errors import CupolaError
-from cupola.model.project import Flags, LanguageFlags, Macro, Target, Usage
+from cupola.model.project import Flags, LanguageFlags, Macro, Target, Usage, as_flags
 from cupola.model.settings import words
+from cupola.model.toolchain import Torch
+from cupola.plan.unit import macro_flag
 
 _OLDEST_LIMITED_API = "0x030A0000"
-_OPTION_AND_VALUE = re.compile(
-    r"(-gencode|--generate-code|-arch|-code|-std|-ccbin|-X\w+|--[\w-]+|-isystem|-include|-[IDULl])\s+(\S.*)"
-)
 
 
 @dataclass
@@ -51,7 +49,7 @@ def describe(extension: Extension, name: str, request: Request, *, use_ninja: bo
     torch = None if isinstance(extension, TorchFreeExtension) else _torch.installed()
     flags = _flags_by_compiler(name, compiling.get("extra_postargs"))
     debug = ("-g",) * bool(compiling.get("debug"))
-    added = _added_macros(extension, name, with_torch=torch is not None)
+    added = _added_macros(extension, name, torch)
     build_folder = Path(compiling["output_dir"])
     cxx, cuda = (
         _from_build_folder((*flags.get(key, ()), *added), build_folder) for key in ("cxx", "nvcc")
@@ -98,17 +96,13 @@ def _flags_by_compiler(name: str, given: object) -> dict[str, Flags]:
 
 def _flags(name: str, given: Any) -> Flags:
     items = shlex.split(given) if isinstance(given, str) else list(given or ())
-    flags: list[str] = []
     for item in items:
         if not isinstance(item, str | os.PathLike) or "\0" in os.fspath(item):
             raise CupolaError(
                 f"the flags of {name} hold {item!r}, which is not text",
                 fix="give each flag as one string in a flat list",
             )
-        flag = os.fspath(item).strip()
-        pair = _OPTION_AND_VALUE.fullmatch(flag)
-        flags += pair.groups() if pair else filter(None, [flag])
-    return tuple(flags)
+    return as_flags(map(os.fspath, items))
 
 
 def _from_build_folder(flags: Flags, build_folder: Path) -> Flags:
@@ -138,10 +132,10 @@ def _macro(name: str, given: Any) -> Macro:
     return Macro(given[0], str(given[1]))
 
 
-def _added_macros(extension: Extension, name: str, *, with_torch: bool) -> list[str]:
+def _added_macros(extension: Extension, name: str, torch: Torch | None) -> list[str]:
     added = [f"-DTORCH_EXTENSION_NAME={name.rpartition('.')[2]}"]
-    if with_torch:
-        added += ["-DTORCH_API_INCLUDE_EXTENSION_H", *_pybind11_tags()]
+    if torch:
+        added += ["-DTORCH_API_INCLUDE_EXTENSION_H", *map(macro_flag, torch.pybind11_tags)]
     if (
         extension.py_limited_api
         and "Py_LIMITED_API" not in f"{extension.define_macros}{extension.extra_compile_args}"
@@ -149,19 +143,6 @@ def _added_macros(extension: Extension, name: str, *, with_torch: bool) -> list[
         oldest = getattr(sys.modules.get(_torch.REAL), "min_supported_cpython", _OLDEST_LIMITED_API)
         added.append(f"-DPy_LIMITED_API={oldest}")
     return added
-
-
-def _pybind11_tags() -> list[str]:
-    """Before 2.9, a module shares torch's pybind11 types only if it is given torch's tags."""
-    torch = _torch.installed()
-    if torch is None or tuple(map(int, re.findall(r"\d+", torch.version)[:2])) >= (2, 9):
-        return []
-    core = _torch.attribute("torch")._C
-    tags = {
-        name: getattr(core, f"_PYBIND11_{name}", None)
-        for name in ("COMPILER_TYPE", "STDLIB", "BUILD_ABI")
-    }
-    return [f'-DPYBIND11_{name}="{tag}"' for name, tag in tags.items() if tag is not None]
 
 
 def _arguments(command: Sequence[str]) -> list[str]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import atexit
+import glob
 import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,6 +17,7 @@ from types import TracebackType
 from cupola.cpp_extension import _torch
 from cupola.engine.console import open_console
 from cupola.model.errors import CupolaError
+from cupola.model.project import Language
 from cupola.model.settings import Gpu, Settings, Variable, variable
 from cupola.model.toolchain import Cuda
 from cupola.probe.cuda import NoToolkitError, find_cuda, no_toolkit
@@ -55,6 +58,32 @@ def cuda_home() -> str | None:
     if cuda is None and _gpu() is Gpu.CUDA:
         require_cuda_in_torch() if _torch_lacks_cuda() else required_toolkit()
     return str(cuda.root) if cuda else None
+
+
+def why_without_gpu(sources: Sequence[Path]) -> str:
+    """Why none of these is a CUDA file, if the folders that they are in hold some."""
+    if any(Language.of(each) is Language.CUDA for each in sources):
+        return ""
+    here = Path.cwd()
+    inside = [Path(os.path.relpath(each, here)).parts for each in sources]
+    patterns = {f"{glob.escape(parts[0])}/**/*.cu" if parts[1:] else "*.cu" for parts in inside}
+    if not any(any(here.glob(each)) for each in patterns if not each.startswith("..")):
+        return ""
+    torch = _torch.installed()
+    reason = "setup.py chose so, as many do where they see no GPU; its switch is often FORCE_CUDA=1"
+    if _gpu() is Gpu.NONE:
+        reason = "CUPOLA_GPU is none"
+    elif torch and _torch_lacks_cuda():
+        reason = f"torch {torch.version} has no CUDA"
+    elif toolkit_if_sound() is None:
+        reason = "no CUDA toolkit was found"
+    if _gpu() is Gpu.CUDA:
+        raise CupolaError(
+            "CUPOLA_GPU is cuda, but the project would be built without GPU support",
+            evidence=[reason],
+            fix="mend that, or unset CUPOLA_GPU",
+        )
+    return reason
 
 
 def require_cuda_in_torch() -> None:

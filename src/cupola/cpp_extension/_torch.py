@@ -10,7 +10,7 @@ from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
 
-from cupola.probe.torch import find_torch
+from cupola.probe.torch import NVCC_FLAGS, find_torch
 
 REAL = "torch.utils.cpp_extension"
 OURS = "cupola.cpp_extension"
@@ -18,13 +18,7 @@ OURS = "cupola.cpp_extension"
 installed = cache(find_torch)
 
 _WITHOUT_TORCH: dict[str, object] = {
-    "COMMON_NVCC_FLAGS": [
-        "-D__CUDA_NO_HALF_OPERATORS__",
-        "-D__CUDA_NO_HALF_CONVERSIONS__",
-        "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
-        "-D__CUDA_NO_HALF2_OPERATORS__",
-        "--expt-relaxed-constexpr",
-    ],
+    "COMMON_NVCC_FLAGS": list(NVCC_FLAGS),
     "IS_WINDOWS": sys.platform == "win32",
     "IS_MACOS": sys.platform == "darwin",
     "IS_LINUX": sys.platform == "linux",

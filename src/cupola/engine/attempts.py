@@ -36,13 +36,19 @@ class Attempt:
         for name, path in step.scratch_links:
             (self._scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (self._scratch / name).symlink_to(path)
-        step.output.parent.mkdir(parents=True, exist_ok=True)
+        if step.action is Action.COMMAND:
+            # What an earlier run wrote must not pass for this one's.
+            shutil.rmtree(step.output, ignore_errors=True)
+            step.output.mkdir(parents=True)
+        for path in (step.output, *step.products):
+            path.parent.mkdir(parents=True, exist_ok=True)
 
     def __enter__(self) -> Attempt:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._written.unlink(missing_ok=True)
+        if self._written != self._step.output:
+            self._written.unlink(missing_ok=True)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     @property
@@ -80,9 +86,10 @@ class Attempt:
 
     def keep_output(self) -> list[str]:
         """Moves the output into place, and returns the files that went into it."""
-        beside = self._step.output.with_name(f"{self._step.output.name}.part")
-        shutil.move(self._written, beside)
-        beside.replace(self._step.output)
+        if self._written != self._step.output:
+            beside = self._step.output.with_name(f"{self._step.output.name}.part")
+            shutil.move(self._written, beside)
+            beside.replace(self._step.output)
         read = self._traced + [
             path
             for depfile in self._scratch.glob("*.d")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cupola.engine.console import Console
@@ -11,6 +11,7 @@ from cupola.engine.verify import VERIFY_VARIABLE, verify_plan
 from cupola.model.project import Project
 from cupola.model.report import Report
 from cupola.model.settings import Settings
+from cupola.model.steps import Plan
 from cupola.model.toolchain import Cuda, Torch
 from cupola.plan.planner import plan
 from cupola.probe.lerp import with_lerp_noted
@@ -25,7 +26,9 @@ def build(
     cuda: Cuda | None,
     console: Console,
     environ: Mapping[str, str],
+    planned: Callable[[Plan], None] = lambda _: None,
 ) -> Report:
+    """`planned` hears of the steps before any of them runs."""
     settings = Settings.from_variables(environ)
     check_sources(project)
     project = replace(
@@ -37,4 +40,6 @@ def build(
         project = replace(project, build_folder=project.build_folder / "verify")
         steps = plan(project, toolchain, replace(settings, lean=True), for_comparison=True)
         return verify_plan(steps, jobs, console, environ)
-    return run_plan(plan(project, toolchain, settings), jobs, console, environ)
+    steps = plan(project, toolchain, settings)
+    planned(steps)
+    return run_plan(steps, jobs, console, environ)

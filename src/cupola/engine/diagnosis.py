@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cupola.engine.processes import Outcome
 from cupola.model.errors import CupolaError
+from cupola.model.project import Kind
 from cupola.model.steps import Action, Step
 
 _COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -25,10 +26,11 @@ _ORIGIN = re.compile(r"required from here|In file included from|requested here")
 _LONGEST_LINE = 400
 _MOST_WARNINGS = 5
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+_DOING = {Action.COMPILE: "compiling", Action.ARCHIVE: "archiving", Action.COMMAND: "the command"}
 
 
 def failure(step: Step, outcome: Outcome, log: Path) -> CupolaError:
-    doing = "compiling" if step.action is Action.COMPILE else "linking"
+    doing = _DOING.get(step.action, "linking")
     lines = _COLOR.sub("", outcome.output).splitlines()
     shown = (
         _first_error(lines) or lines[-5:] or [f"{step.argv[0]} ended with status {outcome.status}"]
@@ -40,10 +42,19 @@ def failure(step: Step, outcome: Outcome, log: Path) -> CupolaError:
     )
 
 
+def not_written(step: Step, product: Path) -> CupolaError:
+    return CupolaError(
+        f"the command {step.label} did not write {product.relative_to(step.output)}",
+        evidence=[f"looked for {product}"],
+        fix="have it write into the folder {output}, or correct its `outputs`",
+    )
+
+
 def undefined(step: Step, names: Sequence[str]) -> CupolaError:
     more = [f"and {len(names) - 10} more"] * (len(names) > 10)
+    loaded = "imported" if step.makes is Kind.EXTENSION else "loaded"
     return CupolaError(
-        f"{step.label} could not be imported, because nothing defines what it calls",
+        f"{step.label} could not be {loaded}, because nothing defines what it calls",
         evidence=[*(f"undefined: {_shortened(name)}" for name in names[:10]), *more],
         fix="add the missing source or library, or match the declaration to its definition "
         '(a function of a .c file needs extern "C"); if the program supplies it at run time, '

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -37,6 +38,8 @@ class Snapshot(NamedTuple):
 
     time: int
     inputs: dict[str, str]
+    generated: dict[str, str]
+    """What it waited for. These may be as new as the clock can tell."""
 
 
 class Freshness:
@@ -46,6 +49,7 @@ class Freshness:
         self._root = root
         self._folder = build_folder / "records"
         self._variables = [environ.get(name) for name in _VARIABLES]
+        self._programs = environ.get("PATH")
         self._contents = cache(_read)
         self._entries = cache(_list)
 
@@ -54,7 +58,8 @@ class Freshness:
         inputs = record.get("inputs")
         return (
             isinstance(inputs, dict)
-            and record.get("output") == self._file(str(step.output), by_content=True).digest
+            and not step.always
+            and record.get("output") == self._outputs(step)
             and all(self._file(path).digest == digest for path, digest in inputs.items())
             and record.get("rivals") == self._rivals(step, inputs)
         )
@@ -72,7 +77,11 @@ class Freshness:
         stamp = self._path(step)
         stamp.write_text("{}")
         known = [*map(str, step.inputs), *self._named_in_flags(step)]
-        return Snapshot(stamp.stat().st_ctime_ns, {path: self._file(path).digest for path in known})
+        return Snapshot(
+            stamp.stat().st_ctime_ns,
+            {path: self._file(path).digest for path in known},
+            {path: self._file(path).digest for path in map(str, step.after)},
+        )
 
     def record(self, step: Step, before: Snapshot, read: Iterable[str], remember: str) -> None:
         """Nothing is fresh whose input changed while it ran."""
@@ -82,14 +91,19 @@ class Freshness:
         if (
             before.inputs.items() <= inputs.items()
             and all(
-                inputs[path] != _MISSING and os.stat(path).st_ctime_ns < before.time
+                inputs[path] == before.generated.get(path)
+                or (inputs[path] != _MISSING and os.stat(path).st_ctime_ns < before.time)
                 for path in found
             )
             and not any(self._file(path).volatile for path in inputs)
         ):
-            output = self._file(str(step.output), by_content=True).digest
+            output = self._outputs(step)
             record |= {"inputs": inputs, "rivals": self._rivals(step, inputs), "output": output}
         self._path(step).write_text(json.dumps(record))
+
+    def _outputs(self, step: Step) -> list[str]:
+        paths = step.products or (step.output,)
+        return [self._file(str(path), by_content=True).digest for path in paths]
 
     def _path(self, step: Step) -> Path:
         return self._folder / f"{_digest(str(step.output))[:24]}.json"
@@ -116,9 +130,12 @@ class Freshness:
         )
 
     def _named_in_flags(self, step: Step) -> Iterator[str]:
-        """Response files, linker scripts, plugins and the like."""
-        for word in step.argv[1:]:
-            for part in {word, *re.split(r"[=,@]", word)} - {step.written}:
+        """Response files, linker scripts, plugins and the like, and a program with no identity."""
+        if step.action in (Action.ARCHIVE, Action.COMMAND):
+            yield from filter(None, [shutil.which(step.argv[0], path=self._programs)])
+        own = {step.written, *map(str, step.products)}
+        for word in step.argv if step.action is Action.COMMAND else step.argv[1:]:
+            for part in {word, *re.split(r"[=,@]", word)} - own:
                 path = os.path.join(self._root, part)
                 if "\0" not in part and not word.startswith("-D") and os.path.isfile(path):
                     yield path

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from graphlib import TopologicalSorter
+from heapq import heappop, heappush
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,7 +19,8 @@ from cupola.engine.freshness import Freshness
 from cupola.engine.processes import Processes
 from cupola.engine.trimmers import Trimmers
 from cupola.engine.worker import Done, Worker
-from cupola.model.errors import CupolaError
+from cupola.model.errors import CupolaError, writing
+from cupola.model.project import Kind
 from cupola.model.report import Report
 from cupola.model.steps import Action, Plan, Step
 
@@ -27,21 +29,13 @@ def run_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]
     started = time.monotonic()
     for note in plan.notes:
         console.say(f"note: {note}")
-    try:
-        plan.build_folder.mkdir(parents=True, exist_ok=True)
-        with _lock(plan, console):
-            make_links(plan.links)
-            done = _Schedule(plan, jobs, console, environ).run()
-    except CupolaError:
-        raise
-    except OSError as error:
-        raise CupolaError(
-            f"the build could not write {error.filename or 'its files'}: {error.strerror}",
-            fix="free some disk space, or build in a folder that you may write to",
-        ) from error
+    with writing(), lock(plan.build_folder / "lock", console):
+        make_links(plan.links)
+        done = _Schedule(plan, jobs, console, environ).run()
     compiles = [each for step, each in done.items() if step.action is Action.COMPILE]
     return Report(
-        modules=sum(step.action is Action.LINK for step in done),
+        modules=sum(step.makes is Kind.EXTENSION for step in done),
+        others=sum(step.makes not in (None, Kind.EXTENSION) for step in done),
         compiled=sum(not each.fresh for each in compiles),
         lean=sum(each.lean for each in compiles),
         fell_back=sum(bool(each.fallback) for each in compiles),
@@ -50,14 +44,15 @@ def run_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]
     )
 
 
-def _lock(plan: Plan, console: Console) -> FileLock:
-    lock = FileLock(plan.build_folder / "lock")
+def lock(path: Path, console: Console) -> FileLock:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    held = FileLock(path)
     try:
-        with lock.acquire(blocking=False):
+        with held.acquire(blocking=False):
             pass
     except Timeout:
-        console.say(f"note: waiting for another build in {plan.build_folder}")
-    return lock
+        console.say(f"note: waiting for another build in {path.parent}")
+    return held
 
 
 def make_links(links: Iterable[tuple[Path, Path]]) -> None:
@@ -77,10 +72,12 @@ class _Schedule:
         self._done: dict[Step, Done] = {}
         self._needs_full: dict[Step, str] = {}
         self._abandoned: set[str] = set()
-        makers = {step.output: step for step in plan.steps}
+        makers = {path: step for step in plan.steps for path in (step.output, *step.products)}
         self._needs = {
-            step: [makers[each] for each in step.inputs if each in makers] for step in plan.steps
+            step: {makers[each] for each in (*step.inputs, *step.after) if each in makers}
+            for step in plan.steps
         }
+        self._places = {step: place for place, step in enumerate(plan.steps)}
 
     def run(self) -> dict[Step, Done]:
         plan = self._plan
@@ -108,12 +105,13 @@ class _Schedule:
             {step: filter(self._is_left, self._needs[step]) for step in steps}
         )
         graph.prepare()
-        ready: list[Step] = []
+        ready: list[tuple[tuple[bool, bool, int], int]] = []
         running: dict[Future[Done], tuple[Step, float]] = {}
         while True:
-            ready = sorted((*ready, *graph.get_ready()), key=_urgency)
+            for step in graph.get_ready():
+                heappush(ready, (_patience(step), self._places[step]))
             while ready and len(running) < self._jobs:
-                if self._is_left(step := ready.pop()):
+                if self._is_left(step := self._plan.steps[heappop(ready)[1]]):
                     future = pool.submit(
                         worker.run, step, full_because=self._needs_full.get(step, "")
                     )
@@ -139,7 +137,7 @@ class _Schedule:
 
     def _finish(self, step: Step, done: Done, seconds: float) -> None:
         self._done[step] = done
-        if done.fresh or not step.output.is_file():
+        if done.fresh or not step.output.exists():
             return
         how = f"{'lean, ' * done.lean}{seconds:.1f} s"
         lines = [f"{self._position()} {step.action.value} {step.label} ({how})"]
@@ -149,7 +147,8 @@ class _Schedule:
 
     def _recover(self, step: Step, error: CupolaError, worker: Worker) -> None:
         """A symbol may be missing because a header that defines it inline lost that definition."""
-        own = [each for each in self._plan.steps if each.target == step.target]
+        archived = {each.target for each in self._needs[step] if each.action is Action.ARCHIVE}
+        own = [each for each in self._plan.steps if each.target in {step.target, *archived}]
         links = [each for each in own if each.action is not Action.COMPILE]
         suspects = list(filter(worker.may_be_lean, own))
         if suspects and step in links and "undefined" in str(error).lower():
@@ -168,8 +167,8 @@ class _Schedule:
         self._console.say(f"note: going on without the optional {step.target}: {error}")
 
 
-def _urgency(step: Step) -> tuple[bool, bool, int]:
+def _patience(step: Step) -> tuple[bool, bool, int]:
     """Links first, to find faults early; then the compiles that probably take longest."""
     source = step.inputs[0] if step.inputs else step.output
     size = source.stat().st_size if source.is_file() else 0
-    return step.action is not Action.COMPILE, source.suffix == ".cu", size
+    return step.action is Action.COMPILE, source.suffix != ".cu", -size

@@ -104,6 +104,8 @@ class Worker:
         self._write_log(self.log, attempt.commands, attempt.outcome.output)
         if not attempt.succeeded:
             raise diagnosis.failure(step, attempt.outcome, self.log)
+        if missing := [each for each in step.products if not each.is_file()]:
+            raise diagnosis.not_written(step, missing[0])
         if step.check:
             search, providers = step.check.search, step.check.providers
             if names := undefined_symbols(attempt.written, search=search, providers=providers):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import enum
+import operator
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, order=True)
@@ -74,6 +76,32 @@ _NVIDIA = re.compile(
     re.ASCII,
 )
 _AMD = re.compile(r"gfx[0-9a-f]{3,4}(?::\w+[+-])*", re.ASCII)
+_BOUND = re.compile(r"\s*([<>]=?)\s*([^,;]+)[,;]?")
+
+
+def supported_as(arch: Arch, supported: Sequence[str]) -> Arch | None:
+    """What to build for `arch`, of code that has these archs or ranges, such as `>=8.0,<10.0`.
+
+    Code written for 9.0a serves a request for 9.0, since the same GPUs run both.
+    """
+    named = [each for text in supported if not bounds(text) for each in parse_archs(text).archs]
+    suffixes = [each.suffix for each in named if each.number == arch.number]
+    in_range = any(
+        limits and all(test(arch.number, number) for test, number in limits)
+        for limits in map(bounds, supported)
+    )
+    if in_range or arch.suffix in suffixes or "" in suffixes:
+        return arch
+    return replace(arch, suffix=suffixes[0]) if suffixes else None
+
+
+def bounds(text: str) -> list[tuple[Callable[[int, int], bool], int]]:
+    """The comparisons of a range of archs, or nothing if the text is not one."""
+    tests = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+    found = [(tests[sign], parse_archs(name).archs) for sign, name in _BOUND.findall(text)]
+    if _BOUND.sub("", text).strip() or not all(archs for _, archs in found):
+        return []
+    return [(test, archs[0].number) for test, archs in found]
 
 
 def parse_archs(text: str) -> ArchList:

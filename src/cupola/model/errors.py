@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class CupolaError(Exception):
@@ -19,3 +21,26 @@ class CupolaError(Exception):
         if self.fix:
             lines.append(f"fix: {self.fix}")
         return "\n".join(lines)
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    try:
+        yield
+    except CupolaError:
+        raise
+    except OSError as error:
+        raise CupolaError(
+            f"the build could not write {error.filename or 'its files'}: {error.strerror}",
+            fix="free some disk space, or build in a folder that you may write to",
+        ) from error
+
+
+def nearest(word: str, valid: Iterable[str]) -> str:
+    """A fix for a misspelt word: the valid one that is most like it, or else the first few."""
+    names = {name.lower(): name for name in valid}
+    close = difflib.get_close_matches(word[:100].lower().replace("_", "-"), names, 1, 0.5)
+    if close:
+        return f"did you mean {names[close[0]]!r}?"
+    more = ", and more" * (len(names) > 30)
+    return f"use one of {', '.join(list(names.values())[:30])}{more}" if names else "remove it"

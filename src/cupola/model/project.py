@@ -3,11 +3,53 @@
 from __future__ import annotations
 
 import enum
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+from cupola.model.settings import Variable
 
 Flags = tuple[str, ...]
+
+_OPTION_AND_VALUE = re.compile(
+    r"(-gencode|--generate-code|-arch|-code|-std|-ccbin|-X\w+|--[\w-]+|-isystem|-include|-[IDULl])"
+    r"\s+(\S.*)"
+)
+
+
+def as_flags(items: Iterable[str]) -> Flags:
+    """People write an option and its value as one item, as in `"-Xcompiler -fopenmp"`."""
+    flags: list[str] = []
+    for flag in filter(None, map(str.strip, items)):
+        pair = _OPTION_AND_VALUE.fullmatch(flag)
+        flags += pair.groups() if pair else [flag]
+    return tuple(flags)
+
+
+class Kind(enum.Enum):
+    EXTENSION = "extension"
+    PLUGIN = "plugin"
+    SHARED = "shared"
+    STATIC = "static"
+    HEADERS = "headers"
+    EXECUTABLE = "executable"
+    TEST = "test"
+    COMMAND = "command"
+    GROUP = "group"
+
+    @property
+    def is_program(self) -> bool:
+        return self in (Kind.EXECUTABLE, Kind.TEST)
+
+
+class Sanitizer(enum.Enum):
+    ADDRESS = "address"
+    LEAK = "leak"
+    THREAD = "thread"
+    UNDEFINED = "undefined"
 
 
 class Language(enum.Enum):
@@ -42,6 +84,11 @@ class LanguageFlags:
     cuda: Flags = ()
     link: Flags = ()
 
+    @classmethod
+    def joined(cls, *parts: LanguageFlags) -> LanguageFlags:
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*(tuple(chain(*column)) for column in columns))
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -55,13 +102,56 @@ class Usage:
     run_folders: tuple[str, ...] = ()
     """Where the loader looks for libraries."""
 
+    @classmethod
+    def joined(cls, *parts: Usage) -> Usage:
+        return cls(
+            tuple(dict.fromkeys(each for part in parts for each in part.includes)),
+            tuple(each for part in parts for each in part.macros),
+            LanguageFlags.joined(*(part.flags for part in parts)),
+            tuple(dict.fromkeys(each for part in parts for each in part.library_folders)),
+            tuple(each for part in parts for each in part.libraries),
+            tuple(dict.fromkeys(each for part in parts for each in part.run_folders)),
+        )
+
+    @property
+    def for_linking(self) -> Usage:
+        return replace(self, includes=(), macros=(), flags=LanguageFlags(link=self.flags.link))
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What a door asks for by meaning, for the planner to spell in each compiler's dialect."""
+
+    debug: bool = False
+    hidden: bool = False
+    """Symbols are exported only where the source says so."""
+    openmp: bool = False
+    relocatable: bool = False
+    """Device code may call device code of other files."""
+    sanitizers: tuple[Sanitizer, ...] = ()
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    language: Language | None = None
+    flags: LanguageFlags = LanguageFlags()
+    supported_archs: tuple[str, ...] = ()
+
+
+class Library(NamedTuple):
+    """Another target's output, to link against."""
+
+    path: Path
+    whole: bool = False
+    """Every object of the archive is linked, as it would be in a shared library."""
+    relocatable: bool = False
+
 
 @dataclass(frozen=True)
 class Target:
-    """A Python extension module. Relative paths start from the project's root."""
+    """One file to make. Relative paths start from the project's root."""
 
     name: str
-    """The module's dotted name."""
     output: Path
     sources: tuple[Path, ...]
     usage: Usage = Usage()
@@ -77,6 +167,38 @@ class Target:
     """Its code has a `lerp` of its own, which clashes with C++20's in libstdc++'s <math.h>."""
     optional: bool = False
     """The build goes on without it if it fails."""
+    kind: Kind = Kind.EXTENSION
+    profile: Profile | None = None
+    files: Mapping[Path, FileOptions] = field(default_factory=dict)
+    archs: Variable | None = None
+    """They apply where neither the settings nor its flags name any."""
+    supported_archs: tuple[str, ...] = ()
+    lean: bool = True
+    generated: tuple[Path, ...] = ()
+    """Products of commands, which its sources may include."""
+    linked: tuple[Library, ...] = ()
+    """In the order of linking."""
+    indirect_folders: tuple[Path, ...] = ()
+    """Where the libraries are that its libraries need."""
+    host_symbols: Literal["python", "any", "none"] = "python"
+    """What it may leave for the program that loads it to define."""
+    depth: int | None = None
+    """How many folders lie between site-packages and it. By default its dotted name tells."""
+    command: Flags = ()
+    products: tuple[Path, ...] = ()
+    """What the command writes, in the folder that is the target's output."""
+
+    def language(self, source: Path) -> Language | None:
+        options = self.files.get(source)
+        return (options and options.language) or Language.of(source)
+
+
+class Destination(enum.Enum):
+    """Where the outputs are used from, which decides how they find their libraries."""
+
+    WHEEL = "wheel"
+    IN_PLACE = "in-place"
+    TREE = "tree"
 
 
 @dataclass(frozen=True)
@@ -84,5 +206,4 @@ class Project:
     root: Path
     build_folder: Path
     targets: tuple[Target, ...]
-    in_place: bool = False
-    """The modules are imported from the source tree, not from an installed wheel."""
+    destination: Destination = Destination.WHEEL

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 
 @dataclass(frozen=True)
 class Report:
     modules: int = 0
+    others: int = 0
+    """Libraries, programs and commands."""
     compiled: int = 0
     lean: int = 0
     fell_back: int = 0
@@ -22,9 +24,12 @@ class Report:
     functions: int = 0
     initializers: int = 0
     differences: int = 0
+    without_gpu: str = ""
+    """Why a project that has GPU code was built without it."""
 
     def __add__(self, other: Report) -> Report:
-        return Report(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        sums = Report(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return replace(sums, without_gpu=self.without_gpu or other.without_gpu)
 
     def __str__(self) -> str:
         if self.handed_over and not self.modules:
@@ -32,8 +37,12 @@ class Report:
         parts = [f"{count(self.compiled, 'file')} compiled", f"{self.lean} lean"]
         parts += [f"{self.fell_back} fell back to full headers"] * bool(self.fell_back)
         parts += [f"{self.fresh} up to date"] * bool(self.fresh)
-        built = f"built {count(self.modules, 'module')} in {self.seconds:.1f} s"
-        return f"cupola: {built}: {', '.join(parts)}"
+        built = count(self.modules, "module")
+        if self.others:
+            others = count(self.others, "other target" if self.modules else "target")
+            built = f"{built} and {others}" if self.modules else others
+        cpu_only = f"; built without GPU support: {self.without_gpu}" * bool(self.without_gpu)
+        return f"cupola: built {built} in {self.seconds:.1f} s: {', '.join(parts)}{cpu_only}"
 
 
 def count(number: int, noun: str) -> str:

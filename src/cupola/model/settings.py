@@ -6,7 +6,7 @@ import enum
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cupola.model.errors import CupolaError
@@ -43,10 +43,18 @@ class Settings:
             archs=variable(environ, "CUPOLA_ARCHS"),
             default_archs=variable(environ, "TORCH_CUDA_ARCH_LIST"),
             jobs=_jobs(variable(environ, "CUPOLA_JOBS", "MAX_JOBS")),
-            lean=_switch(variable(environ, "CUPOLA_LEAN"), default=True),
+            lean=switch(variable(environ, "CUPOLA_LEAN"), default=True),
             nvcc_prepend=words(environ, "NVCC_PREPEND_FLAGS"),
             nvcc_append=words(environ, "NVCC_APPEND_FLAGS"),
         )
+
+    def with_archs(self, own: Variable | None) -> Settings:
+        """With a project's list, which the user's variables override."""
+        return replace(self, default_archs=self.default_archs or own)
+
+
+def variable_for(setting: str) -> str:
+    return "CUPOLA_" + re.sub(r"\W", "_", setting).upper()
 
 
 def variable(environ: Mapping[str, str], *names: str) -> Variable | None:
@@ -66,7 +74,7 @@ def words(environ: Mapping[str, str], name: str) -> tuple[str, ...]:
     try:
         return tuple(shlex.split(value))
     except ValueError as error:
-        raise _invalid(Variable(name, value), "flags whose quotes are closed") from error
+        raise invalid(Variable(name, value), "flags whose quotes are closed") from error
 
 
 def _gpu(given: Variable | None) -> Gpu:
@@ -74,7 +82,7 @@ def _gpu(given: Variable | None) -> Gpu:
         return Gpu(given.value.lower()) if given else Gpu.AUTO
     except ValueError as error:
         assert given is not None
-        raise _invalid(given, "one of " + ", ".join(each.value for each in Gpu)) from error
+        raise invalid(given, "one of " + ", ".join(each.value for each in Gpu)) from error
 
 
 def _jobs(given: Variable | None) -> int | None:
@@ -83,20 +91,26 @@ def _jobs(given: Variable | None) -> int | None:
     # Other tools read MAX_JOBS too, and torch takes any other value for no limit of the user's.
     if given is None or given.name == "MAX_JOBS":
         return None
-    raise _invalid(given, "a whole number from 1 to 999999")
+    raise invalid(given, "a whole number from 1 to 999999")
 
 
-def _switch(given: Variable | None, *, default: bool) -> bool:
+def truth(text: str) -> bool | None:
+    """None if the text is no way of writing on or off."""
+    word = text.strip().lower()
+    if word in ("1", "on", "true", "yes"):
+        return True
+    return False if word in ("0", "off", "false", "no") else None
+
+
+def switch(given: Variable | None, *, default: bool) -> bool:
     if given is None:
         return default
-    if given.value.lower() in ("1", "on", "true", "yes"):
-        return True
-    if given.value.lower() in ("0", "off", "false", "no"):
-        return False
-    raise _invalid(given, "1 or 0")
+    if (value := truth(given.value)) is None:
+        raise invalid(given, "1 or 0")
+    return value
 
 
-def _invalid(given: Variable, expected: str) -> CupolaError:
+def invalid(given: Variable, expected: str) -> CupolaError:
     return CupolaError(
         f"{given.name} is {given.value!r}, which Cupola does not understand",
         fix=f"set {given.name} to {expected}, or unset it",

@@ -6,6 +6,8 @@ import enum
 from dataclasses import dataclass
 from pathlib import Path
 
+from cupola.model.project import Kind
+
 Argv = tuple[str, ...]
 
 SCRATCH = "\0"
@@ -16,6 +18,8 @@ class Action(enum.Enum):
     COMPILE = "compiled"
     DEVICE_LINK = "device-linked"
     LINK = "linked"
+    ARCHIVE = "archived"
+    COMMAND = "ran"
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,16 @@ class Step:
     lean: Lean | None = None
     check: SymbolCheck | None = None
     optional: bool = False
+    makes: Kind | None = None
+    """The kind of target that it completes."""
+    after: tuple[Path, ...] = ()
+    """Outputs of other steps that it waits for, and may or may not read."""
+    products: tuple[Path, ...] = ()
+    """What a command writes. Its `output` is their folder."""
+    always: bool = False
+    """Its inputs are not known, so it is never fresh."""
+    for_editors: Argv = ()
+    """The compile as clangd would understand it."""
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from cupola.model.arch import Arch
+from cupola.model.project import Macro
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,12 @@ class Compiler:
     """The folders that it searches unasked."""
     identity: str = ""
     """Changes whenever the compiler does."""
+
+    @property
+    def release(self) -> str:
+        """The number in its `version`, which for clang is a phrase."""
+        found = re.search(r"\d+(?:\.\d+)+", self.version)
+        return found[0] if found else "0"
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,11 @@ class Cuda:
     def release(self) -> str:
         return f"{self.version[0]}.{self.version[1]}"
 
+    @property
+    def runtime_wheel(self) -> str:
+        """The folder in site-packages that holds cudart when NVIDIA's wheels bring it."""
+        return f"nvidia/cu{self.version[0]}" if self.version[0] >= 13 else "nvidia/cuda_runtime"
+
 
 @dataclass(frozen=True)
 class Python:
@@ -69,6 +82,12 @@ class Torch:
     """The C++ standard that its own builder asks for."""
     minimum_standard: int = 17
     archs: tuple[Arch, ...] = ()
+    pybind11_tags: tuple[Macro, ...] = ()
+    """Before 2.9, a module shares torch's pybind11 types only if it is given these."""
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.version)[:2]))
 
     @property
     def includes(self) -> tuple[Path, ...]:
@@ -90,3 +109,6 @@ class Toolchain:
     torch: Torch | None = None
     gpus: tuple[int, ...] = ()
     """The architecture numbers of the visible GPUs."""
+    archiver: str = "ar"
+    driver_functions: tuple[str, ...] = ()
+    """Those of libcuda, if a target links it and the toolkit has no stub of it."""

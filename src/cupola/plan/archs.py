@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from cupola.model.arch import Arch, ArchSet, parse_archs
+from cupola.model.arch import Arch, ArchSet, parse_archs, supported_as
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Settings, Variable
 from cupola.model.toolchain import Cuda, Toolchain
@@ -52,6 +52,25 @@ def arch_flags(
         or chooser.own(own)
         or gencode_flags(chooser.listed(settings.default_archs) or chooser.default())
     )
+
+
+def archs_of(flags: Sequence[str], toolchain: Toolchain) -> list[Arch]:
+    """What the flags that `arch_flags` gave build for."""
+    words = []
+    for flag in flags:
+        option, _, value = flag.partition("=")
+        codes = value.partition("code=")[2] if option in _GENCODE else value
+        words += [codes.replace("lto_", "sm_")]
+        if len(flags) == 1 and option in ("-arch", "--gpu-architecture"):
+            words += [codes.replace("sm_", "compute_")]
+    return _Chooser(toolchain, lambda _: None).listed(Variable("the flags", " ".join(words)))
+
+
+def restricted(flags: Sequence[str], supported: Sequence[str], toolchain: Toolchain) -> list[str]:
+    if not supported:
+        return list(flags)
+    kept = (supported_as(arch, supported) for arch in archs_of(flags, toolchain))
+    return gencode_flags(filter(None, kept))
 
 
 def gencode_flags(archs: Iterable[Arch]) -> list[str]:

@@ -48,7 +48,7 @@ def check_abi(target: Target, torch: Torch, settings: Settings) -> None:
                 f"{target.name} sets {_ABI}={values[-1]}, "
                 f"but torch {torch.version} was built with {_ABI}={wanted}",
                 evidence=["the module would fail to import, with undefined symbols"],
-                fix=f"remove that macro from setup.py or CXXFLAGS, or set it to {wanted}",
+                fix=f"remove that macro from the project or CXXFLAGS, or set it to {wanted}",
             )
 
 

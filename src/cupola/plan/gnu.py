@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, Action, Step
+from cupola.model.project import Language
+from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, Step
 from cupola.model.toolchain import Compiler
 from cupola.plan.unit import Unit, as_operand, macro_flag
 
 # With this, gcc collects its garbage at most once or twice, for a tenth more memory.
 _FEWER_COLLECTIONS = "--param=ggc-min-heapsize=350000"
+_OWN_SUFFIXES = {
+    Language.C: (".c",),
+    Language.CXX: (".cc", ".cpp", ".cxx"),
+    Language.ASSEMBLY: (".S",),
+}
+_X_NAMES = {Language.ASSEMBLY: "assembler-with-cpp"}
 
 
 def compile_step(unit: Unit, compiler: Compiler) -> Step:
@@ -23,7 +30,13 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
         *[f"-I{SCRATCH}"] * bool(unit.files),
         *(f"-isystem{folder}" for folder in unit.system_includes),
     )
-    reading = (*flags, "-MD", "-MT", "object", "-MF", DEPFILE, as_operand(unit.label))
+    language = unit.target.language(unit.source)
+    assert language is not None
+    source = [as_operand(unit.label)]
+    # The compilers go by the suffix, and know it in one letter case only.
+    if unit.source.suffix not in _OWN_SUFFIXES[language]:
+        source[:0] = ["-x", _X_NAMES.get(language, language.value)]
+    reading = (*flags, "-MD", "-MT", "object", "-MF", DEPFILE, *source)
     written = f"{unit.output}.part"
     lean = unit.lean
     if lean:
@@ -38,17 +51,6 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
             written,
         )
         lean = replace(lean, halves=((*reading, "-E", "-o", PREPROCESSED), resume))
-    return Step(
-        Action.COMPILE,
-        unit.target.name,
-        unit.label,
-        argv=(*reading, "-c", "-o", written),
-        output=unit.output,
-        written=written,
-        tools=compiler.identity,
-        inputs=tuple(unit.root / each for each in (unit.source, *unit.target.depends)),
-        search=unit.search(compiler.includes),
-        scratch_files=tuple(unit.files),
-        lean=lean,
-        optional=unit.target.optional,
-    )
+    step = unit.step((*reading, "-c", "-o", written), written, compiler.identity, compiler.includes)
+    shown = (flag for flag in flags if SCRATCH not in flag)
+    return replace(step, lean=lean, for_editors=(*shown, "-c", *source))

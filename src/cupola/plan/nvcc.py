@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.project import Macro, Target
 from cupola.model.steps import DEPFILE, SCRATCH, Action, Step
 from cupola.model.toolchain import Compiler, Cuda
-from cupola.plan.unit import Unit, as_operand, macro_flag, option_values
+from cupola.plan.unit import Unit, as_operand, macro_flag, option_values, response_file
 
 _PLAIN = re.compile(r"[\w/.+=@:%~-]*")
 _PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")
@@ -38,32 +39,34 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
         argv += [f"-I{folder}" for folder in folders]
     else:
         host_flags += [f"-I{folder}" for folder in folders]
-    files["host.rsp"] = "\n".join(re.sub(r"(\W)", r"\\\1", flag) for flag in host_flags)
+    files["host.rsp"] = response_file(host_flags)
     argv += ["-Xcompiler", f"@{SCRATCH}/host.rsp", *[f"-I{SCRATCH}"] * bool(unit.files)]
-    source = as_operand(unit.label)
+    source = ["-x", "cu"] * (unit.source.suffix != ".cu") + [as_operand(unit.label)]
     path = str(unit.root / unit.source)
-    if not _PLAIN_PATH.fullmatch(path) or unit.source.suffix != ".cu":
+    if not _PLAIN_PATH.fullmatch(path):
         if re.search(r'["\n]', path):
             raise CupolaError(
                 f"nvcc can't compile {path!r}, whose path holds a double quote or a line break",
                 fix="rename or move it",
             )
         name = re.sub(r"\W", "_", unit.source.stem, flags=re.ASCII) + ".cu"
-        files[name], source = f'#include "{path}"\n', f"{SCRATCH}/{name}"
-    return Step(
-        Action.COMPILE,
-        unit.target.name,
-        unit.label,
-        argv=(*argv, "-MD", "-MT", "object", "-MF", DEPFILE, "-c", source, "-o", _OBJECT),
-        output=unit.output,
-        written=_OBJECT,
-        tools=cuda.identity + host.identity,
-        inputs=tuple(unit.root / each for each in (unit.source, *unit.target.depends)),
-        search=unit.search((*cuda.includes, *cuda.system_includes, *host.includes)),
-        scratch_files=tuple(files.items()),
-        lean=unit.lean,
-        optional=unit.target.optional,
+        files[name], source = f'#include "{path}"\n', [f"{SCRATCH}/{name}"]
+    step = unit.step(
+        (*argv, "-MD", "-MT", "object", "-MF", DEPFILE, "-c", *source, "-o", _OBJECT),
+        _OBJECT,
+        cuda.identity + host.identity,
+        (*cuda.includes, *cuda.system_includes, *host.includes),
     )
+    for_editors = (
+        *("clang++", "-x", "cuda", "--cuda-host-only", f"--cuda-path={cuda.root}", "-nocudalib"),
+        "-Wno-unknown-cuda-version",
+        *map(macro_flag, (*unit.macros, *macros)),
+        *(f"-I{folder}" for folder in folders),
+        *(f"-isystem{folder}" for folder in (*cuda.includes, *cuda.system_includes)),
+        *(flag for flag in flags if flag.startswith("-std=")),
+        *("-c", as_operand(unit.label)),
+    )
+    return replace(step, scratch_files=tuple(files.items()), for_editors=for_editors)
 
 
 def is_relocatable(flags: Sequence[str]) -> bool:
@@ -86,7 +89,7 @@ def device_link_step(
         for folder in option_values(flags, ["-L"])
         for name in option_values(flags, ["-l"])
     ]
-    links = {f"input{index}.o": path for index, path in enumerate(objects)}
+    links = {f"input{index}{path.suffix}": path for index, path in enumerate(objects)}
     names = [f"{SCRATCH}/{name}" for name in links]
     nvcc = str(cuda.nvcc)
     if "-dlto" in flags and cuda.lto_layout:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
-from cupola.model.project import Language, Macro, Project, Target
+from cupola.model.project import FileOptions, Kind, Language, Macro, Project, Target
 from cupola.model.settings import Settings
-from cupola.model.steps import Lean, Plan, Step
+from cupola.model.steps import Action, Lean, Plan, Step
 from cupola.model.toolchain import Toolchain
 from cupola.plan import comparable, gnu, nvcc
-from cupola.plan.archs import arch_flags, take_arch_flags
+from cupola.plan.archs import arch_flags, archs_of, restricted, take_arch_flags
 from cupola.plan.compatibility import check_abi, check_cuda_version, lerp_headers
-from cupola.plan.linking import link_names, link_step, uses_torch
+from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
+from cupola.plan.linking import archive_step, link_step, uses_torch
+from cupola.plan.profile import with_profile
 from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
 from cupola.plan.unit import Unit, without_dependency_flags
 
@@ -27,6 +30,7 @@ _FORBIDS_LEAN = re.compile(
     r"|.*-f(?:keep-(?:inline|static)-functions|directives-only|input-charset|emit-all-decls).*"
     r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
 )
+_NO_OPTIONS = FileOptions()
 
 
 def plan(
@@ -35,13 +39,18 @@ def plan(
     """With `for_comparison`, the objects are laid out for comparing function by function."""
     _check_outputs(project)
     notes: dict[str, None] = {}
-    steps = [
-        step
-        for target in project.targets
-        for step in _TargetPlanner(
-            project, target, toolchain, settings, notes, for_comparison
-        ).steps()
-    ]
+    steps: list[Step] = []
+    earlier: dict[str, Path] = {}
+    for target in project.targets:
+        if target.kind is Kind.COMMAND:
+            steps.append(_command_step(project, target))
+            continue
+        target = with_profile(with_nvtx3(target, toolchain, notes.setdefault), project.destination)
+        planner = _TargetPlanner(project, target, toolchain, settings, notes, for_comparison)
+        steps += planner.steps(earlier)
+        earlier[target.output.name] = target.output
+    if toolchain.driver_functions:
+        steps.append(driver_stub_step(project.build_folder, toolchain))
     links = link_names(project.build_folder, toolchain.cuda)
     return Plan(project.root, project.build_folder, tuple(steps), links, tuple(notes))
 
@@ -53,6 +62,22 @@ def _check_outputs(project: Project) -> None:
             raise CupolaError(
                 f"two extensions are both named {target.name}", fix="rename or remove one of them"
             )
+
+
+def _command_step(project: Project, target: Target) -> Step:
+    return Step(
+        Action.COMMAND,
+        target.name,
+        target.name,
+        argv=target.command,
+        output=target.output,
+        written=str(target.output),
+        tools="",
+        inputs=tuple(project.root / each for each in (*target.sources, *target.depends)),
+        makes=Kind.COMMAND,
+        products=target.products,
+        always=not (target.sources and target.products),
+    )
 
 
 class _TargetPlanner:
@@ -68,28 +93,34 @@ class _TargetPlanner:
         self._project = project
         self._target = target
         self._toolchain = toolchain
-        self._settings = settings
+        self._settings = settings.with_archs(target.archs)
         self._note = notes.setdefault
         self._for_comparison = for_comparison
         self._torch = toolchain.torch if uses_torch(target, toolchain) else None
-        self._folder = project.build_folder / target.name
+        self._folder = project.build_folder / "objects" / target.name
+        self._file_names = self._hidden_folders()
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self, earlier: Mapping[str, Path]) -> Iterator[Step]:
+        """`earlier` has the outputs of the targets before this one, by their file names."""
         target, toolchain = self._target, self._toolchain
         if self._torch:
             check_abi(target, self._torch, self._settings)
         sources = {os.path.normpath(self._project.root / each): each for each in target.sources}
-        compiles = [self._compile(source) for source in sources.values()]
-        yield from compiles
-        objects = [step.output for step in compiles]
+        compiles = {source: step for source in sources.values() if (step := self._compile(source))}
+        yield from compiles.values()
+        objects = [step.output for step in compiles.values()]
+        if target.kind is Kind.STATIC:
+            yield archive_step(self._project, target, objects, toolchain)
+            return
         on_device = [
             step.output
-            for step, source in zip(compiles, sources.values(), strict=True)
-            if Language.of(source) is Language.CUDA
+            for source, step in compiles.items()
+            if target.language(source) is Language.CUDA
         ]
-        if on_device and (
-            target.device_link is not None or nvcc.is_relocatable(self._cuda_flags())
-        ):
+        if target.device_link is None and not nvcc.is_relocatable(self._cuda_flags()):
+            on_device = []
+        on_device += [each.path for each in target.linked if each.relocatable]
+        if on_device:
             assert toolchain.cuda is not None
             assert toolchain.cuda_host is not None
             objects.append(self._folder / "device-link.o")
@@ -99,27 +130,29 @@ class _TargetPlanner:
             )
             libraries = (*target.usage.libraries, "cudadevrt")
             target = replace(target, usage=replace(target.usage, libraries=libraries))
-        yield link_step(self._project, target, objects, toolchain)
+        yield link_step(self._project, target, objects, toolchain, earlier)
 
-    def _compile(self, source: Path) -> Step:
+    def _compile(self, source: Path) -> Step | None:
         target, toolchain = self._target, self._toolchain
-        language = Language.of(source)
+        language = target.language(source)
+        options = target.files.get(source, _NO_OPTIONS)
         if language is None:
             raise CupolaError(
                 f"{source}, among the sources of {target.name}, is not a C, C++ or CUDA file",
                 fix="list headers in `depends`, and objects and archives in `extra_objects`",
             )
         if language is Language.CUDA:
-            return self._compile_cuda(source)
+            return self._compile_cuda(source, options)
         if language is Language.CXX:
             compiler = toolchain.cxx
             before, inherited = take_standard(for_cxx(target.inherited.cxx))
-            after, own = take_standard(for_cxx(target.usage.flags.cxx))
+            after, own = take_standard(for_cxx([*target.usage.flags.cxx, *options.flags.cxx]))
             after.append(f"-std={self._standard(own, inherited)}")
         else:
             assert toolchain.c is not None
             compiler = toolchain.c
-            before, after = for_c(target.inherited.c), for_c(target.usage.flags.c)
+            before = for_c(target.inherited.c)
+            after = for_c([*target.usage.flags.c, *options.flags.c])
         if self._for_comparison:
             after += comparable.host_flags(compiler)
         unit = self._unit(source, before, after)
@@ -127,13 +160,16 @@ class _TargetPlanner:
             unit if language is Language.CXX else replace(unit, lean=None), compiler
         )
 
-    def _compile_cuda(self, source: Path) -> Step:
+    def _compile_cuda(self, source: Path, options: FileOptions) -> Step | None:
         cuda, host = self._toolchain.cuda, self._toolchain.cuda_host
         assert cuda is not None
         assert host is not None
         if self._torch:
             check_cuda_version(cuda, self._torch, self._note)
-        flags, archs = self._split_archs(for_cxx(self._cuda_flags()))
+        flags, asked = self._split_archs(for_cxx(self._cuda_flags(options.flags.cuda)))
+        if not (archs := restricted(asked, options.supported_archs, self._toolchain)):
+            self._note(f"{source} supports none of the archs asked for, and is left out")
+            return None
         if "-dlto" in flags and all(each.startswith("-gencode") for each in archs):
             # Beside -gencode, nvcc wants link-time optimization asked for arch by arch.
             flags = [flag for flag in flags if flag != "-dlto"]
@@ -147,8 +183,8 @@ class _TargetPlanner:
             flags = comparable.nvcc_flags(flags, host)
         return nvcc.compile_step(self._unit(source, (), flags), cuda, host)
 
-    def _cuda_flags(self) -> list[str]:
-        settings, own = self._settings, self._target.usage.flags.cuda
+    def _cuda_flags(self, of_file: Sequence[str] = ()) -> list[str]:
+        settings, own = self._settings, [*self._target.usage.flags.cuda, *of_file]
         return [
             *settings.nvcc_prepend,
             *self._target.inherited.cuda,
@@ -159,7 +195,19 @@ class _TargetPlanner:
 
     def _split_archs(self, flags: Sequence[str]) -> tuple[list[str], list[str]]:
         rest, own = take_arch_flags(flags)
-        return rest, arch_flags(own, self._toolchain, self._settings, self._note)
+        asked = arch_flags(own, self._toolchain, self._settings, self._note)
+        supported = self._target.supported_archs
+        if not (archs := restricted(asked, supported, self._toolchain)):
+            names = sorted({Arch(each.number) for each in archs_of(asked, self._toolchain)})
+            raise CupolaError(
+                f"{self._target.name} supports none of the archs asked for",
+                evidence=[
+                    f"asked for  {' '.join(map(str, names))}",
+                    f"supported  {' '.join(supported)}",
+                ],
+                fix="set CUPOLA_ARCHS to archs that it supports",
+            )
+        return rest, archs
 
     def _device_link_flags(self) -> list[str]:
         compile_flags = self._cuda_flags()
@@ -185,9 +233,7 @@ class _TargetPlanner:
         # The digest keeps sources of one name apart, and those from outside the project inside.
         digest = hashlib.sha256(os.fsencode(os.path.relpath(root / source, root))).hexdigest()[:8]
         macros = list(usage.macros)
-        file_names = [(root, ""), (self._toolchain.python.packages, "")]
         if self._torch:
-            file_names.append((self._torch.root.parent, ""))
             macros += [Macro("_GLIBCXX_USE_CXX11_ABI", "0")] * (not self._torch.cxx11_abi)
         sees_cuda = cuda and not set(cuda.includes).isdisjoint(usage.includes)
         return Unit(
@@ -202,7 +248,7 @@ class _TargetPlanner:
             ],
             system_includes=cuda.system_includes if cuda and sees_cuda else (),
             after=after,
-            file_names=sorted(set(file_names)),
+            file_names=self._file_names,
             lean=self._lean([*before, *after]),
             files=[
                 *lerp_headers(self._target, take_standard(after)[1], self._note),
@@ -210,8 +256,19 @@ class _TargetPlanner:
             ],
         )
 
+    def _hidden_folders(self) -> list[tuple[Path, str]]:
+        project = self._project
+        folders = {project.root, self._toolchain.python.packages}
+        folders |= {self._torch.root.parent} if self._torch else set()
+        # An isolated build's requirements are in a site-packages with a new name each time.
+        includes = self._target.usage.includes
+        folders |= {up for each in includes for up in each.parents if up.name == "site-packages"}
+        folders |= {project.build_folder} if self._target.generated else set()
+        return [(folder, "") for folder in sorted(folders)]
+
     def _lean(self, flags: Sequence[str]) -> Lean | None:
-        if not (self._torch and self._settings.lean) or any(map(_FORBIDS_LEAN.fullmatch, flags)):
+        wanted = self._settings.lean and self._target.lean
+        if not (self._torch and wanted) or any(map(_FORBIDS_LEAN.fullmatch, flags)):
             return None
         # An object made for link-time optimization doesn't show which functions it calls.
         return Lean(self._torch.includes[:1], cut_bodies=not any("-flto" in flag for flag in flags))

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from cupola.model.project import Macro, Target
-from cupola.model.steps import Lean
+from cupola.model.steps import Action, Lean, Step
 
 _DEPENDENCY_FLAG = re.compile(
     r"-MM?D|-MP|-M[FTQ].*|--generate-(?:nonsystem-)?dependencies-with-compile"
@@ -36,12 +36,30 @@ class Unit:
     files: Sequence[tuple[str, str]] = ()
     """Generated files, by name. The include path has them just before the system's."""
 
+    def step(self, argv: Sequence[str], written: str, tools: str, built_in: Sequence[Path]) -> Step:
+        """`built_in` are the folders that the compiler searches unasked."""
+        return Step(
+            Action.COMPILE,
+            self.target.name,
+            self.label,
+            argv=tuple(argv),
+            output=self.output,
+            written=written,
+            tools=tools,
+            inputs=tuple(self.root / each for each in (self.source, *self.target.depends)),
+            search=self._search(built_in),
+            scratch_files=tuple(self.files),
+            lean=self.lean,
+            optional=self.target.optional,
+            after=self.target.generated,
+        )
+
     @property
     def label(self) -> str:
         inside = self.source.is_absolute() and self.source.is_relative_to(self.root)
         return str(self.source.relative_to(self.root) if inside else self.source)
 
-    def search(self, built_in: Sequence[Path]) -> tuple[Path, ...]:
+    def _search(self, built_in: Sequence[Path]) -> tuple[Path, ...]:
         named = map(Path, option_values([*self.before, *self.after], _INCLUDE_OPTIONS))
         folders = (*self.includes, *named, *self.system_includes, *built_in, Path())
         return tuple(dict.fromkeys(self.root / folder for folder in folders))
@@ -58,6 +76,11 @@ class Unit:
 def as_operand(path: Path | str) -> str:
     """A path that no program could take for an option or a response file."""
     return f"./{path}" if str(path).startswith(("-", "@")) else str(path)
+
+
+def response_file(words: Sequence[str]) -> str:
+    """The text from which gcc, clang and binutils read these words as `@file`."""
+    return "\n".join(re.sub(r"(\W)", r"\\\1", word) for word in words)
 
 
 def macro_flag(macro: Macro) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Variable, variable
 from cupola.model.toolchain import Cuda, Torch
+from cupola.probe.machine import destination_packages
 from cupola.probe.programs import ask, identity
 
 _USUAL_PLACES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda")
@@ -56,6 +57,18 @@ def no_toolkit(torch: Torch | None) -> NoToolkitError:
     )
 
 
+def driver_functions(cuda: Cuda) -> tuple[str, ...]:
+    """The names that libcuda would define, or nothing if the toolkit has a stub of it."""
+    if any((folder / "libcuda.so").exists() for folder in (*cuda.library_folders, *cuda.stubs)):
+        return ()
+    headers = [header for folder in cuda.includes for header in folder.glob("cuda*.h")]
+    names = {
+        name for each in headers for name in re.findall(r"\bcu[A-Z]\w+", each.read_text("latin-1"))
+    }
+    # The headers paste these suffixes on for per-thread default streams.
+    return tuple(name + suffix for name in sorted(names) for suffix in ("", "_ptds", "_ptsz"))
+
+
 def _named(named: Variable, environ: Mapping[str, str], torch: Torch | None) -> Cuda:
     for values in ([named.value], named.value.split(os.pathsep)):
         places = [Path(os.path.expanduser(value.strip())) for value in values if value.strip()]
@@ -94,6 +107,7 @@ def _candidates(environ: Mapping[str, str], torch: Torch | None) -> Iterator[tup
 
 def _wheel_folders(torch: Torch | None) -> list[Path]:
     roots = [*([torch.root.parent] if torch else []), *map(Path, filter(None, sys.path))]
+    roots += destination_packages()
     return list(dict.fromkeys(each for root in roots for each in sorted(root.glob("nvidia/*/"))))
 
 
@@ -172,12 +186,14 @@ def _existing(folders: Sequence[Path]) -> tuple[Path, ...]:
 
 
 def _matching_wheels(major: int, torch: Torch | None) -> list[Path]:
-    """From CUDA 13 most wheels share a folder named for it. The rest go with torch's CUDA."""
+    """From CUDA 13 most wheels share a folder named for it. Others go by torch, or their name."""
     suits_torch = bool(torch and torch.cuda and torch.cuda[0] == major)
     return [
         folder
         for folder in _wheel_folders(torch)
-        if folder.name == f"cu{major}" or (suits_torch and not re.fullmatch(r"cu\d+", folder.name))
+        if folder.name == f"cu{major}"
+        or (suits_torch and not re.fullmatch(r"cu\d+", folder.name))
+        or any(folder.parents[1].glob(f"nvidia_{folder.name}_cu{major}-*"))
     ]
 
 

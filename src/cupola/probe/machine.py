@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import site
 import sys
 import sysconfig
 from collections.abc import Mapping
@@ -25,6 +26,14 @@ def find_python() -> Python:
         packages=Path(sysconfig.get_path("platlib")),
         binaries=tuple(each for each in binaries if each.is_file()),
     )
+
+
+def destination_packages() -> list[Path]:
+    """This interpreter's own package folders, which pip hides from an isolated build's path."""
+    folders = [sysconfig.get_path("platlib"), *site.getsitepackages()]
+    if sys.prefix == sys.base_prefix:
+        folders.insert(0, site.getusersitepackages())
+    return list(map(Path, dict.fromkeys(folders)))
 
 
 def find_gpus(cuda: Cuda, environ: Mapping[str, str]) -> tuple[int, ...]:

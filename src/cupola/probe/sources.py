@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from cupola.model.errors import CupolaError
@@ -15,14 +15,18 @@ _SUBMODULE_PATH = re.compile(r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$')
 
 
 def check_sources(project: Project) -> None:
-    empty = list(_empty_submodules(project.root))
+    empty = list(empty_submodules(project.root))
+    outputs = {path for each in project.targets for path in (each.output, *each.products)}
     for target in project.targets:
+        flags = target.usage.flags
+        by_flag = [Path(flag[2:]) for flag in (*flags.cxx, *flags.cuda) if flag.startswith("-I")]
         if not target.optional:
-            _check_submodules(project.root, target, empty)
-            _check_files(project.root, target, {each.output for each in project.targets})
+            paths = (*target.sources, *target.usage.includes, *by_flag)
+            check_submodules(project.root, target.name, paths, empty)
+            _check_files(project.root, target, outputs)
 
 
-def _empty_submodules(root: Path) -> Iterator[Path]:
+def empty_submodules(root: Path) -> Iterator[Path]:
     for folder in (root, *root.parents):
         listing = folder / ".gitmodules"
         if os.path.isfile(listing):
@@ -31,21 +35,19 @@ def _empty_submodules(root: Path) -> Iterator[Path]:
                     yield folder / path
 
 
-def _check_submodules(root: Path, target: Target, empty: list[Path]) -> None:
-    flags = target.usage.flags
-    by_flag = [Path(flag[2:]) for flag in (*flags.cxx, *flags.cuda) if flag.startswith("-I")]
-    for path in (*target.sources, *target.usage.includes, *by_flag):
+def check_submodules(root: Path, user: str, paths: Iterable[Path], empty: list[Path]) -> None:
+    for path in paths:
         for submodule in empty:
             if Path(os.path.normpath(root / path)).is_relative_to(submodule):
                 raise CupolaError(
                     f"the git submodule {os.path.relpath(submodule, root)} is empty",
-                    evidence=[f"{target.name} needs {path}"],
+                    evidence=[f"{user} needs {path}"],
                     fix="git submodule update --init --recursive",
                 )
 
 
 def _check_files(root: Path, target: Target, outputs: set[Path]) -> None:
-    if not target.sources and not target.objects:
+    if not (target.sources or target.objects or target.linked or target.command):
         raise CupolaError(
             f"the extension {target.name} has no sources",
             evidence=[f"a glob in setup.py may have matched nothing under {root}"],

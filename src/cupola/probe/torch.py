@@ -3,11 +3,27 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from cupola.model.arch import Arch
+from cupola.model.errors import CupolaError
+from cupola.model.project import Macro
+from cupola.model.settings import variable
 from cupola.model.toolchain import Torch
+from cupola.probe.machine import destination_packages
+
+NVCC_FLAGS = (
+    "-D__CUDA_NO_HALF_OPERATORS__",
+    "-D__CUDA_NO_HALF_CONVERSIONS__",
+    "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
+    "-D__CUDA_NO_HALF2_OPERATORS__",
+    "--expt-relaxed-constexpr",
+)
+"""What torch's headers expect of nvcc."""
 
 
 def find_torch() -> Torch | None:
@@ -17,6 +33,22 @@ def find_torch() -> Torch | None:
         return None
     root = Path(spec.origin).parent
     return describe_torch(root) if (root / "version.py").is_file() else None
+
+
+def find_torch_for_backend(environ: Mapping[str, str]) -> Torch | None:
+    """The one that was named, the build environment's, or that of pip's destination."""
+    if named := variable(environ, "CUPOLA_TORCH"):
+        place = Path(os.path.expanduser(named.value)).absolute()
+        for root in (place, place / "torch", *place.glob("lib/python*/site-packages/torch")):
+            if (root / "version.py").is_file() and (root / "include").is_dir():
+                return describe_torch(root)
+        raise CupolaError(
+            f"CUPOLA_TORCH is {named.value!r}, which is not the folder of an installed torch",
+            fix='set it to what `python -c "import torch; print(torch.__path__[0])"` prints',
+        )
+    roots = (folder / "torch" for folder in destination_packages())
+    found = (describe_torch(root) for root in roots if (root / "version.py").is_file())
+    return find_torch() or next(found, None)
 
 
 def describe_torch(root: Path) -> Torch:
@@ -33,7 +65,7 @@ def describe_torch(root: Path) -> Torch:
     required = search("include/ATen/ATen.h", r"__cplusplus < 20(\d\d)\d\dL")
     archs = search("include/ATen/cuda/CUDAConfig.h", r"code=sm_(\d+)")
     c10 = root / "lib/libc10.so"
-    return Torch(
+    torch = Torch(
         root=root,
         version=versions["__version__"],
         cuda=(int(cuda[1]), int(cuda[2])) if cuda else None,
@@ -43,3 +75,14 @@ def describe_torch(root: Path) -> Torch:
         minimum_standard=max(map(int, required), default=17),
         archs=tuple(sorted({Arch(int(number)) for number in archs})),
     )
+    return torch if torch.release >= (2, 9) else replace(torch, pybind11_tags=_pybind11_tags(torch))
+
+
+def _pybind11_tags(torch: Torch) -> tuple[Macro, ...]:
+    """They are the parts of the key under which torch's own bindings keep their types."""
+    library = torch.library_folder / "libtorch_python.so"
+    key = rb"__pybind11_internals_v\d+(_gcc|_clang)(_lib(?:std)?cpp)(_cxxabi\d+)__"
+    found = re.search(key, library.read_bytes()) if library.is_file() else None
+    names = ("PYBIND11_COMPILER_TYPE", "PYBIND11_STDLIB", "PYBIND11_BUILD_ABI")
+    tags = found.groups() if found else ()
+    return tuple(Macro(name, f'"{tag.decode()}"') for name, tag in zip(names, tags, strict=False))

@@ -1,0 +1,1 @@
+"""The CTC loss. `ctc.torch` needs a build that found torch."""

@@ -1,0 +1,96 @@
+"""The build backend: `build-backend = "cupola.backend"`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cupola.config.checkout import Checkout
+from cupola.config.conditions import check_names
+from cupola.config.document import Document
+from cupola.config.request import ConfigSettings
+from cupola.engine.console import open_console
+from cupola.model.errors import CupolaError, writing
+from cupola.model.project import Destination
+from cupola.wheels.building import built
+from cupola.wheels.files import write_file
+from cupola.wheels.metadata import Metadata
+from cupola.wheels.sdist import write_sdist
+from cupola.wheels.wheel import write_editable, write_wheel
+
+__all__ = [
+    "build_editable",
+    "build_sdist",
+    "build_wheel",
+    "get_requires_for_build_editable",
+    "get_requires_for_build_sdist",
+    "get_requires_for_build_wheel",
+    "prepare_metadata_for_build_editable",
+    "prepare_metadata_for_build_wheel",
+]
+
+
+def get_requires_for_build_sdist(config_settings: ConfigSettings | None = None) -> list[str]:
+    return []
+
+
+def get_requires_for_build_wheel(config_settings: ConfigSettings | None = None) -> list[str]:
+    with _checkout(config_settings) as checkout:
+        return checkout.requirements(checkout.layout(Destination.WHEEL).chosen)
+
+
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: ConfigSettings | None = None
+) -> str:
+    with _checkout(config_settings) as checkout:
+        metadata = Metadata(checkout, checkout.version)
+        for name, data in metadata.dist_info().items():
+            write_file(Path(metadata_directory, f"{metadata.stem}.dist-info", name), data)
+        return f"{metadata.stem}.dist-info"
+
+
+get_requires_for_build_editable = get_requires_for_build_wheel
+prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
+
+
+def build_sdist(sdist_directory: str, config_settings: ConfigSettings | None = None) -> str:
+    with _checkout(config_settings) as checkout:
+        if not checkout.config.configure:
+            check_names(checkout.config)
+        return write_sdist(checkout, Path(sdist_directory), open_console().say)
+
+
+def build_wheel(
+    wheel_directory: str,
+    config_settings: ConfigSettings | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    with _checkout(config_settings) as checkout:
+        metadata = Metadata(checkout, checkout.version)
+        with built(checkout, Destination.WHEEL, open_console()) as description:
+            return write_wheel(description, metadata, Path(wheel_directory))
+
+
+def build_editable(
+    wheel_directory: str,
+    config_settings: ConfigSettings | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    with _checkout(config_settings) as checkout:
+        metadata = Metadata(checkout, checkout.version)
+        with built(checkout, Destination.IN_PLACE, open_console()) as description:
+            return write_editable(description, metadata, Path(wheel_directory))
+
+
+@contextmanager
+def _checkout(settings: ConfigSettings | None) -> Iterator[Checkout]:
+    """Installers show the text of a `SystemExit` without a traceback."""
+    try:
+        document = Document(Path.cwd())
+        with writing(), document.faults_placed():
+            yield Checkout(document, settings or {}, os.environ)
+    except CupolaError as error:
+        open_console().failed(str(error))
+        raise SystemExit(f"error: {error}") from None

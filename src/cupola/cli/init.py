@@ -1,0 +1,41 @@
+"""Makes a new project from the files in `template`."""
+
+from __future__ import annotations
+
+import keyword
+import os
+import re
+import sys
+from pathlib import Path
+
+from cupola.model.errors import CupolaError, writing
+
+_TEMPLATE = Path(__file__).with_name("template")
+
+
+def init(folder: Path) -> int:
+    given = os.path.basename(os.path.abspath(folder))
+    name = re.sub(r"[^a-z0-9]+", "_", given.lower()).strip("_")
+    if not name.isidentifier() or keyword.iskeyword(name) or name in sys.stdlib_module_names:
+        raise CupolaError(
+            f"{given!r} can't be the name of a new package",
+            fix="name a folder that starts with a letter, and is not a word of Python's own",
+        )
+    files = {
+        folder / str(each.relative_to(_TEMPLATE).with_suffix("")).replace("NAME", name): each
+        for each in sorted(_TEMPLATE.rglob("*.in"))
+    }
+    present = [path for path in files if os.path.lexists(path)]
+    if taken := [path for path in present if path.name != ".gitignore"]:
+        raise CupolaError(
+            f"{taken[0]} exists already, so nothing was written",
+            fix="name a new folder, as in `cupola init my-project`",
+        )
+    with writing():
+        for path in files.keys() - present:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(files[path].read_bytes().replace(b"@NAME@", name.encode()))
+    print(
+        f"made the project {name} in {folder}; in that folder, try `cupola test`", file=sys.stderr
+    )
+    return 0

@@ -1,0 +1,99 @@
+"""The commands that work on the `pyproject.toml` project of the current folder."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from cupola.config.checkout import Checkout
+from cupola.config.document import Document
+from cupola.config.request import ConfigSettings
+from cupola.engine.console import open_console
+from cupola.model.errors import CupolaError, nearest
+from cupola.model.project import Destination, Kind, Sanitizer
+from cupola.wheels.building import built
+
+
+def build(
+    names: Sequence[str], prefix: Path | None, settings: ConfigSettings, environ: Mapping[str, str]
+) -> int:
+    console = open_console()
+    with _checkout(settings, environ) as checkout:
+        graph = checkout.graph
+        _check_named(names, checkout)
+        if prefix:
+            from cupola.wheels.tree import install_tree
+
+            with built(checkout, Destination.TREE, console, names or None) as description:
+                count = install_tree(description, prefix.expanduser())
+                console.say(f"installed {count} files in {prefix}")
+            return 0
+        usual = [
+            name
+            for name, target in graph.targets.items()
+            if (graph.kind(name) is not Kind.TEST if target.default is None else target.default)
+        ]
+        with built(checkout, Destination.IN_PLACE, console, names or usual) as description:
+            modules = [each for each in description.project.targets if each.kind is Kind.EXTENSION]
+            if any(
+                set(each.profile.sanitizers) - {Sanitizer.UNDEFINED}
+                for each in modules
+                if each.profile
+            ):
+                console.say(
+                    "note: to import a module with this sanitizer, Python needs its library in "
+                    "LD_PRELOAD, which `cupola test` sets for a test's command"
+                )
+    return 0
+
+
+def test(names: Sequence[str], settings: ConfigSettings, environ: Mapping[str, str]) -> int:
+    from cupola.cli.testing import run_tests
+
+    console = open_console()
+    with _checkout(settings, environ) as checkout:
+        graph = checkout.graph
+        _check_named(names, checkout)
+        usual = (name for name, target in graph.targets.items() if target.default is not False)
+        tests = [
+            name
+            for name in (graph.needed(names) if names else usual)
+            if graph.kind(name) is Kind.TEST
+        ]
+        if not tests:
+            raise CupolaError(
+                f"there is no test {'among ' + ', '.join(names) if names else 'in this project'}",
+                fix='give a target kind = "test"',
+            )
+        with built(checkout, Destination.IN_PLACE, console, tests) as description:
+            pass
+        return run_tests(description, tests, console)
+
+
+@contextmanager
+def _checkout(settings: ConfigSettings, environ: Mapping[str, str]) -> Iterator[Checkout]:
+    here = Path.cwd()
+    folders = (each for each in (here, *here.parents) if (each / "pyproject.toml").is_file())
+    document = Document(next(folders, here))
+    if not document.table:
+        raise CupolaError(
+            f"{document.path} has no [tool.cupola] table",
+            fix="add one; for a project with a setup.py, use `cupola install .` or `cupola run`",
+        )
+    with document.faults_placed():
+        yield Checkout(document, settings, environ)
+
+
+def _check_named(names: Sequence[str], checkout: Checkout) -> None:
+    present = [name for name in checkout.graph.targets if name != "nanobind"]
+    for name in names:
+        if name in checkout.config.targets and name not in present:
+            why = checkout.facts.without_gpu
+            raise CupolaError(
+                f"the target {name} does not exist here, since its `if` does not hold",
+                evidence=[f"there is no GPU support: {why}"] * bool(why),
+                fix="set the option, or install the tool, that its `if` asks for",
+            )
+        if name not in present:
+            raise CupolaError(f"this project has no target {name!r}", fix=nearest(name, present))

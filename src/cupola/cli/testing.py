@@ -1,0 +1,118 @@
+"""Runs a project's test targets, one after another, from the project's folder."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from cupola.config.describe import Description
+from cupola.engine.console import Console
+from cupola.model.errors import CupolaError
+from cupola.model.project import Sanitizer
+from cupola.probe.programs import ask
+from cupola.wheels.in_place import import_folders
+
+_SKIPPED = 77
+_DEFAULT_SECONDS = 1500
+_RUNTIMES = {Sanitizer.ADDRESS: "asan", Sanitizer.THREAD: "tsan", Sanitizer.LEAK: "lsan"}
+
+
+def run_tests(description: Description, names: Sequence[str], console: Console) -> int:
+    outcomes = {}
+    for name in names:
+        started = time.monotonic()
+        console.status(f"testing {name}")
+        outcomes[name], why, output = _run(description, name)
+        if outcomes[name] != "passed" and output.strip():
+            console.say(output.rstrip())
+        console.say(f"{outcomes[name]} {name} ({why}{time.monotonic() - started:.1f} s)")
+    counts = ", ".join(f"{number} {word}" for word, number in Counter(outcomes.values()).items())
+    if failed := [name for name, outcome in outcomes.items() if outcome == "failed"]:
+        raise CupolaError(f"{', '.join(failed)} failed", evidence=[f"tests: {counts}"])
+    console.say(f"cupola: tests: {counts}")
+    return 0
+
+
+def _run(description: Description, name: str) -> tuple[str, str, str]:
+    """The outcome, what to add about it, and the test's output."""
+    target, root = description.graph.targets[name], description.checkout.root
+    program = [] if target.command else [str(description.outputs[name])]
+    argv = [
+        *program,
+        *description.usages.placeholders(name).fill_command((*target.command, *target.args)),
+    ]
+    used = set(description.graph.needed([name]))
+    profiles = (each.profile for each in description.project.targets if each.name in used)
+    sanitizers = {one for each in profiles if each for one in each.sanitizers}
+    if sanitizers & _RUNTIMES.keys():
+        argv = [*_without_randomization(), *argv]
+    environ = _environment(description, sanitizers if target.command else set())
+    seconds = target.timeout or _DEFAULT_SECONDS
+    with tempfile.TemporaryFile() as log:
+        try:
+            process = subprocess.Popen(
+                argv,
+                cwd=root,
+                env=environ,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return "failed", "", f"can't run {argv[0]}: {error.strerror}"
+        try:
+            status = process.wait(seconds)
+            why = f"{signal.strsignal(-status)}, " if status < 0 else f"status {status}, "
+        except subprocess.TimeoutExpired:
+            status, why = 1, "timed out, "
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        log.seek(0)
+        outcome = {0: "passed", _SKIPPED: "skipped"}.get(status, "failed")
+        return outcome, why * (outcome == "failed"), os.fsdecode(log.read())
+
+
+def _without_randomization() -> list[str]:
+    """The sanitizers of gcc 13, clang 17 and older crash under newer kernels' address ranges."""
+    command = ["setarch", platform.machine(), "-R"]
+    return command if shutil.which("setarch") and ask([*command, "true"], os.environ)[0] else []
+
+
+def _environment(description: Description, to_preload: set[Sanitizer]) -> dict[str, str]:
+    checkout = description.checkout
+    environ = dict(checkout.request.environ)
+
+    def prepend(name: str, *values: object) -> None:
+        environ[name] = ":".join(filter(None, [*map(str, values), environ.get(name)]))
+
+    prepend("PYTHONPATH", *import_folders(checkout))
+    prepend("PATH", checkout.build_dir / "bin", os.path.dirname(sys.executable))
+    for runtime in [name for each, name in _RUNTIMES.items() if each in to_preload][:1]:
+        compiler = checkout.facts.compiler
+        file = (
+            f"libclang_rt.{runtime}-{platform.machine()}"
+            if compiler.family == "clang"
+            else f"lib{runtime}"
+        )
+        # The runtime looks for C++'s way of throwing as it starts, before a module would load it.
+        found = (
+            ask([*compiler.command, f"-print-file-name={each}.so"], environ)
+            for each in (file, "libstdc++")
+        )
+        prepend("LD_PRELOAD", *(path.strip() for _, path in found))
+        # Python does not free all its memory at exit.
+        prepend("ASAN_OPTIONS", "detect_leaks=0")
+        prepend("LSAN_OPTIONS", "detect_leaks=0")
+    return environ

@@ -1,0 +1,1 @@
+"""Reads `[tool.cupola]`, and describes it as a `Project`."""

@@ -1,0 +1,163 @@
+"""Settles which targets exist on this machine, and with which keys."""
+
+from __future__ import annotations
+
+import platform
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from cupola.config import keys
+from cupola.config.dependencies import BUILT_IN, Dependencies, built_in_name
+from cupola.config.document import TABLE
+from cupola.config.facts import Facts, in_range
+from cupola.config.forms import CPUS
+from cupola.config.keys import OptionValue, listed
+from cupola.config.parsing import Fault, Place, is_table
+from cupola.config.request import same_value
+from cupola.model.arch import supported_as
+from cupola.model.errors import nearest
+
+MOST_TARGETS = 2000
+
+
+def shapes(config: keys.Config) -> Iterator[tuple[Place, keys.Target | keys.When]]:
+    """Every table of a target's keys, whether or not its condition holds."""
+    named = [(("targets", name), target) for name, target in config.targets.items()]
+    for place, target in [(("defaults",), config.defaults), *named]:
+        yield (*TABLE, *place), target
+        for index, when in enumerate(target.when):
+            yield (*TABLE, *place, "when", index), when
+
+
+def names_torch(config: keys.Config) -> bool:
+    names = (name for _, shape in shapes(config) for name in (*shape.uses, *shape.public.uses))
+    return any(built_in_name(name) in ("torch", "torch.stable") for name in names)
+
+
+def check_names(config: keys.Config) -> None:
+    """A misspelt name is a fault even under a condition that does not hold here."""
+    if len(config.targets) > MOST_TARGETS:
+        raise Fault((*TABLE, "targets"), f"has more than {MOST_TARGETS} targets", "merge some")
+    for name in config.targets:
+        if built_in_name(name):
+            place = (*TABLE, "targets", name)
+            raise Fault(place, "has the name of a built-in dependency", "rename the target")
+    for at, shape in shapes(config):
+        for key, names in ((("uses",), shape.uses), (("public", "uses"), shape.public.uses)):
+            for name in names:
+                if name not in config.targets and not built_in_name(name):
+                    problem = f"names {name!r}, which is neither a target nor a built-in dependency"
+                    raise Fault((*at, *key), problem, nearest(name, [*config.targets, *BUILT_IN]))
+        if shape.if_:
+            _check_condition(shape.if_, (*at, "if"), config)
+
+
+def _check_condition(condition: keys.Condition, place: Place, config: keys.Config) -> None:
+    for name, values in condition.options.items():
+        at = (*place, "options", name)
+        if name not in config.options:
+            raise Fault(at, "is not an option of this project", nearest(name, config.options))
+        option = config.options[name]
+        choices = option.choices if isinstance(option, keys.Option) else ()
+        for value in _values(values):
+            if choices and not any(same_value(choice, value) for choice in choices):
+                raise Fault(at, f"can never be {value!r}", nearest(str(value), choices))
+    for name in listed(condition.found or ()):
+        if not built_in_name(name):
+            problem = f"names {name!r}, which is not a built-in dependency"
+            raise Fault((*place, "found"), problem, nearest(name, BUILT_IN))
+    if condition.not_:
+        _check_condition(condition.not_, (*place, "not"), config)
+    for key, inner in (("any", condition.any or ()), ("all", condition.all)):
+        for index, each in enumerate(inner):
+            _check_condition(each, (*place, key, index), config)
+
+
+def settled(config: keys.Config, dependencies: Dependencies) -> dict[str, keys.Target]:
+    """The targets that exist, each with the defaults and its `when` tables merged in."""
+
+    def holds(condition: keys.Condition | None) -> bool:
+        return condition is None or all(_tests(condition, dependencies.facts, dependencies))
+
+    def layers(target: keys.Target) -> list[keys.Shape]:
+        return [target, *(each for each in target.when if holds(each.if_))]
+
+    defaults = layers(config.defaults) if holds(config.defaults.if_) else []
+    # A library that every target uses does not use itself.
+    return {
+        name: _merged([*(_without(name, each) for each in defaults), *layers(target)])
+        for name, target in config.targets.items()
+        if holds(target.if_)
+    }
+
+
+def _tests(condition: keys.Condition, facts: Facts, dependencies: Dependencies) -> Iterator[bool]:
+    """The cheap ones come first, so that a probe that can't matter is not run."""
+
+    def holds(inner: keys.Condition) -> bool:
+        return all(_tests(inner, facts, dependencies))
+
+    for name, values in condition.options.items():
+        yield any(same_value(facts.request.options[name], each) for each in _values(values))
+    if condition.platform is not None:
+        yield facts.platform in listed(condition.platform)
+    if condition.build_type is not None:
+        yield facts.request.debug == (condition.build_type == "debug")
+    if condition.python is not None:
+        yield in_range(platform.python_version().rstrip("+"), condition.python)
+    if condition.compiler is not None:
+        yield facts.compiler.family in listed(condition.compiler)
+    if condition.torch is not None:
+        yield bool(facts.torch and in_range(facts.torch.version, condition.torch))
+    if condition.found is not None:
+        yield any(map(dependencies.is_found, listed(condition.found)))
+    if isinstance(condition.gpu, bool):
+        yield (facts.gpu != "none") == condition.gpu
+    elif condition.gpu is not None:
+        yield facts.gpu in listed(condition.gpu)
+    if condition.cuda is not None:
+        yield bool(facts.cuda and in_range(facts.cuda.release, condition.cuda))
+    if condition.hip is not None:
+        yield facts.gpu == "hip"
+    if condition.arch is not None:
+        names = listed(condition.arch)
+        on_gpu = [name for name in names if name not in CPUS]
+        yield facts.cpu in names or bool(
+            on_gpu and any(supported_as(arch, on_gpu) for arch in facts.archs)
+        )
+    if condition.not_ is not None:
+        yield not holds(condition.not_)
+    if condition.any is not None:
+        yield any(map(holds, condition.any))
+    yield from map(holds, condition.all)
+
+
+def _values(given: OptionValue | tuple[OptionValue, ...]) -> tuple[OptionValue, ...]:
+    return given if isinstance(given, tuple) else (given,)
+
+
+def _without(name: str, shape: keys.Shape) -> keys.Shape:
+    public = replace(shape.public, uses=tuple(each for each in shape.public.uses if each != name))
+    return replace(shape, uses=tuple(each for each in shape.uses if each != name), public=public)
+
+
+def _merged(layers: list[keys.Shape]) -> keys.Target:
+    values = vars(keys.Shape())
+    for layer in layers:
+        values = {name: _combined(value, getattr(layer, name)) for name, value in values.items()}
+    return keys.Target(**values)
+
+
+def _combined(old: Any, new: Any) -> Any:
+    """Lists append, tables merge, and single values replace."""
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        return old + new
+    if isinstance(old, Mapping):
+        return {**old, **new}
+    if not is_table(type(new)):
+        return old if new is None or new == () else new
+    if type(old) is type(new):
+        merged = {name: _combined(value, getattr(new, name)) for name, value in vars(old).items()}
+        return replace(old, **merged)
+    return old if new == type(new)() else new

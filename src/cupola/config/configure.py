@@ -1,0 +1,87 @@
+"""Runs a project's own function, which adds or changes targets through the keys of the file."""
+
+from __future__ import annotations
+
+import copy
+import runpy
+import traceback
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
+
+from cupola.config import keys
+from cupola.config.dependencies import BUILT_IN, Dependencies, built_in_name
+from cupola.config.document import TABLE, Document
+from cupola.config.parsing import Fault, parse
+from cupola.model.errors import CupolaError, nearest
+
+
+class Configuration:
+    """What the function is given. Its attributes are public, and docs/pyproject.md lists them."""
+
+    def __init__(self, document: Document, dependencies: Dependencies) -> None:
+        self._dependencies = dependencies
+        self._facts = dependencies.facts
+        self.root = document.root
+        self.targets: dict[str, Any] = copy.deepcopy(document.table.get("targets", {}))
+        self.defaults: dict[str, Any] = copy.deepcopy(document.table.get("defaults", {}))
+        self.options = MappingProxyType(dict(self._facts.request.options))
+        self.platform = self._facts.platform
+
+    @property
+    def compiler(self) -> str:
+        return self._facts.compiler.family
+
+    @property
+    def gpu(self) -> str:
+        return self._facts.gpu
+
+    @property
+    def cuda(self) -> tuple[int, int] | None:
+        return self._facts.cuda.version if self._facts.cuda else None
+
+    @property
+    def archs(self) -> list[str]:
+        names = (replace(each, sass=True, ptx=False) for each in sorted(self._facts.archs))
+        return list(dict.fromkeys(map(str, names)))
+
+    def found(self, name: str) -> bool:
+        if not built_in_name(name):
+            raise CupolaError(f"{name!r} is not a built-in dependency", fix=nearest(name, BUILT_IN))
+        return self._dependencies.is_found(name)
+
+
+def configured(document: Document, dependencies: Dependencies) -> keys.Config:
+    config, place = document.config, (*TABLE, "configure")
+    if config.configure is None:
+        return config
+    file, _, name = config.configure.replace("\\", "/").rpartition(":")
+    path = document.root / file
+    if not path.is_file():
+        raise Fault(place, f"names {file}, which does not exist", "correct the path")
+    given = Configuration(document, dependencies)
+    try:
+        functions = {
+            key: value for key, value in runpy.run_path(str(path)).items() if callable(value)
+        }
+        if name not in functions:
+            raise Fault(
+                place, f"names {name}, which {file} does not define", nearest(name, functions)
+            )
+        functions[name](given)
+    except (CupolaError, Fault):
+        raise
+    except Exception as error:
+        own = [
+            each for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
+        ]
+        raise CupolaError(
+            f"{config.configure} failed: {type(error).__name__}: {error}",
+            evidence=[f"{each.filename}:{each.lineno}: {each.line}" for each in own[-1:]],
+            fix=f"correct {file}",
+        ) from None
+    try:
+        changed = parse(keys.Config, {"targets": given.targets, "defaults": given.defaults}, TABLE)
+    except Fault as fault:
+        raise Fault(fault.place, f"{fault.problem} (after {config.configure})", fault.fix) from None
+    return replace(config, targets=changed.targets, defaults=changed.defaults)

@@ -1,0 +1,197 @@
+"""The dependencies that Cupola knows by name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
+
+from cupola.config.facts import Facts
+from cupola.model.errors import CupolaError
+from cupola.model.project import LanguageFlags, Macro, Usage
+from cupola.model.toolchain import Cuda, Torch
+from cupola.probe import packages
+from cupola.probe.torch import NVCC_FLAGS
+
+
+@dataclass(frozen=True)
+class _CudaLibrary:
+    header: str
+    libraries: tuple[str, ...]
+    wheel: str
+    """The package of NVIDIA's that brings it."""
+
+
+_CUDA = {
+    "cudart": _CudaLibrary("cuda_runtime.h", ("cudart",), "cuda-toolkit[cudart]"),
+    "cudart-static": _CudaLibrary("cuda_runtime.h", ("cudart_static",), "cuda-toolkit[cudart]"),
+    "driver": _CudaLibrary("cuda.h", ("cuda",), "cuda-toolkit[cudart]"),
+    "cublas": _CudaLibrary("cublas_v2.h", ("cublas",), "cuda-toolkit[cublas]"),
+    "cublaslt": _CudaLibrary("cublasLt.h", ("cublasLt",), "cuda-toolkit[cublas]"),
+    "cufft": _CudaLibrary("cufft.h", ("cufft",), "cuda-toolkit[cufft]"),
+    "curand": _CudaLibrary("curand.h", ("curand",), "cuda-toolkit[curand]"),
+    "cusolver": _CudaLibrary("cusolverDn.h", ("cusolver",), "cuda-toolkit[cusolver]"),
+    "cusparse": _CudaLibrary("cusparse.h", ("cusparse",), "cuda-toolkit[cusparse]"),
+    "nvrtc": _CudaLibrary("nvrtc.h", ("nvrtc",), "cuda-toolkit[nvrtc]"),
+    "nvtx": _CudaLibrary("nvtx3/nvToolsExt.h", (), "cuda-toolkit[nvtx]"),
+    "cudnn": _CudaLibrary("cudnn.h", ("cudnn",), "nvidia-cudnn-cu{major}"),
+    "nccl": _CudaLibrary("nccl.h", ("nccl",), "nvidia-nccl-cu{major}"),
+}
+_GPU = {"runtime": "cudart", "rtc": "nvrtc", "tx": "nvtx", "ccl": "nccl"}
+_GPU |= {name: f"cu{name}" for name in ("blas", "blaslt", "dnn", "fft", "rand", "solver", "sparse")}
+_PREFIXES = ("pkg-config:", "python:")
+
+CUDA_LIBRARIES = frozenset(
+    ["nvToolsExt", *(name for each in _CUDA.values() for name in each.libraries)]
+)
+TORCHES = frozenset(["torch", "torch.stable"])
+PYTHONS = frozenset(["python-headers", "libpython", "pybind11", "nanobind"])
+BUILT_IN = (
+    *sorted(TORCHES | PYTHONS),
+    "openmp",
+    *(f"cuda.{name}" for name in _CUDA),
+    *(f"gpu.{name}" for name in _GPU),
+    *(f"{prefix}NAME" for prefix in _PREFIXES),
+)
+
+
+def built_in_name(text: str) -> str:
+    """The usual spelling of a built-in dependency's name, or nothing if the text is not one."""
+    head, colon, rest = (part.strip() for part in text.partition(":"))
+    name = head.lower().replace("_", "-") + colon
+    if colon:
+        return name + rest if name in _PREFIXES and rest else ""
+    return name if name in BUILT_IN else ""
+
+
+def has_python(names: Iterable[str]) -> bool:
+    return any(name in PYTHONS or name.startswith("python:") for name in names)
+
+
+class MissingError(CupolaError):
+    def __init__(self, what: str, fix: str, *evidence: str) -> None:
+        super().__init__(
+            f"this project uses {what}, which was not found", evidence=evidence, fix=fix
+        )
+
+
+class Dependencies:
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self._one = cache(self._find)
+
+    def is_found(self, name: str) -> bool:
+        name = built_in_name(name)
+        if name.startswith(("cuda.", "gpu.")) and not self.facts.cuda:
+            return False
+        if name in TORCHES and not self.facts.has_suitable_torch:
+            return False
+        try:
+            self._one(name)
+        except MissingError:
+            return False
+        return True
+
+    def usage(self, names: Collection[str], *, python: bool, cuda: bool, abi3: bool) -> Usage:
+        """For a target that sees these, and that has Python's API or CUDA code if so told."""
+        names = list(names)
+        cuda = cuda or any(name.startswith("cuda.") for name in names)
+        cuda = cuda or (any(name.startswith("gpu.") for name in names) and bool(self.facts.cuda))
+        if not TORCHES.isdisjoint(names):
+            # Types pass between a module and torch only through torch's own copy of pybind11.
+            if (self.torch().includes[0] / "pybind11").is_dir():
+                names = [name for name in names if name != "pybind11"]
+            names += ["torch.cuda"] * cuda + ["torch.python"] * (
+                python and "torch" in names and not abi3
+            )
+        names += ["python-headers"] * python + ["cuda.cudart"] * cuda
+        if "cuda.cudart-static" in names:
+            names = [name for name in names if name not in ("cuda.cudart", "gpu.runtime")]
+        return Usage.joined(*map(self._one, dict.fromkeys(names)))
+
+    def torch(self) -> Torch:
+        if torch := self.facts.required_torch():
+            return torch
+        raise MissingError(
+            "torch",
+            "pip install torch, or set CUPOLA_TORCH to its folder",
+        )
+
+    def stable_target(self) -> tuple[int, ...]:
+        """The oldest torch that code for its stable ABI must run on."""
+        wanted = SpecifierSet(self.facts.config.requires.torch or "")
+        oldest = [each.version for each in wanted if each.operator in (">=", "==", "~=")]
+        numbers = [tuple(map(int, re.findall(r"\d+", f"{each}.0")[:2])) for each in oldest]
+        return max(numbers, default=self.torch().release)
+
+    def nanobind(self) -> Path:
+        return self._package("nanobind")
+
+    def _find(self, name: str) -> Usage:
+        kind, _, rest = re.split(r"([.:]|$)", name, maxsplit=1)
+        if kind == "torch":
+            return self._torch(rest)
+        if kind == "cuda":
+            return self._cuda(self.facts.required_cuda(f"this project uses {name}"), rest)
+        if kind == "gpu":
+            return self._cuda(self.facts.cuda, _GPU[rest]) if self.facts.cuda else Usage()
+        if kind in ("pybind11", "nanobind"):
+            return Usage(includes=(self._package(kind) / "include",))
+        if kind == "python-headers":
+            return Usage(includes=packages.python_includes())
+        try:
+            if kind == "pkg-config":
+                return packages.from_pkg_config(rest, self.facts.environ)
+            if kind == "python":
+                return packages.from_python_package(rest, self.facts.environ)
+            if kind == "libpython":
+                return packages.libpython()
+            packages.check_openmp(self.facts.compiler, self.facts.environ)
+        except CupolaError as error:
+            raise MissingError(name, error.fix, error.message, *error.evidence) from None
+        return Usage()
+
+    def _package(self, name: str) -> Path:
+        if folder := packages.package_folder(name):
+            return folder
+        raise MissingError(name, f"pip install {name}")
+
+    def _torch(self, part: str) -> Usage:
+        torch = self.torch()
+        usage = Usage(
+            includes=torch.includes,
+            flags=LanguageFlags(cuda=NVCC_FLAGS),
+            library_folders=(torch.library_folder,),
+            run_folders=(str(torch.library_folder),),
+        )
+        if part in ("cuda", "python"):
+            return Usage(
+                libraries=("c10_cuda", "torch_cuda") if part == "cuda" else ("torch_python",)
+            )
+        if part != "stable":
+            return replace(
+                usage, macros=torch.pybind11_tags, libraries=("c10", "torch", "torch_cpu")
+            )
+        major, minor = self.stable_target()
+        if min(torch.release, (major, minor)) < (2, 9):
+            fix = 'use torch 2.9 or later, and set requires.torch to ">=2.9" or later'
+            raise MissingError("torch's stable ABI", fix, f"torch {torch.version}  {torch.root}")
+        target = Macro("TORCH_TARGET_VERSION", f"0x{major:02x}{minor:02x}000000000000")
+        return replace(usage, macros=(target,), libraries=("torch", "torch_cpu"))
+
+    def _cuda(self, cuda: Cuda, name: str) -> Usage:
+        library = _CUDA[name]
+        folders = (*cuda.includes, *self.facts.compiler.includes)
+        homes = [folder for folder in folders if (folder / library.header).is_file()]
+        if not homes:
+            wheel = library.wheel.format(major=cuda.version[0])
+            wheel += f"=={cuda.release}.*" * wheel.startswith("cuda-toolkit")
+            fix = f'pip install "{wheel}", or add it to the toolkit in {cuda.root}'
+            raise MissingError(f"cuda.{name}", fix, f"no {library.header} in {cuda.root}")
+        system = {"nvtx": ("dl",), "cudart-static": ("dl", "rt")}.get(name, ())
+        includes = (*cuda.includes, *[homes[0] / "nvtx3"] * (name == "nvtx"))
+        return Usage(includes=includes, libraries=(*library.libraries, *system))

@@ -1,0 +1,277 @@
+"""Turns some of a checkout's targets into a `Project`, and says what they leave to be shipped."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from cupola.binary.dynamic import soname
+from cupola.config import keys
+from cupola.config.checkout import Checkout
+from cupola.config.dependencies import TORCHES, has_python
+from cupola.config.document import TABLE
+from cupola.config.facts import cuda_archs
+from cupola.config.graph import TRANSPARENT
+from cupola.config.parsing import Fault
+from cupola.config.sources import HEADER_SUFFIXES
+from cupola.config.usage import Usages
+from cupola.model.errors import CupolaError
+from cupola.model.project import (
+    Destination,
+    Kind,
+    LanguageFlags,
+    Library,
+    Profile,
+    Project,
+    Sanitizer,
+    Target,
+    Usage,
+)
+from cupola.model.settings import words
+from cupola.plan.nvcc import is_relocatable
+
+
+class Description:
+    def __init__(
+        self, checkout: Checkout, destination: Destination, names: Iterable[str] | None = None
+    ) -> None:
+        """Without `names`, of the targets that are shipped."""
+        self.checkout = checkout
+        self.graph = graph = checkout.graph
+        self.layout = layout = checkout.layout(destination)
+        self.stage = checkout.build_folder / destination.value
+        """Its files lie as they will where they are installed."""
+        self.outputs = {name: self.stage / place for name, place in layout.places.items()}
+        commands = (name for name in graph.targets if graph.kind(name) is Kind.COMMAND)
+        self.outputs |= {name: checkout.build_folder / "generated" / name for name in commands}
+        self.used = graph.needed(layout.chosen if names is None else names)
+        self.names = [name for name in self.used if name in graph.targets]
+        self._destination = destination
+        self._targets = dict(graph.targets)
+        if "nanobind" in self.used:
+            self._targets["nanobind"] = self._nanobind()
+        self.usages = Usages(checkout, self._targets, self.outputs)
+        self._prebuilt: dict[PurePosixPath, Path] = {}
+        for name in self.names:
+            self._check_kind(name)
+        targets = tuple(self._target(name) for name in self.names if name in self.outputs)
+        self.project = Project(checkout.root, checkout.build_folder, targets, destination)
+
+    def files(self) -> dict[PurePosixPath, Path]:
+        """What is shipped of these targets, by its place."""
+        layout, files = self.layout, dict(self._prebuilt)
+        shipped = [name for name in self.names if name in layout.shipped]
+        with_headers = [
+            each for name in shipped if name in layout.chosen for each in self._with_headers(name)
+        ]
+        claims = [
+            pair
+            for name, folder in dict(with_headers).items()
+            for pair in self._headers(name, folder)
+        ]
+        for name in shipped:
+            if name in layout.places:
+                claims.append((layout.places[name], self.outputs[name]))
+            for product in self.usages.products(name):
+                folder = layout.folder(name) or self.checkout.home
+                claims.append(
+                    (PurePosixPath(folder, product.relative_to(self.outputs[name])), product)
+                )
+        for place, path in claims:
+            if files.setdefault(place, path) != path:
+                raise CupolaError(
+                    f"two files would be installed as {place}",
+                    evidence=[str(files[place]), str(path)],
+                    fix="rename one, or give its target another folder in `install`",
+                )
+        return files
+
+    def torch_use(self, name: str) -> str:
+        """`torch`, `torch.stable` or nothing, whichever it is bound to when it runs."""
+        return min(TORCHES.intersection(self.graph.loaded(name)), default="")
+
+    def _target(self, name: str) -> Target:
+        checkout, graph, usages = self.checkout, self.graph, self.usages
+        given, kind = self._targets[name], graph.kind(name)
+        assert kind is not None
+        if kind is Kind.COMMAND:
+            return self._command(name)
+        sources, usage = usages.sources(name), usages.of(name)
+        linked, loaded = graph.linked(name), graph.loaded(name)
+        libraries = graph.files_among(linked) if kind is not Kind.STATIC else []
+        if not (sources.compiled or sources.objects or libraries):
+            raise Fault(
+                _place(name), "has nothing to compile", "give it `sources`, or another `kind`"
+            )
+        shared = [each for each in loaded if graph.kind(each) is Kind.SHARED]
+        beside = [self.layout.places[each].parent for each in libraries if each in shared]
+        run_folders = [
+            *(self._from(name, each) for each in beside),
+            *self._run_folders(name, usage),
+        ]
+        indirect = [self.outputs[each].parent for each in shared]
+        indirect += [folder for each in shared for folder in usages.of(each).library_folders]
+        statics = {each for each in linked if graph.kind(each) is Kind.STATIC}
+        python = kind is Kind.EXTENSION or has_python(loaded)
+        environ = checkout.request.environ
+        return Target(
+            name=name,
+            output=self.outputs[name],
+            sources=sources.compiled,
+            usage=replace(usage, run_folders=tuple(run_folders)),
+            inherited=LanguageFlags(link=(*words(environ, "CXXFLAGS"), *words(environ, "LDFLAGS"))),
+            objects=sources.objects,
+            kind=kind,
+            profile=Profile(
+                debug=checkout.request.debug,
+                hidden=(given.visibility or ("hidden" * (kind is Kind.EXTENSION))) == "hidden",
+                openmp="openmp" in linked,
+                relocatable=self._is_relocatable(name),
+                sanitizers=self._sanitizers(name, loaded),
+            ),
+            files=sources.files,
+            archs=cuda_archs(given.archs, f"the archs of {name}")
+            or cuda_archs(checkout.config.archs, "tool.cupola.archs"),
+            supported_archs=given.supported_archs,
+            lean=given.lean is not False and "torch" in graph.visible(name),
+            generated=tuple(
+                path
+                for each in graph.visible(name)
+                if each in self._targets
+                for path in usages.products(each)
+            ),
+            linked=tuple(
+                Library(
+                    self.outputs[each],
+                    whole=each in statics and self._targets[each].whole_archive is not False,
+                    relocatable=each in statics and self._is_relocatable(each),
+                )
+                for each in libraries
+            ),
+            indirect_folders=tuple(dict.fromkeys(indirect)),
+            host_symbols="any"
+            if kind is Kind.PLUGIN and not self.torch_use(name)
+            else ("python" if python else "none"),
+            depth=len(self.layout.places[name].parents) - 1,
+        )
+
+    def _command(self, name: str) -> Target:
+        given, usages = self._targets[name], self.usages
+        sources = tuple(map(Path, self.checkout.finder.inputs(name, given)))
+        used = [each for each in self.graph.needed(self.graph.uses(name)) if each in self.outputs]
+        return Target(
+            name=name,
+            output=self.outputs[name],
+            sources=sources,
+            depends=tuple(
+                path for each in used for path in (self.outputs[each], *usages.products(each))
+            ),
+            kind=Kind.COMMAND,
+            command=usages.placeholders(name).fill_command(given.command, sources),
+            products=usages.products(name),
+        )
+
+    def _check_kind(self, name: str) -> None:
+        given, kind = self._targets[name], self.graph.kind(name)
+        if kind is Kind.COMMAND and not given.command:
+            raise Fault(_place(name), "has no `command`", "add the program and its arguments")
+        if kind not in (Kind.COMMAND, Kind.TEST) and (given.command or given.outputs):
+            raise Fault(_place(name), "has `command` or `outputs`", 'add kind = "command"')
+        if kind in TRANSPARENT and given.sources and self.usages.sources(name).compiled:
+            raise Fault(_place(name), "has sources, but its kind compiles none", 'make it "static"')
+
+    def _is_relocatable(self, name: str) -> bool:
+        """Its device code may call that of a static library which was built for being called."""
+        if not self.usages.sources(name).has_cuda:
+            return False
+        statics = (each for each in self.graph.linked(name) if self.graph.kind(each) is Kind.STATIC)
+        return any(
+            self._targets[each].device_link or is_relocatable(self.usages.of(each).flags.cuda)
+            for each in (name, *statics)
+        )
+
+    def _sanitizers(self, name: str, loaded: Iterable[str]) -> tuple[Sanitizer, ...]:
+        own = (self._targets[each].sanitize for each in (name, *loaded) if each in self._targets)
+        wanted = {*self.checkout.request.sanitizers, *(each for part in own for each in part)}
+        if Sanitizer.THREAD in wanted and wanted & {Sanitizer.ADDRESS, Sanitizer.LEAK}:
+            raise CupolaError(
+                f"{name} would have the thread sanitizer with the address or leak one",
+                fix="use them in separate builds",
+            )
+        return tuple(each for each in Sanitizer if each in wanted)
+
+    def _from(self, name: str, folder: PurePosixPath) -> str:
+        way = os.path.relpath(folder, self.layout.places[name].parent)
+        return "$ORIGIN" if way == "." else f"$ORIGIN/{way}"
+
+    def _run_folders(self, name: str, usage: Usage) -> Iterator[str]:
+        """Ready-made shared libraries inside the project are shipped beside its own."""
+        checkout = self.checkout
+        for text in usage.run_folders:
+            folder = Path(text)
+            if self._destination is Destination.WHEEL and any(folder.glob("libpython3*")):
+                # A wheel's launcher finds the library of whichever Python it is installed for.
+                continue
+            if not folder.is_relative_to(checkout.root) or "site-packages" in folder.parts:
+                yield text
+                continue
+            files = (
+                each[1:] if each.startswith(":") else f"lib{each}.so" for each in usage.libraries
+            )
+            for path in (folder / file for file in files if ".so" in file):
+                if path.is_file():
+                    self._prebuilt[self.layout.library_folder / soname(path)] = path
+                    yield self._from(name, self.layout.library_folder)
+                    yield from [text] * (self._destination is Destination.IN_PLACE)
+
+    def _with_headers(self, name: str) -> list[tuple[str, PurePosixPath]]:
+        """Its headers may include those of what it passes on, so they go along."""
+        folder = self.layout.header_folder(name)
+        if folder is None or self.graph.kind(name) not in (Kind.SHARED, Kind.STATIC, Kind.HEADERS):
+            return []
+        own = (each for each in self.graph.exported(name) if each in self._targets)
+        return [
+            (each, self.layout.header_folder(each) or folder) for each in own if each != "nanobind"
+        ]
+
+    def _headers(self, name: str, to: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
+        given, root = self._targets[name], self.checkout.root
+        includes = (*given.public.include, *given.include * (self.graph.kind(name) is Kind.HEADERS))
+        folders = [Path(os.path.normpath(root / each)) for each in includes]
+        patterns = given.install.headers if isinstance(given.install, keys.Install) else None
+        found = list(self.usages.products(name))
+        if patterns is None:
+            inside = (os.path.relpath(each, root) for each in folders if each.is_relative_to(root))
+            found += [root / path for each in inside for path in self.checkout.finder.below(each)]
+        found = [each for each in found if each.suffix.lower() in HEADER_SUFFIXES]
+        found += [
+            root / path
+            for each in patterns or ()
+            for path in self.checkout.finder.required(name, each)
+        ]
+        for path in found:
+            bases = [
+                each
+                for each in (*folders, *filter(None, [self.outputs.get(name)]))
+                if path.is_relative_to(each)
+            ]
+            for base in bases or [path.parent]:
+                yield to / path.relative_to(base).as_posix(), path
+
+    def _nanobind(self) -> keys.Target:
+        home = self.checkout.dependencies.nanobind()
+        return replace(
+            self._targets["nanobind"],
+            sources=(str(home / "src/nb_combined.cpp"),),
+            include=(str(home / "include"), str(home / "ext/robin_map/include")),
+            defines={} if self.checkout.request.debug else {"NB_COMPACT_ASSERTIONS": True},
+            flags=keys.Flags(
+                cxx=("-fno-strict-aliasing", "-ffunction-sections", "-fdata-sections")
+            ),
+        )
+
+
+def _place(name: str) -> tuple[str, ...]:
+    return (*TABLE, "targets", name)

@@ -1,0 +1,142 @@
+"""A project's `pyproject.toml`: its values, and the line on which each stands."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from cupola.config.keys import Config
+from cupola.config.parsing import MOST_LEVELS, Fault, Place, parse
+from cupola.model.errors import CupolaError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+TABLE = ("tool", "cupola")
+MOST_BYTES = 4 << 20
+# The TOML parser takes quadratic time over a key of very many parts.
+_ENDLESS_KEY = re.compile(
+    r"""(?:\.[ \t]*(?:[\w-]{1,99}|"[^"\n]{0,99}"|'[^'\n]{0,99}')[ \t]*){64}"""
+)
+_MARK = "__at_line_"
+
+
+class Document:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.path = root / "pyproject.toml"
+        self._text = self._read()
+        self.values = self._decode()
+        tool = self.values.get("tool")
+        self.table = tool.get("cupola", {}) if isinstance(tool, dict) else {}
+        with self.faults_placed():
+            self._check_minimum_version()
+            self.config = parse(Config, self.table, TABLE)
+
+    @contextmanager
+    def faults_placed(self) -> Iterator[None]:
+        try:
+            yield
+        except Fault as fault:
+            number = self._line_of(fault.place)
+            line = self._text.split("\n")[number - 1].strip()[:200]
+            raise CupolaError(
+                f"{_spelt(fault.place)} {fault.problem}",
+                evidence=[f"{self.path}:{number}: {line}"] if number else [],
+                fix=fault.fix,
+            ) from None
+
+    def _read(self) -> str:
+        try:
+            if self.path.stat().st_size > MOST_BYTES:
+                raise CupolaError(
+                    f"{self.path} is larger than the limit of {MOST_BYTES >> 20} MiB",
+                    fix="name the sources with globs, or compute them in a `configure` function",
+                )
+            return self.path.read_text("utf-8-sig")
+        except OSError as error:
+            raise CupolaError(
+                f"can't read {self.path}: {error.strerror}",
+                fix="run this in the project's folder; `cupola init` makes a new project, "
+                "and `cupola install .` builds one that has a setup.py",
+            ) from None
+        except UnicodeDecodeError as error:
+            raise CupolaError(
+                f"{self.path} is not UTF-8: {error}", fix="save it as UTF-8"
+            ) from None
+
+    def _decode(self) -> dict[str, Any]:
+        try:
+            if not _ENDLESS_KEY.search(self._text):
+                return tomllib.loads(self._text)
+        except RecursionError:
+            pass
+        except ValueError as error:
+            found = re.search(r"at line (\d+)", str(error))
+            line = self._text.split("\n")[int(found[1]) - 1].strip()[:200] if found else ""
+            slashes = "write paths with /, or in 'single quotes'"
+            raise CupolaError(
+                f"{self.path} is not valid TOML: {error}",
+                evidence=filter(None, [line]),
+                fix=slashes
+                if "\\" in line
+                else "correct it; TOML has true and false, and quotes text",
+            ) from None
+        raise CupolaError(
+            f"{self.path} is nested more than {MOST_LEVELS} levels deep", fix="flatten it"
+        )
+
+    def _check_minimum_version(self) -> None:
+        """Comes first, since a project for a newer Cupola may use keys that this one lacks."""
+        if not isinstance(self.table, dict) or "minimum-version" not in self.table:
+            return
+        from importlib.metadata import version
+
+        alone = {"minimum-version": self.table["minimum-version"]}
+        wanted = parse(Config, alone, TABLE).minimum_version
+        if Version(wanted) > Version(version("cupola")):
+            raise Fault(
+                (*TABLE, "minimum-version"),
+                f"asks for Cupola {wanted}, but this is {version('cupola')}",
+                f'pip install "cupola>={wanted}"',
+            )
+
+    def _line_of(self, place: Place) -> int:
+        """Tags each use of the last key with its line's number, and sees where the tags end up."""
+        while place and isinstance(place[-1], int):
+            place = place[:-1]
+        if not place:
+            return 0
+        word = re.compile(rf"(?<![\w-]){re.escape(str(place[-1]))}(?=[\"']?[ \t]*[=.\]])")
+        lines = [
+            word.sub(rf"\g<0>{_MARK}{number}", line)
+            for number, line in enumerate(self._text.split("\n"), 1)
+        ]
+        with suppress(ValueError):
+            return min(_tagged_lines(tomllib.loads("\n".join(lines)), place), default=0)
+        return 0
+
+
+def _tagged_lines(value: object, place: Place) -> Iterator[int]:
+    first, *rest = place
+    if isinstance(value, list) and isinstance(first, int) and first < len(value):
+        yield from _tagged_lines(value[first], tuple(rest))
+    for name, item in value.items() if isinstance(value, dict) else ():
+        plain, _, line = name.partition(_MARK)
+        if plain == first and rest:
+            yield from _tagged_lines(item, tuple(rest))
+        elif plain == first and line.isdigit():
+            yield int(line)
+
+
+def _spelt(place: Place) -> str:
+    parts = (f"[{each}]" if isinstance(each, int) else f".{each[:100]}" for each in place)
+    return "".join(parts)[1:]

@@ -1,0 +1,138 @@
+"""What a description may ask about the machine. Nothing is probed until it is asked for."""
+
+from __future__ import annotations
+
+import platform
+import sys
+from collections.abc import Callable
+from functools import cached_property
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from cupola.config import keys
+from cupola.config.forms import CPUS
+from cupola.config.request import Request
+from cupola.model.arch import Arch
+from cupola.model.errors import CupolaError
+from cupola.model.settings import Gpu, Settings, Variable
+from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
+from cupola.plan.archs import arch_flags, archs_of
+from cupola.probe.compilers import find_cxx
+from cupola.probe.cuda import find_cuda, no_toolkit
+from cupola.probe.machine import find_gpus, find_python
+from cupola.probe.torch import find_torch_for_backend
+
+
+def in_range(version: str, versions: str) -> bool:
+    """A nightly or a local build counts as the release that it leads to."""
+    return SpecifierSet(versions).contains(Version(version).base_version)
+
+
+def cuda_archs(choice: keys.ArchChoice, where: str) -> Variable | None:
+    archs = choice.cuda if isinstance(choice, keys.Archs) else choice
+    text = " ".join(each for each in keys.listed(archs) if not each.lower().startswith("gfx"))
+    return Variable(where, text) if text else None
+
+
+class Facts:
+    def __init__(self, config: keys.Config, request: Request, *, names_torch: bool) -> None:
+        self.config = config
+        self.request = request
+        self.environ = request.environ
+        self.settings = Settings.from_variables(request.environ)
+        self.names_torch = names_torch
+        """Some target may use torch, which then has a say in the choice of a toolkit."""
+        self.without_gpu = ""
+        """Why there is no GPU support, once something has asked whether there is."""
+        self.platform = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
+        self.cpu = CPUS.get(platform.machine().lower(), platform.machine())
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        found = find_cxx(self.environ)
+        self._require(found.family, found.release, str(found.program), "set CC and CXX to it")
+        return found
+
+    @cached_property
+    def torch(self) -> Torch | None:
+        return find_torch_for_backend(self.environ)
+
+    @property
+    def has_suitable_torch(self) -> bool:
+        return bool(self.torch and in_range(self.torch.version, self.config.requires.torch or ""))
+
+    def required_torch(self) -> Torch | None:
+        if torch := self.torch:
+            self._require("torch", torch.version, str(torch.root), "build again")
+        return torch
+
+    @cached_property
+    def cuda(self) -> Cuda | None:
+        """The toolkit, unless the build is for the CPU alone."""
+        found = self._toolkit()
+        if isinstance(found, Cuda):
+            self._require("cuda", found.release, str(found.nvcc), "set CUDA_HOME to it")
+            return found
+        self.without_gpu, error = found
+        if self.settings.gpu is Gpu.CUDA:
+            raise error("CUPOLA_GPU is cuda")
+        if self.config.gpu == "required":
+            raise error("this project requires a GPU build")
+        return None
+
+    @property
+    def cuda_if_asked_for(self) -> Cuda | None:
+        """A project that never mentions a GPU is not troubled by a toolkit, or by its lack."""
+        return self.cuda if "cuda" in vars(self) else None
+
+    def required_cuda(self, why: str) -> Cuda:
+        if self.cuda:
+            return self.cuda
+        found = self._toolkit()
+        assert not isinstance(found, Cuda)
+        raise found[1](why)
+
+    @property
+    def gpu(self) -> str:
+        return "cuda" if self.cuda else "none"
+
+    @cached_property
+    def archs(self) -> list[Arch]:
+        """Those that the project as a whole is built for."""
+        if not self.cuda:
+            return []
+        torch = self.torch if self.names_torch else None
+        gpus = find_gpus(self.cuda, self.environ)
+        toolchain = Toolchain(self.compiler, find_python(), cuda=self.cuda, torch=torch, gpus=gpus)
+        own = cuda_archs(self.config.archs, "tool.cupola.archs")
+        flags = arch_flags([], toolchain, self.settings.with_archs(own), lambda _: None)
+        return archs_of(flags, toolchain)
+
+    def _toolkit(self) -> Cuda | tuple[str, Callable[[str], CupolaError]]:
+        """Or else why there is none, and how to make an error of that for one who needs it."""
+        torch = self.torch if self.names_torch else None
+        evidence: tuple[str, ...] = ()
+        if self.settings.gpu is Gpu.HIP:
+            raise CupolaError(
+                "Cupola does not build HIP code", fix="set CUPOLA_GPU to cuda or none"
+            )
+        if self.settings.gpu is Gpu.NONE:
+            reason, fix = "CUPOLA_GPU is none", "unset CUPOLA_GPU"
+        elif torch and not torch.cuda:
+            reason, fix = f"torch {torch.version} has no CUDA", "install a CUDA build of torch"
+        elif cuda := find_cuda(self.environ, torch):
+            return cuda
+        else:
+            missing = no_toolkit(torch)
+            reason, fix, evidence = "no CUDA toolkit was found", missing.fix, missing.evidence
+        return reason, lambda why: CupolaError(f"{why}, but {reason}", evidence=evidence, fix=fix)
+
+    def _require(self, tool: str, version: str, where: str, then: str) -> None:
+        wanted = getattr(self.config.requires, tool)
+        if wanted and not in_range(version, wanted):
+            raise CupolaError(
+                f"this project requires {tool}{wanted}, but {tool} {version} was found",
+                evidence=[f"{tool}  {where}"],
+                fix=f"install {tool}{wanted}, and {then}",
+            )

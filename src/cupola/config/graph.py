@@ -1,0 +1,132 @@
+"""Who uses whom, and what follows from it: usage, the order of linking, and what must be built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from cupola.config import keys
+from cupola.config.dependencies import built_in_name
+from cupola.config.document import TABLE
+from cupola.config.parsing import Fault
+from cupola.model.project import Kind
+
+LIBRARIES = (Kind.SHARED, Kind.STATIC)
+TRANSPARENT = (Kind.HEADERS, Kind.GROUP)
+"""They have no file of their own, so all that they use is passed on."""
+
+
+class Graph:
+    """Its lists hold the names of targets and of built-in dependencies alike."""
+
+    def __init__(self, targets: Mapping[str, keys.Target], declared: Collection[str]) -> None:
+        self.targets = targets
+        self._public = {
+            name: self._present(name, each.public.uses, declared) for name, each in targets.items()
+        }
+        self._uses = {
+            name: [*self._present(name, each.uses, declared), *self._public[name]]
+            for name, each in targets.items()
+        }
+        try:
+            order = list(TopologicalSorter(self._uses).static_order())
+        except CycleError as error:
+            cycle = error.args[1][::-1]
+            raise Fault(
+                (*TABLE, "targets", cycle[0]),
+                f"is in a cycle: {' -> '.join(cycle[:30])}",
+                "remove one of those uses, or move what they share into a target of its own",
+            ) from None
+        self._rank = {name: rank for rank, name in enumerate(order)}
+        self._held: dict[str, set[str]] = {}
+        for name in order:
+            if self.kind(name) is Kind.SHARED:
+                self._held[name] = set(filter(self._is_shared_whole, self.libraries(name)))
+
+    def kind(self, name: str) -> Kind | None:
+        """None for a built-in dependency."""
+        return (self.targets[name].kind or Kind.EXTENSION) if name in self.targets else None
+
+    def uses(self, name: str) -> list[str]:
+        return self._uses.get(name, [])
+
+    def needed(self, names: Iterable[str]) -> list[str]:
+        """These and all that they use, each after what it uses."""
+        return sorted(_reach(names, self.uses), key=self._rank.__getitem__)
+
+    def visible(self, name: str) -> list[str]:
+        """Those whose public usage it is compiled with, the nearest first."""
+        return _reach(self.uses(name), self._passed_on)
+
+    def exported(self, name: str) -> list[str]:
+        """It, and those whose public usage its dependents get through it."""
+        return _reach([name], self._passed_on)
+
+    def linked(self, name: str) -> list[str]:
+        """Those that have a say in its link, each before what it uses."""
+        return self._in_link_order(self.uses(name))
+
+    def exported_links(self, name: str) -> list[str]:
+        """It, and those that have a say in a dependent's link through it."""
+        return self._in_link_order([name])
+
+    def files_among(self, linked: Iterable[str]) -> list[str]:
+        """A static library that a shared one holds is left out, so that its state exists once."""
+        libraries = [each for each in linked if self.kind(each) in LIBRARIES]
+        held = {each for library in libraries for each in self._held.get(library, ())}
+        return [each for each in libraries if each not in held]
+
+    def libraries(self, name: str) -> list[str]:
+        return self.files_among(self.linked(name))
+
+    def loaded(self, name: str) -> list[str]:
+        """Those that it is linked with, or that are loaded because they are."""
+
+        def through(each: str) -> list[str]:
+            return self.uses(each) if self.kind(each) in (*LIBRARIES, *TRANSPARENT) else []
+
+        return _reach(self.uses(name), through)
+
+    def _in_link_order(self, names: Iterable[str]) -> list[str]:
+        def through(name: str) -> list[str]:
+            return self.uses(name) if self.kind(name) is Kind.STATIC else self._passed_on(name)
+
+        # Among those that don't use one another, the order in which they were written stays.
+        reached = _reach(names, through)
+        depth = dict.fromkeys(reached, 0)
+        for name in sorted(reached, key=self._rank.__getitem__, reverse=True):
+            for used in through(name):
+                depth[used] = max(depth[used], depth[name] + 1)
+        return sorted(reached, key=depth.__getitem__)
+
+    def _passed_on(self, name: str) -> list[str]:
+        kind = self.kind(name)
+        return self._public[name] if kind in LIBRARIES else self.uses(name) * (kind in TRANSPARENT)
+
+    def _is_shared_whole(self, name: str) -> bool:
+        target = self.targets[name]
+        exports = target.whole_archive is not False and target.visibility != "hidden"
+        return self.kind(name) is Kind.STATIC and exports
+
+    def _present(self, user: str, names: Iterable[str], declared: Collection[str]) -> list[str]:
+        found = []
+        for name in names:
+            if name in self.targets or name not in declared:
+                found.append(built_in_name(name) or name)
+            elif self.kind(user) is not Kind.GROUP:
+                raise Fault(
+                    (*TABLE, "targets", user),
+                    f"uses {name}, whose `if` does not hold on this machine",
+                    f"give {user} the same `if`, or move that use into a `when` that has it",
+                )
+        return found
+
+
+def _reach(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> list[str]:
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for name in found:
+        new = [each for each in dict.fromkeys(following(name)) if each not in seen]
+        seen.update(new)
+        found += new
+    return found

@@ -1,0 +1,157 @@
+"""Where each target's file goes, and whether it is shipped, in a wheel or an install tree."""
+
+from __future__ import annotations
+
+import re
+import sysconfig
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from cupola.config import keys
+from cupola.config.document import TABLE
+from cupola.config.graph import LIBRARIES, Graph
+from cupola.config.parsing import Fault
+from cupola.model.project import Destination, Kind
+
+_SHIPPED_IN_WHEELS = (Kind.EXTENSION, Kind.PLUGIN, Kind.SHARED, Kind.EXECUTABLE)
+_SHIPPED_IN_TREES = (Kind.PLUGIN, Kind.SHARED, Kind.STATIC, Kind.HEADERS, Kind.EXECUTABLE)
+
+
+def find_packages(root: Path, project_name: str, config: keys.Config) -> list[Path]:
+    if config.packages is None:
+        plain = import_name(project_name)
+        names = dict.fromkeys([plain, re.sub(r"[-.]", "_", project_name)])
+        folders = [parent / name for parent in (root / "src", root) for name in names]
+        found = [each for each in folders if each.is_dir() and any(each.rglob("*.py"))]
+        return [*found, *filter(Path.is_file, (each.with_suffix(".py") for each in folders))][:1]
+    for each in config.packages:
+        if each == "." or not (root / each).exists():
+            problem = f"names {each}, which is not a folder or a file inside the project"
+            raise Fault((*TABLE, "packages"), problem, "give the path of the package itself")
+    return [root / each for each in config.packages]
+
+
+def import_name(project_name: str) -> str:
+    return re.sub(r"[-_.]+", "_", project_name).lower()
+
+
+class Layout:
+    """Places start from site-packages, or from the prefix of an install tree."""
+
+    def __init__(self, graph: Graph, destination: Destination, home: str, *, abi3: bool) -> None:
+        """`home` is the package that holds the libraries and programs."""
+        self._graph = graph
+        self._home = home
+        self._in_tree = destination is Destination.TREE
+        self._suffix = ".abi3.so" if abi3 else sysconfig.get_config_var("EXT_SUFFIX")
+        self.library_folder = self._own("lib")
+        self.places = {name: self._place(name) for name in graph.targets if self._has_file(name)}
+        """Of the targets that have one file."""
+        self._check_places()
+        self.chosen = [name for name in graph.targets if self._is_chosen(name)]
+        """The targets that are shipped for their own sake."""
+        self.shipped = {
+            *self.chosen,
+            *(each for name in self.chosen for each in self._brought(name)),
+        }
+
+    def module(self, name: str) -> str:
+        """The name that it is imported by, if any."""
+        kind = self._graph.kind(name)
+        if kind is not Kind.EXTENSION:
+            return (self._graph.targets[name].module or "") if kind is Kind.PLUGIN else ""
+        module = self._graph.targets[name].module or name
+        if not all(map(str.isidentifier, module.split("."))):
+            raise Fault(
+                (*TABLE, "targets", name),
+                "is an extension, but its name can't be imported",
+                "give it a `module`, or another `kind`",
+            )
+        return module
+
+    def folder(self, name: str) -> str | None:
+        """The one that the target names for its files."""
+        folder = self._choice(name)
+        return folder if isinstance(folder, str) else None
+
+    def header_folder(self, name: str) -> PurePosixPath | None:
+        install = _install(self._graph.targets[name])
+        folder = install.tree_headers if self._in_tree else install.wheel_headers
+        if folder is True or (folder is None and self._in_tree):
+            return self._own("include")
+        return PurePosixPath(folder) if folder else None
+
+    def _has_file(self, name: str) -> bool:
+        kind, target = self._graph.kind(name), self._graph.targets[name]
+        is_script = kind is Kind.TEST and target.command
+        return kind not in (Kind.HEADERS, Kind.GROUP, Kind.COMMAND) and not is_script
+
+    def _place(self, name: str) -> PurePosixPath:
+        kind, stem = self._graph.kind(name), self._graph.targets[name].output_name
+        assert kind is not None
+        if module := self.module(name):
+            *package, last = module.split(".")
+            default = PurePosixPath("lib") if self._in_tree else PurePosixPath(*package)
+            if kind is Kind.EXTENSION:
+                return PurePosixPath(*package, last + self._suffix)
+            folder = self.folder(name) if self._in_tree else None
+            return PurePosixPath(folder or default, f"{stem or last}.so")
+        if kind is Kind.SHARED and not (stem or self._in_tree or name.startswith(self._home)):
+            # A process loads one library of each name, so two packages' libcore.so would be one.
+            stem = f"{self._home}_{name}"
+        file = {Kind.SHARED: "lib{}.so", Kind.STATIC: "lib{}.a", Kind.PLUGIN: "{}.so"}.get(
+            kind, "{}"
+        )
+        default = self._own("bin" if kind.is_program else "lib")
+        if kind is Kind.PLUGIN and not self._in_tree:
+            default = self._own("")
+        return PurePosixPath(self.folder(name) or default, file.format(stem or name))
+
+    def _own(self, folder: str) -> PurePosixPath:
+        return PurePosixPath("" if self._in_tree else self._home, folder)
+
+    def _check_places(self) -> None:
+        seen: dict[tuple[str, str], str] = {}
+        for name, place in self.places.items():
+            kind = self._graph.kind(name)
+            claims = [
+                ("file", str(place)),
+                *[("module", self.module(name))] * bool(self.module(name)),
+            ]
+            claims += [("library", place.name)] * (kind is Kind.SHARED)
+            claims += [("program", place.name)] * (kind in (Kind.EXECUTABLE, Kind.TEST))
+            for claim in claims:
+                if (other := seen.setdefault(claim, name)) != name:
+                    raise Fault(
+                        (*TABLE, "targets", name),
+                        f"and the target {other} both make the {' '.join(claim)}",
+                        "give one of them another `module` or `output-name`",
+                    )
+
+    def _choice(self, name: str) -> bool | str | None:
+        install = _install(self._graph.targets[name])
+        return install.tree if self._in_tree else install.wheel
+
+    def _is_chosen(self, name: str) -> bool:
+        kind, choice = self._graph.kind(name), self._choice(name)
+        if self._graph.targets[name].default is False or (self._in_tree and kind is Kind.EXTENSION):
+            return False
+        if choice is None and kind in (Kind.STATIC, Kind.HEADERS) and self.header_folder(name):
+            return True
+        usual = _SHIPPED_IN_TREES if self._in_tree else _SHIPPED_IN_WHEELS
+        return kind in usual if choice is None else bool(choice)
+
+    def _brought(self, name: str) -> Iterable[str]:
+        """What would be missing, when it is run or linked against, without these."""
+        graph = self._graph
+        if name not in self.places and graph.kind(name) is not Kind.HEADERS:
+            return []
+        shared = [each for each in graph.loaded(name) if graph.kind(each) is Kind.SHARED]
+        is_library = graph.kind(name) in (*LIBRARIES, Kind.HEADERS)
+        return shared + (graph.files_among(graph.exported_links(name)) if is_library else [])
+
+
+def _install(target: keys.Target) -> keys.Install:
+    if isinstance(target.install, keys.Install):
+        return target.install
+    return keys.Install() if target.install else keys.Install(False, False, None, False, False)

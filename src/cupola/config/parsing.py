@@ -1,0 +1,160 @@
+"""Turns plain values into the dataclasses of `keys`, going by their annotations."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import os
+import types
+import typing
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+
+from cupola.config.forms import Form
+from cupola.model.errors import nearest
+from cupola.model.settings import truth
+
+Place = tuple[str | int, ...]
+T = TypeVar("T")
+
+MOST_LEVELS = 32
+_OTHER_NAMES = {"darwin": "macos", "win32": "windows", "g++": "gcc", "gnu": "gcc", "cpp": "cxx"}
+_PLAIN: dict[object, str] = {bool: "true or false", int: "a number", float: "a number", str: "text"}
+
+
+class Fault(Exception):
+    """A wrong key or value. Whoever knows where the values came from makes an error of it."""
+
+    def __init__(self, place: Place, problem: str, fix: str) -> None:
+        super().__init__(problem)
+        self.place, self.problem, self.fix = place, problem, fix
+
+
+class Key(NamedTuple):
+    attribute: str
+    kind: Any
+    doc: str
+    required: bool
+
+
+def parse(kind: type[T], value: object, place: Place) -> T:
+    parsed: T = _parse(kind, value, place)
+    return parsed
+
+
+@cache
+def keys_of(table: type) -> dict[str, Key]:
+    hints = typing.get_type_hints(table, include_extras=True)
+    return {
+        each.name.rstrip("_").replace("_", "-"): Key(each.name, hints[each.name], **each.metadata)
+        for each in dataclasses.fields(table)
+    }
+
+
+def alternatives(kind: Any) -> list[Any]:
+    is_union = get_origin(kind) in (typing.Union, types.UnionType)
+    return [each for each in get_args(kind) if each is not type(None)] if is_union else [kind]
+
+
+def choices(kind: Any) -> dict[str, object]:
+    """The words that a key of this kind may hold, with what each becomes."""
+    if get_origin(kind) is Literal:
+        return {word: word for word in get_args(kind)}
+    is_enum = get_origin(kind) is None and issubclass(kind, enum.Enum)
+    return {each.value: each for each in kind} if is_enum else {}
+
+
+def form_of(kind: Any) -> Form | None:
+    return kind.__metadata__[0] if get_origin(kind) is Annotated else None
+
+
+def is_table(kind: Any) -> bool:
+    return get_origin(kind) is dict or dataclasses.is_dataclass(kind)
+
+
+def _parse(kind: Any, value: object, place: Place) -> Any:
+    if len(place) > MOST_LEVELS:
+        raise Fault(place[:6], f"is nested more than {MOST_LEVELS} levels deep", "flatten it")
+    kinds = alternatives(kind)
+    for each in kinds:
+        if isinstance(value, list | tuple) and get_origin(each) is tuple:
+            item = get_args(each)[0]
+            return tuple(_parse(item, one, (*place, index)) for index, one in enumerate(value))
+        if isinstance(value, Mapping) and is_table(each):
+            return _table(each, value, place)
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(value, str) and "\0" in value:
+        raise Fault(place, "holds a NUL character", "remove it")
+    if type(value) in kinds:
+        return value
+    if isinstance(value, str | int | float):
+        if bool in kinds and (switch := truth(str(value))) is not None:
+            return switch
+        for each in kinds:
+            form = form_of(each)
+            if isinstance(value, str) and choices(each):
+                return _choice(choices(each), value, place)
+            if form and (isinstance(value, str) or (form.numbers and not isinstance(value, bool))):
+                return _cleaned(form, str(value), place)
+    raise _wrong_type(kinds, value, place)
+
+
+def _table(kind: Any, value: Mapping[object, object], place: Place) -> Any:
+    given = {str(name): item for name, item in value.items()}
+    if get_origin(kind) is dict:
+        names, items = get_args(kind)
+        return {
+            _parse(names, name, (*place, name)): _parse(items, item, (*place, name))
+            for name, item in given.items()
+        }
+    keys = keys_of(kind)
+    for name in given:
+        if name not in keys:
+            raise Fault((*place, name), "is not a key that Cupola knows", nearest(name, keys))
+    for name, key in keys.items():
+        if key.required and name not in given:
+            raise Fault(place, f"lacks the key {name!r}", f"add {name}: {key.doc}")
+    parsed = {
+        keys[name].attribute: _parse(keys[name].kind, item, (*place, name))
+        for name, item in given.items()
+    }
+    return kind(**parsed)
+
+
+def _choice(words: Mapping[str, object], text: str, place: Place) -> object:
+    word = text.strip().lower()
+    word = _OTHER_NAMES.get(word, word)
+    if word not in words:
+        fix = nearest(text, words)
+        raise Fault(place, f"is {_shown(text)}, not one of {', '.join(words)}", fix)
+    return words[word]
+
+
+def _cleaned(form: Form, text: str, place: Place) -> str:
+    try:
+        return form.clean(text)
+    except ValueError as error:
+        problem = "is not a valid name" if text == place[-1] else f"can't be {_shown(text)}"
+        raise Fault(place, problem, f"write {error}") from None
+
+
+def _wrong_type(kinds: list[Any], value: object, place: Place) -> Fault:
+    names = (
+        "a list" if get_origin(each) is tuple else "a table" if is_table(each) else None
+        for each in kinds
+    )
+    plain = (name or _PLAIN.get(each, "text") for name, each in zip(names, kinds, strict=True))
+    expected = " or ".join(dict.fromkeys(plain))
+    fix = f"write it as {expected}"
+    if expected == "a list" and isinstance(value, str):
+        fix = f"put it in brackets: [{_shown(value)}]"
+    elif expected == "a list" and isinstance(value, Mapping):
+        fix = "make it a list of tables: a header for one has [[two brackets]]"
+    return Fault(place, f"must be {expected}, but is {_shown(value)}", fix)
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, Mapping | list | tuple):
+        return "a table" if isinstance(value, Mapping) else "a list"
+    return str(value).lower() if isinstance(value, bool) else repr(value)[:80]

@@ -1,0 +1,67 @@
+"""Replaces `{root}` and its like in macros, flags and commands. Other braces stay as they are."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from cupola.config.keys import OptionValue
+from cupola.config.parsing import Fault, Place
+from cupola.model.errors import nearest
+
+_PLACEHOLDER = re.compile(r"\{(root|python|version|output|(?:options|targets)\.[\w.+-]+)\}")
+_STRING_LITERAL = re.compile(r'("(?:\\.|[^"\\])*")')
+
+
+class Placeholders:
+    def __init__(
+        self,
+        place: Place,
+        root: Path,
+        version: Callable[[], str],
+        options: Mapping[str, OptionValue],
+        paths: Mapping[str, Path],
+    ) -> None:
+        """`paths` has `output` for a command, and `targets.NAME` for what the target uses."""
+        self._place = place
+        self._version = version
+        self._values: dict[str, object] = {"root": root, "python": sys.executable, **paths}
+        self._values |= {
+            f"options.{name}": int(value) if isinstance(value, bool) else value
+            for name, value in options.items()
+        }
+
+    def fill(self, text: str) -> str:
+        return _PLACEHOLDER.sub(lambda match: self._value(match[1]), text)
+
+    def fill_macro(self, text: str) -> str:
+        """Inside a string literal, a value is escaped so that the string equals it."""
+
+        def escaped(match: re.Match[str]) -> str:
+            return re.sub(
+                r'["\\?\x00-\x1f]', lambda each: f"\\{ord(each[0]):03o}", self._value(match[1])
+            )
+
+        parts = _STRING_LITERAL.split(text)
+        return "".join(
+            _PLACEHOLDER.sub(escaped, part) if index % 2 else self.fill(part)
+            for index, part in enumerate(parts)
+        )
+
+    def fill_command(self, words: Iterable[str], sources: Iterable[Path] = ()) -> tuple[str, ...]:
+        paths = [str(self._values["root"] / each) for each in sources]  # type: ignore[operator]
+        return tuple(
+            each for word in words for each in (paths if word == "{sources}" else [self.fill(word)])
+        )
+
+    def _value(self, name: str) -> str:
+        if name == "version":
+            return self._version()
+        if name not in self._values:
+            fix = nearest(name, self._values)
+            if not name.startswith("options."):
+                fix = "{output} is for a command, and {targets.NAME} for a target that is in `uses`"
+            raise Fault(self._place, f"holds {{{name}}}, which has no value there", fix)
+        return str(self._values[name])

@@ -1,0 +1,134 @@
+"""What the user asks of one build of a project: `-C` settings over variables over defaults."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from cupola.config import keys
+from cupola.config.document import TABLE
+from cupola.config.keys import OptionValue
+from cupola.config.parsing import Fault
+from cupola.model.errors import CupolaError, nearest
+from cupola.model.project import Sanitizer
+from cupola.model.settings import Variable, invalid, switch, truth, variable, variable_for
+
+ConfigSettings = Mapping[str, str | Sequence[str]]
+
+SETTINGS = """archs gpu jobs lean torch build-type build-dir sanitize local-version
+    editable.rebuild""".split()  # noqa: SIM905
+_LISTS = ("archs", "sanitize", "local-version")
+_OPTION = "options."
+
+
+@dataclass(frozen=True)
+class Request:
+    environ: Mapping[str, str]
+    """With each setting in its variable."""
+    options: Mapping[str, OptionValue]
+    debug: bool
+    sanitizers: tuple[Sanitizer, ...]
+    build_dir: str
+    local_parts: tuple[str, ...]
+    rebuild: bool
+    given: Mapping[str, str]
+    """The settings that would ask for the same build again."""
+
+
+def read_request(
+    config: keys.Config, settings: ConfigSettings, environ: Mapping[str, str]
+) -> Request:
+    environ = dict(environ)
+    options = {_plain(name): name for name in config.options}
+    valid = [*SETTINGS, *(_OPTION + name for name in config.options)]
+    chosen = {}
+    for given, values in settings.items():
+        name = _plain(given)
+        texts = [values] if isinstance(values, str) else list(map(str, values))
+        text = " ".join(texts if name in _LISTS else texts[-1:])
+        if name in SETTINGS:
+            environ[variable_for(name)] = text
+        elif name.startswith(_OPTION) and (option := options.get(name.removeprefix(_OPTION))):
+            chosen[option] = Variable(given, text.strip())
+        else:
+            raise CupolaError(
+                f"{given!r} is not a setting of Cupola, or an option of this project",
+                fix=nearest(_OPTION + name if name in options else name, valid),
+            )
+    for name, declared in config.options.items():
+        names = declared.env if isinstance(declared, keys.Option) else ()
+        if name not in chosen and (found := variable(environ, *keys.listed(names))):
+            chosen[name] = found
+    set_here = {name: variable(environ, variable_for(name)) for name in SETTINGS}
+    set_here |= {_OPTION + name: value for name, value in chosen.items()}
+    build_dir = variable(environ, "CUPOLA_BUILD_DIR")
+    local = _words(environ, "local-version", [*get_args(keys.LocalPart), "none"])
+    sanitizers = _words(environ, "sanitize", [*(each.value for each in Sanitizer), "none"])
+    return Request(
+        environ=environ,
+        options={
+            name: _option(name, declared, chosen.get(name))
+            for name, declared in config.options.items()
+        },
+        debug=_words(environ, "build-type", ["release", "debug"])[-1:] == ["debug"],
+        sanitizers=tuple(Sanitizer(word) for word in sanitizers if word != "none"),
+        build_dir=build_dir.value if build_dir else "build",
+        local_parts=tuple(word for word in local or config.version.local if word != "none"),
+        rebuild=switch(
+            variable(environ, "CUPOLA_EDITABLE_REBUILD"), default=config.editable.rebuild
+        ),
+        given={name: found.value for name, found in set_here.items() if found},
+    )
+
+
+def same_value(actual: OptionValue, wanted: OptionValue) -> bool:
+    """Whether an option has this value, however that is written."""
+    if isinstance(wanted, bool):
+        return (bool(actual) and truth(str(actual)) is not False) == wanted
+    if isinstance(actual, bool):
+        return truth(str(wanted)) == actual
+    return str(actual).lower() == str(wanted).lower()
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("_", "-").removeprefix("--")
+
+
+def _words(environ: Mapping[str, str], setting: str, valid: Sequence[str]) -> list[str]:
+    given = variable(environ, variable_for(setting))
+    words = re.findall(r"[^\s,;+]+", given.value.lower()) if given else []
+    words = ["none" if truth(word) is False else word for word in words]
+    if given and not set(words) <= set(valid):
+        raise invalid(Variable(setting, given.value), " or ".join(valid))
+    return words
+
+
+def _option(
+    name: str,
+    declared: OptionValue | keys.Option,
+    given: Variable | None,
+) -> OptionValue:
+    option = declared if isinstance(declared, keys.Option) else keys.Option(default=declared)
+    default = option.default
+    if isinstance(default, str) and not option.choices and not default.isdigit():
+        default = default if truth(default) is None else bool(truth(default))
+    if option.choices and default not in option.choices:
+        place = (*TABLE, "options", name, "default")
+        raise Fault(place, "is not among its choices", nearest(str(default), option.choices))
+    if given is None:
+        return default
+    text, hint = given.value, f" ({option.help})" * bool(option.help)
+    if option.choices:
+        for choice in option.choices:
+            if choice.lower() == text.lower():
+                return choice
+        raise invalid(given, f"one of {', '.join(option.choices)}{hint}")
+    if isinstance(default, str):
+        return text
+    if not isinstance(default, bool) and re.fullmatch(r"[+-]?[0-9]{1,18}", text):
+        return int(text)
+    if truth(text) is None:
+        raise invalid(given, ("on or off" if isinstance(default, bool) else "a number") + hint)
+    return type(default)(bool(truth(text)))

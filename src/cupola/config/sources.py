@@ -1,0 +1,179 @@
+"""From a target's globs to its files, and to the options that each file has."""
+
+from __future__ import annotations
+
+import glob
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from cupola.config import keys
+from cupola.config.document import TABLE
+from cupola.config.keys import listed
+from cupola.config.parsing import Fault
+from cupola.model.errors import CupolaError, nearest
+from cupola.model.project import FileOptions, Language, LanguageFlags, as_flags
+from cupola.probe.sources import check_submodules, empty_submodules
+
+MOST_SOURCES = 100_000
+HEADER_SUFFIXES = frozenset(".h .hh .hpp .hxx .h++ .cuh .inl .inc .ipp .tpp .tcc".split())  # noqa: SIM905
+_WILD = re.compile(r"[*?\[]")
+_LANGUAGES = {"c": Language.C, "cxx": Language.CXX, "c++": Language.CXX, "cuda": Language.CUDA}
+
+
+def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
+    """Tests a path from the project's root against patterns written as in `.gitignore`."""
+    lines = [re.sub(r"^(!?)\./", r"\1/", each) for each in patterns]
+    # A long list of plain paths would otherwise cost a search of it for every source.
+    plain = {
+        each.strip("/") for each in lines if "/" in each.rstrip("/") and not _WILD.search(each)
+    }
+    if any(each.startswith("!") for each in lines):
+        plain = set()
+    rest = [each for each in lines if each.strip("/") not in plain]
+    if rest:
+        from pathspec import GitIgnoreSpec
+
+        try:
+            spec = GitIgnoreSpec.from_lines(rest)
+        except ValueError as error:
+            raise CupolaError(str(error), fix="write the pattern as in .gitignore") from None
+
+    def matches(path: str) -> bool:
+        folders = (path[: slash.start()] for slash in re.finditer("/|$", path))
+        return not plain.isdisjoint(folders) or (bool(rest) and spec.match_file(path))
+
+    return matches
+
+
+@dataclass(frozen=True)
+class Sources:
+    compiled: tuple[Path, ...]
+    objects: tuple[Path, ...]
+    files: dict[Path, FileOptions]
+    has_cuda: bool
+
+
+class Finder:
+    def __init__(self, root: Path, build_dir: Path) -> None:
+        self.root = root
+        self.notes: list[str] = []
+        self._build_dir = os.path.relpath(build_dir, root) + "/"
+        self._is_environment = cache(lambda top: (root / top / "pyvenv.cfg").is_file())
+
+    def expand(self, pattern: str) -> list[str]:
+        """The files that it names. No wildcard leads into the build folder or an environment."""
+        if os.path.isfile(self.root / pattern):
+            return [posixpath.normpath(pattern)]
+        found = glob.glob(pattern, root_dir=self.root, recursive=True)
+        return sorted(
+            path
+            for path in map(posixpath.normpath, found)
+            if pattern.startswith(path.partition("/")[0] + "/")
+            or not (
+                path.startswith(self._build_dir) or self._is_environment(path.partition("/")[0])
+            )
+            if os.path.isfile(self.root / path)
+        )
+
+    def below(self, folder: str) -> list[str]:
+        return self.expand(f"{glob.escape(folder)}/**")
+
+    def inputs(self, name: str, target: keys.Target) -> list[str]:
+        found = [path for each in target.sources for path in self.required(name, each)]
+        found += [path for each in target.optional_sources for path in self.expand(each)]
+        if len(found) > MOST_SOURCES:
+            raise Fault(_place(name), f"has more than {MOST_SOURCES} sources", "split it")
+        excluded = matcher(target.exclude)
+        return [path for path in dict.fromkeys(found) if not excluded(path)]
+
+    def sources(
+        self, name: str, target: keys.Target, generated: Sequence[Path], fill: Callable[[str], str]
+    ) -> Sources:
+        """`fill` replaces the placeholders in a flag."""
+        excluded = matcher(target.exclude)
+        paths = self.inputs(name, target)
+        paths += [each for each in map(self._from_root, generated) if not excluded(each)]
+        rules: dict[str, list[keys.Files]] = {path: [] for path in paths}
+        for rule in target.files:
+            for text in self._matched(name, listed(rule.match), rules):
+                rules[text].append(rule)
+        compiled: dict[Path, Language] = {}
+        files: dict[Path, FileOptions] = {}
+        objects = []
+        named = set(map(posixpath.normpath, target.sources))
+        for text, own in rules.items():
+            path = Path(text)
+            language = next((each.language for each in reversed(own) if each.language), None)
+            if (language or path.suffix[1:]) == "hip":
+                raise Fault(
+                    _place(name),
+                    f"has HIP code, {text}, which Cupola does not build",
+                    'put it in a `when` with if = { gpu = "hip" }',
+                )
+            if path.suffix.lower() in HEADER_SUFFIXES and not (language and text in named):
+                continue
+            if actual := _LANGUAGES.get(language or "") or Language.of(path):
+                compiled[path] = actual
+                files |= {path: _options(own, language, fill)} if own else {}
+            elif text in named and path.suffix in (".o", ".a"):
+                objects.append(path)
+            elif text in named:
+                fix = "remove it, or give it a language with `files`"
+                raise Fault(_place(name), f"has {text}, which is not a C, C++ or CUDA file", fix)
+        return Sources(tuple(compiled), tuple(objects), files, Language.CUDA in compiled.values())
+
+    def _matched(
+        self, name: str, patterns: Sequence[str], paths: dict[str, list[keys.Files]]
+    ) -> list[str]:
+        if all("/" in each and each in paths for each in patterns):
+            return list(dict.fromkeys(patterns))
+        found = list(filter(matcher(patterns), paths))
+        # Its files may be among the sources under some other condition.
+        if not found and not any(self.expand(f"**/{each.strip('/')}") for each in patterns):
+            self.notes.append(f"{', '.join(patterns)}, in the `files` of {name}, matches nothing")
+        return found
+
+    def _from_root(self, path: Path) -> str:
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
+    def required(self, name: str, pattern: str) -> list[str]:
+        if found := self.expand(pattern):
+            return found
+        path = self.root / pattern
+        check_submodules(self.root, name, [path], list(empty_submodules(self.root)))
+        problem, fix = "matches nothing", "correct it, or move it to `optional-sources`"
+        if path.is_dir():
+            problem, fix = "is a folder", f'write "{pattern.rstrip("/")}/**/*"'
+        elif not _WILD.search(pattern):
+            beside = [each.name for each in sorted(path.parent.glob("*"))]
+            problem, fix = "does not exist", nearest(path.name, beside) if beside else "correct it"
+        raise Fault((*_place(name), "sources"), f"names {pattern}, which {problem}", fix)
+
+
+def language_flags(flags: keys.Flags, fill: Callable[[str], str]) -> LanguageFlags:
+    parts = (flags.c, flags.cxx, flags.cuda, flags.link)
+    return LanguageFlags(*(tuple(map(fill, as_flags(part))) for part in parts))
+
+
+def _options(
+    rules: Sequence[keys.Files], language: str | None, fill: Callable[[str], str]
+) -> FileOptions:
+    tables = (
+        each.flags if isinstance(each.flags, keys.Flags) else keys.Flags(*[each.flags] * 3)
+        for each in rules
+    )
+    supported = [each.supported_archs for each in rules if each.supported_archs]
+    return FileOptions(
+        _LANGUAGES.get(language or ""),
+        LanguageFlags.joined(*(language_flags(table, fill) for table in tables)),
+        supported[-1] if supported else (),
+    )
+
+
+def _place(name: str) -> tuple[str, ...]:
+    return (*TABLE, "targets", name)

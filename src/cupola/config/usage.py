@@ -1,0 +1,217 @@
+"""What a target is compiled and linked with, given all that it uses."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from cupola.config import keys
+from cupola.config.checkout import Checkout
+from cupola.config.dependencies import CUDA_LIBRARIES, built_in_name, has_python
+from cupola.config.document import TABLE
+from cupola.config.graph import LIBRARIES, TRANSPARENT
+from cupola.config.placeholders import Placeholders
+from cupola.config.sources import Sources, language_flags
+from cupola.model.project import Kind, LanguageFlags, Macro, Usage
+from cupola.model.settings import words
+from cupola.plan.standard import Standard, take_standard
+from cupola.plan.unit import option_values
+
+_C_STANDARDS = ["89", "90", "99", "11", "17", "23"]
+_NEWEST_FOR_CUDA = 20
+
+
+class Usages:
+    def __init__(
+        self,
+        checkout: Checkout,
+        targets: Mapping[str, keys.Target],
+        outputs: Mapping[str, Path],
+    ) -> None:
+        self._checkout = checkout
+        self._graph = checkout.graph
+        self._targets = targets
+        self._outputs = outputs
+        self.placeholders = cache(self._placeholders)
+        self.of = cache(self._of)
+        self.sources = cache(self._sources)
+        self._written = cache(self._as_written)
+        environ = checkout.request.environ
+        c, cxx = (
+            (*words(environ, "CPPFLAGS"), *words(environ, each)) for each in ("CFLAGS", "CXXFLAGS")
+        )
+        self._from_variables = Usage(flags=LanguageFlags(c, cxx, words(environ, "CUDAFLAGS")))
+
+    def _of(self, name: str) -> Usage:
+        """For building the target itself."""
+        graph = self._graph
+        visible, linked = graph.visible(name), graph.linked(name)
+        built_in = self._built_in([name], visible)
+        own = [self._written(name, public=True), self._written(name, public=False)]
+        passed_on = [self._public(each) for each in visible]
+        # Folders are searched from the first, but the last macro or flag wins.
+        near_first = Usage.joined(*own, *passed_on, built_in)
+        far_first = Usage.joined(
+            built_in, self._automatic(name), *reversed(passed_on), *own, self._from_variables
+        )
+        linking = Usage.joined(*own, self._linking([name], linked))
+        flags = replace(
+            self._with_standards(name, visible, far_first.flags), link=linking.flags.link
+        )
+        return replace(linking, includes=near_first.includes, macros=far_first.macros, flags=flags)
+
+    def exported(self, name: str) -> Usage:
+        """For a program outside the project that uses this library, less the targets' own files."""
+        visible = self._graph.exported(name)
+        compiling = Usage.joined(*map(self._public, visible), self._built_in([], visible))
+        linking = self._linking([], self._graph.exported_links(name))
+        flags = replace(compiling.flags, link=linking.flags.link)
+        return replace(linking, includes=compiling.includes, macros=compiling.macros, flags=flags)
+
+    def products(self, name: str) -> tuple[Path, ...]:
+        is_command = self._graph.kind(name) is Kind.COMMAND
+        return (
+            tuple(self._outputs[name] / each for each in self._targets[name].outputs)
+            if is_command
+            else ()
+        )
+
+    def oldest_standard(self, names: Sequence[str]) -> int:
+        """The C++ standard that dependents of these need, or 0."""
+        for_torch = self._checkout.dependencies.torch().standard if "torch" in names else 0
+        return max([for_torch, *(int(each.std.cxx or 0) for each in self._passed_keys(names))])
+
+    def _linking(self, users: Sequence[str], linked: Sequence[str]) -> Usage:
+        statics = [each for each in linked if self._graph.kind(each) is Kind.STATIC]
+        parts = []
+        for name in linked:
+            parts.append(self._public(name))
+            if self._graph.kind(name) is Kind.STATIC:
+                parts.append(self._written(name, public=False))
+        return Usage.joined(*parts, self._built_in([*users, *statics], linked)).for_linking
+
+    def _built_in(self, users: Sequence[str], names: Sequence[str]) -> Usage:
+        """`users` are the targets whose own code is in what is being built."""
+        checkout = self._checkout
+        with_cuda = [each for each in users if self.sources(each).has_cuda]
+        if with_cuda:
+            checkout.facts.required_cuda(f"{with_cuda[0]} has CUDA code")
+        written = Usage.joined(
+            *(self._written(each, public=flag) for each in users for flag in (False, True))
+        )
+        libraries = (*written.libraries, *option_values(written.flags.link, ["-l"]))
+        is_module = any(self._graph.kind(each) is Kind.EXTENSION for each in users)
+        return checkout.dependencies.usage(
+            list(filter(built_in_name, names)),
+            python=is_module or has_python(names),
+            cuda=bool(with_cuda) or not CUDA_LIBRARIES.isdisjoint(libraries),
+            abi3=bool(checkout.abi3),
+        )
+
+    def _automatic(self, name: str) -> Usage:
+        graph, abi3 = self._graph, self._checkout.abi3
+        is_module, visible = graph.kind(name) is Kind.EXTENSION, graph.visible(name)
+        macros = []
+        if is_module and "torch" in visible:
+            last = (self._targets[name].module or name).rpartition(".")[2]
+            macros += [Macro("TORCH_EXTENSION_NAME", last), Macro("TORCH_API_INCLUDE_EXTENSION_H")]
+        if abi3 and (is_module or has_python(visible)) and "libpython" not in visible:
+            macros.append(Macro("Py_LIMITED_API", f"0x{abi3.major:02X}{abi3.minor:02X}0000"))
+        return Usage(macros=tuple(macros))
+
+    def _public(self, name: str) -> Usage:
+        kind = self._graph.kind(name)
+        if kind is Kind.COMMAND:
+            return Usage(includes=(self._outputs[name],))
+        if kind in TRANSPARENT:
+            return Usage.joined(self._written(name, public=True), self._written(name, public=False))
+        return self._written(name, public=True) if kind in LIBRARIES else Usage()
+
+    def _passed_keys(self, names: Iterable[str]) -> list[keys.Usage]:
+        kinds = {each: self._graph.kind(each) for each in names}
+        public = [
+            self._targets[each].public
+            for each, kind in kinds.items()
+            if kind in (*LIBRARIES, *TRANSPARENT)
+        ]
+        return [
+            *public,
+            *(self._targets[each] for each, kind in kinds.items() if kind in TRANSPARENT),
+        ]
+
+    def _with_standards(
+        self, name: str, visible: Sequence[str], flags: LanguageFlags
+    ) -> LanguageFlags:
+        target = self._targets[name]
+        own, theirs = (
+            [target.std, target.public.std],
+            [each.std for each in self._passed_keys(visible)],
+        )
+        least = self.oldest_standard(visible)
+
+        def newest(given: Sequence[str], years: list[int], default: int) -> tuple[int, list[str]]:
+            rest, flagged = take_standard(given)
+            years += [flagged.year] if flagged else []
+            year = max(least, max(years, default=default))
+            return year, [*rest, f"-std={Standard(year, bool(flagged and flagged.gnu))}"]
+
+        year, cxx = newest(flags.cxx, [int(each.cxx) for each in own if each.cxx], 17)
+        default = min(year, _NEWEST_FOR_CUDA)
+        least = max([min(least, _NEWEST_FOR_CUDA), *(int(each.cuda or 0) for each in theirs)])
+        _, cuda = newest(flags.cuda, [int(each.cuda) for each in own if each.cuda], default)
+        for_c = sorted((each.c for each in (*own, *theirs) if each.c), key=_C_STANDARDS.index)
+        # Compilers before gcc 14 and clang 18 know C23 by its draft name alone.
+        c = [f"-std=gnu{each.replace('23', '2x')}" for each in for_c[-1:]]
+        return LanguageFlags((*c, *flags.c), tuple(cxx), tuple(cuda))
+
+    def _as_written(self, name: str, *, public: bool) -> Usage:
+        given = self._targets[name].public if public else self._targets[name]
+        placeholders, root = self.placeholders(name), self._checkout.root
+        macros = (
+            Macro(
+                macro,
+                ("1" if value else None)
+                if isinstance(value, bool)
+                else placeholders.fill_macro(str(value)),
+            )
+            for macro, value in given.defines.items()
+        )
+        folders = tuple(root / placeholders.fill(each) for each in given.library_folders)
+        libraries = []
+        for library in map(placeholders.fill, given.libraries):
+            if "/" in library or (os.path.isfile(root / library) and "." in library):
+                path = root / library
+                folders, library = (*folders, path.parent), f":{path.name}"
+            libraries.append(library.removeprefix("-l"))
+        return Usage(
+            includes=tuple(Path(placeholders.fill(each)) for each in given.include),
+            macros=tuple(macros),
+            flags=language_flags(given.flags, placeholders.fill),
+            library_folders=tuple(Path(os.path.normpath(each)) for each in folders),
+            libraries=tuple(libraries),
+            run_folders=tuple(os.path.normpath(each) for each in folders),
+        )
+
+    def _placeholders(self, name: str) -> Placeholders:
+        checkout, outputs = self._checkout, self._outputs
+        paths = {
+            f"targets.{each}": outputs[each] for each in self._graph.uses(name) if each in outputs
+        }
+        if self._graph.kind(name) is Kind.COMMAND:
+            paths["output"] = outputs[name]
+        return Placeholders(
+            (*TABLE, "targets", name),
+            checkout.root,
+            lambda: str(checkout.version),
+            checkout.request.options,
+            paths,
+        )
+
+    def _sources(self, name: str) -> Sources:
+        used = (each for each in self._graph.uses(name) if each in self._targets)
+        generated = [path for each in used for path in self.products(each)]
+        fill = self.placeholders(name).fill
+        return self._checkout.finder.sources(name, self._targets[name], generated, fill)

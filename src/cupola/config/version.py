@@ -1,0 +1,112 @@
+"""A project's version: static, from a file or from git, with a local part on request."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+
+from packaging.version import InvalidVersion, Version
+
+from cupola.config.document import TABLE, Document
+from cupola.config.facts import Facts
+from cupola.config.parsing import Fault
+from cupola.model.errors import CupolaError
+from cupola.probe.git import git
+
+_PLACE = (*TABLE, "version")
+_ASSIGNED = (
+    r"""(?im)^\W*(?:\w+[ \t]+)*\w*version_*(?:[ \t]*:[ \t]*\w+)?[ \t]*=?[ \t]*["']([^"'\n]+)["']"""
+)
+_ALONE = r"\A\s*(\S+)\s*\Z"
+
+
+def project_version(document: Document, facts: Facts, *, for_sdist: bool = False) -> Version:
+    """An sdist's has no part that depends on the machine."""
+    project, given = document.values.get("project", {}), document.config.version
+    parts = facts.request.local_parts
+    if "version" not in project.get("dynamic", ()):
+        if parts or given.file or given.git:
+            raise CupolaError(
+                f"{'a local part' if parts else 'tool.cupola.version'} needs a dynamic version",
+                evidence=["pip refuses an sdist whose wheel has another version than it declares"],
+                fix='replace project.version with dynamic = ["version"], and set version.file '
+                "or version.git in [tool.cupola]",
+            )
+        return _parsed(str(project.get("version", "")), "project.version")
+    if bool(given.file) == bool(given.git):
+        problem = "must have either `file` or `git`, since the version is dynamic"
+        raise Fault(_PLACE, problem, 'write version.file = "PATH", or version.git = true')
+    recorded = _in_sdist(document)
+    version = _from_file(document) if given.file else recorded or _from_git(document)
+    local = [*(version.local or "").split("."), *_local(document, facts, recorded, for_sdist)]
+    # The commit comes last, whether or not an sdist had it before the other parts were added.
+    ordered = sorted(dict.fromkeys(filter(None, local)), key=lambda each: each.startswith("git"))
+    return Version("+".join(filter(None, [version.public, ".".join(ordered)])))
+
+
+def _local(
+    document: Document, facts: Facts, recorded: Version | None, for_sdist: bool
+) -> Iterator[str]:
+    parts = facts.request.local_parts
+    if "gpu" in parts and not for_sdist:
+        yield "cu{}{}".format(*facts.cuda.version) if facts.cuda else "cpu"
+    if "torch" in parts and not for_sdist and facts.torch:
+        yield "torch{}.{}".format(*facts.torch.release)
+    if "git" in parts and recorded:
+        yield from re.findall(r"\bgit[0-9a-f]{7}\b", recorded.local or "")
+    elif "git" in parts:
+        yield "git" + _ask_git(document, "rev-parse", "HEAD")[:7]
+
+
+def _in_sdist(document: Document) -> Version | None:
+    path = document.root / "PKG-INFO"
+    found = re.search(rb"(?m)^Version: *(\S+)", path.read_bytes()) if path.is_file() else None
+    return _parsed(os.fsdecode(found[1]), "PKG-INFO") if found else None
+
+
+def _from_file(document: Document) -> Version:
+    given = document.config.version
+    path = document.root / given.file
+    if not path.is_file():
+        raise Fault((*_PLACE, "file"), f"names {given.file}, which does not exist", "correct it")
+    text = path.read_text("utf-8-sig", "replace")
+    patterns = [r"""(?m)^__version__\b.*?["']([^"'\n]+)""", _ALONE, _ASSIGNED]
+    for pattern in [given.pattern] if given.pattern else patterns:
+        if found := re.search(pattern, text, re.MULTILINE):
+            return _parsed(".".join(filter(None, found.groups())), given.file)
+    fix = 'write __version__ = "1.0" in it, or give a `pattern` that matches'
+    raise Fault((*_PLACE, "file"), f"names {given.file}, in which no version was found", fix)
+
+
+def _from_git(document: Document) -> Version:
+    """At a tag, that version. After it, a development release of the next one."""
+    described = git(document.root, "describe", "--tags", "--long", "--match=*[0-9]*")
+    if not described:
+        return Version(f"0.0.1.dev{_ask_git(document, 'rev-list', '--count', 'HEAD')}")
+    tag, distance, _ = described.strip().rsplit("-", 2)
+    version = _parsed(re.sub(r"^\D*", "", tag), f"the git tag {tag}")
+    if distance == "0":
+        return version
+    if version.dev is not None:
+        return Version(f"{version.public.rpartition('.dev')[0]}.dev{version.dev + int(distance)}")
+    following = re.sub(r"\d+$", lambda last: str(int(last[0]) + 1), version.public)
+    return Version(f"{following}.dev{distance}")
+
+
+def _ask_git(document: Document, *arguments: str) -> str:
+    if answer := git(document.root, *arguments):
+        return answer.strip()
+    raise CupolaError(
+        f"the version needs git, but {document.root} is not in a repository with a commit",
+        fix="build from a clone or from an sdist, with git installed",
+    )
+
+
+def _parsed(text: str, where: str) -> Version:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        raise CupolaError(
+            f"{where} gives {text[:80]!r}, which is not a version", fix="write one such as 1.2.0"
+        ) from None

@@ -1,0 +1,61 @@
+"""Makes up for the libraries that a toolkit lacks, or has under names that no linker seeks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from cupola.model.project import Target
+from cupola.model.steps import SCRATCH, Action, Step
+from cupola.model.toolchain import Cuda, Toolchain
+from cupola.plan.unit import option_values
+
+LINK_NAMES = "libraries"
+DRIVER_STUB = f"{LINK_NAMES}/libcuda.so"
+_OLD_NVTX = "nvToolsExt"
+
+
+def libraries_of(target: Target) -> tuple[str, ...]:
+    return (*target.usage.libraries, *option_values(target.usage.flags.link, ["-l"]))
+
+
+def link_names(build_folder: Path, cuda: Cuda | None) -> tuple[tuple[Path, Path], ...]:
+    """Links that give the libraries from wheels the names that a linker looks for."""
+    return tuple(
+        (build_folder / LINK_NAMES / f"{each.name.partition('.so')[0]}.so", each)
+        for each in (cuda.versioned_libraries if cuda else ())
+    )
+
+
+def driver_stub_step(build_folder: Path, toolchain: Toolchain) -> Step:
+    """A libcuda to link against. No run path leads to it, so only the real driver is loaded."""
+    source = "".join(f"void {name}(void) {{}}\n" for name in toolchain.driver_functions)
+    written = f"{SCRATCH}/libcuda.so"
+    flags = ("-shared", "-fPIC", "-nostdlib", "-Wl,-soname=libcuda.so.1", "-x", "c")
+    return Step(
+        Action.LINK,
+        "libcuda stub",
+        "a stub of libcuda",
+        argv=(*toolchain.cxx.command, *flags, f"{SCRATCH}/stub.c", "-o", written),
+        output=build_folder / DRIVER_STUB,
+        written=written,
+        tools=toolchain.cxx.identity,
+        scratch_files=(("stub.c", source),),
+    )
+
+
+def with_nvtx3(target: Target, toolchain: Toolchain, note: Callable[[str], object]) -> Target:
+    """From CUDA 12, NVTX's old library gives way to headers that need none."""
+    cuda, usage = toolchain.cuda, target.usage
+    if not (cuda and cuda.version[0] >= 12 and _OLD_NVTX in libraries_of(target)):
+        return target
+    note(f"CUDA {cuda.release} has NVTX as headers alone, which are used in place of -l{_OLD_NVTX}")
+    link = tuple(flag for flag in usage.flags.link if flag != f"-l{_OLD_NVTX}")
+    usage = replace(
+        usage,
+        includes=(*(each / "nvtx3" for each in cuda.includes), *usage.includes, *cuda.includes),
+        libraries=(*(each for each in usage.libraries if each != _OLD_NVTX), "dl"),
+        flags=replace(usage.flags, link=link),
+    )
+    return replace(target, usage=usage)

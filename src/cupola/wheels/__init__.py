@@ -1,0 +1,1 @@
+"""What becomes of a built project: a wheel, an sdist, an editable install or an install tree."""

@@ -1,0 +1,85 @@
+"""Builds some of a checkout's targets, and keeps other builds out while they are used."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from cupola.config.checkout import Checkout
+from cupola.config.dependencies import TORCHES
+from cupola.config.describe import Description
+from cupola.engine.build import build
+from cupola.engine.console import Console
+from cupola.engine.scheduler import lock
+from cupola.model.errors import writing
+from cupola.model.project import Destination
+from cupola.model.report import Report
+from cupola.model.steps import Plan
+from cupola.wheels import in_place
+from cupola.wheels.files import write_file
+
+BUILDING_VARIABLE = "_CUPOLA_BUILDING"
+"""Tells an editable install, imported by one of the build's own commands, not to build again."""
+
+
+@contextmanager
+def built(
+    checkout: Checkout,
+    destination: Destination,
+    console: Console,
+    names: Iterable[str] | None = None,
+) -> Iterator[Description]:
+    """The summary is shown once the caller is done with the outputs."""
+    description = Description(checkout, destination, names)
+    description.files()
+    facts = checkout.facts
+    for note in dict.fromkeys(checkout.notes):
+        console.say(f"note: {note}")
+    with writing():
+        if not checkout.build_dir.exists():
+            write_file(checkout.build_dir / ".gitignore", b"*\n")
+        with lock(checkout.build_dir / "lock", console):
+            if destination is Destination.IN_PLACE:
+                in_place.link(description)
+            report = Report()
+            if description.project.targets:
+                report = build(
+                    description.project,
+                    None if TORCHES.isdisjoint(description.used) else facts.torch,
+                    facts.cuda_if_asked_for,
+                    console,
+                    {**facts.environ, BUILDING_VARIABLE: str(checkout.root)},
+                    partial(_write_compile_commands, checkout.build_dir, destination),
+                )
+            if destination is Destination.IN_PLACE:
+                in_place.write_loaders(description)
+            yield description
+    console.finished(replace(report, without_gpu=facts.without_gpu))
+
+
+def _write_compile_commands(build_dir: Path, destination: Destination, plan: Plan) -> None:
+    """Files that this build leaves out keep their entries."""
+    if destination is Destination.WHEEL:
+        return
+    path = build_dir / "compile_commands.json"
+    entries = [
+        {"directory": str(plan.root), "file": str(step.inputs[0]), "arguments": step.for_editors}
+        for step in plan.steps
+        if step.for_editors
+    ]
+    files = {each["file"] for each in entries}
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        former = json.loads(path.read_bytes())
+        entries += [
+            each
+            for each in former
+            if each["file"] not in files and each["directory"] == str(plan.root)
+            if os.path.exists(each["file"])
+        ]
+    lines = ",\n".join(json.dumps(each, ensure_ascii=False) for each in entries)
+    write_file(path, os.fsencode(f"[\n{lines}\n]\n"))

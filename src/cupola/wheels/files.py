@@ -1,0 +1,48 @@
+"""Writing outputs so that no reader sees half of one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from cupola.model.settings import invalid, variable
+
+_EARLIEST_ZIP_TIME = 315532800
+_LATEST_ZIP_TIME = 4354819198
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, data: bytes) -> None:
+    if not (path.is_file() and path.read_bytes() == data):
+        with replacing(path) as partial:
+            partial.write_bytes(data)
+
+
+def mode_of(source: Path | bytes) -> int:
+    """One of two modes, so that the umask leaves no trace."""
+    runs = source.startswith(b"#!") if isinstance(source, bytes) else source.stat().st_mode & 0o100
+    return 0o755 if runs else 0o644
+
+
+def content_of(source: Path | bytes) -> bytes:
+    return source if isinstance(source, bytes) else source.read_bytes()
+
+
+def archive_time(environ: Mapping[str, str]) -> int:
+    given = variable(environ, "SOURCE_DATE_EPOCH")
+    if given and not given.value.isdecimal():
+        raise invalid(given, "a number of seconds since 1970")
+    return min(max(int(given.value) if given else 0, _EARLIEST_ZIP_TIME), _LATEST_ZIP_TIME)

@@ -1,0 +1,79 @@
+"""Which of a project's own files go into an sdist or a wheel."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from cupola.config.checkout import Checkout
+from cupola.probe.git import git
+from cupola.wheels.in_place import is_build_link
+
+_NEVER = frozenset(
+    ".git .hg .svn __pycache__ .mypy_cache .pytest_cache .ruff_cache .tox .nox".split()  # noqa: SIM905
+)
+_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+
+
+def project_files(
+    checkout: Checkout, included: Iterable[str], wanted: Callable[[str], bool] = lambda _: True
+) -> list[str]:
+    """Those that git tracks or does not ignore, and those that `included` names, from the root.
+
+    `wanted` says which files matter, and which folders could hold any.
+    """
+    root = checkout.root
+    # Whatever an sdist holds was chosen already.
+    found = set(_walk(checkout, "", (), wanted, heed_git=not (root / "PKG-INFO").is_file()))
+    found.update(git(root, "ls-files", "-z", "--recurse-submodules").split("\0"))
+    for pattern in included:
+        found.update(checkout.finder.below(pattern) if (root / pattern).is_dir() else ())
+        found.update(checkout.finder.expand(pattern))
+    return sorted(
+        path
+        for path in found
+        if wanted(path) and not path.startswith(("../", "/")) and _NEVER.isdisjoint(path.split("/"))
+        if (root / path).is_file() and not is_build_link(root / path)
+    )
+
+
+def _walk(
+    checkout: Checkout, prefix: str, rules: _Rules, wanted: Callable[[str], bool], *, heed_git: bool
+) -> Iterator[str]:
+    folder = checkout.root / prefix
+    if heed_git and (folder / ".gitignore").is_file():
+        lines = os.fsdecode((folder / ".gitignore").read_bytes()).splitlines()
+        rules = ((prefix, GitIgnoreSpec.from_lines(filter(_is_valid, lines))), *rules)
+    for entry in folder.iterdir():
+        path = prefix + entry.name + "/" * entry.is_dir()
+        verdicts = (spec.check_file(path[len(start) :]).include for start, spec in rules)
+        if entry.name in _NEVER or not wanted(path):
+            continue
+        if next((each for each in verdicts if each is not None), False):
+            continue
+        if not entry.is_dir():
+            yield path
+        elif not _holds_no_source(entry, path, checkout):
+            yield from _walk(checkout, path, rules, wanted, heed_git=heed_git)
+
+
+def _holds_no_source(folder: Path, path: str, checkout: Checkout) -> bool:
+    real = folder.resolve()
+    is_loop = folder.is_symlink() and any(
+        up.resolve().is_relative_to(real) for up in folder.parents
+    )
+    is_environment = (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
+    is_output = real == checkout.build_dir or path in ("build/", "dist/", "wheelhouse/")
+    return is_loop or is_environment or is_output or folder.suffix == ".egg-info"
+
+
+def _is_valid(line: str) -> bool:
+    """git passes over a pattern that it can't read."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except ValueError:
+        return False
+    return True

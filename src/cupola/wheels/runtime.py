@@ -1,0 +1,104 @@
+"""Functions whose source is copied into wheels, where they run without Cupola.
+
+Each imports what it needs itself, and calls only those that `loaders` copies along with it.
+"""
+
+from __future__ import annotations
+
+
+def check_torch(what: str, built_for: str, oldest: tuple[int, ...] | None) -> str:
+    """Refuses a torch with another ABI. Returns what to say if loading fails all the same."""
+    import importlib.util
+    import os
+    import re
+    import runpy
+
+    spec = importlib.util.find_spec("torch")
+    if spec is None or spec.origin is None:
+        raise ImportError(f"{what} was built for torch {built_for}, but torch is not installed")
+    version = runpy.run_path(os.path.join(os.path.dirname(spec.origin), "version.py"))[
+        "__version__"
+    ]
+    here, then = (tuple(map(int, re.findall(r"\d+", each)[:2])) for each in (version, built_for))
+    wanted = "{}.{} or later".format(*oldest) if oldest else built_for
+    message = (
+        f"{what} was built for torch {wanted}, but this is torch {version}\n"
+        f"fix: build it again, as with `cupola install`, or install torch {wanted}"
+    )
+    if here < oldest if oldest else here != then:
+        raise ImportError(message)
+    return "" if version == built_for else message
+
+
+def load_module(name: str, path: str, is_plugin: bool, advice: str) -> None:
+    import importlib
+    import importlib.util
+    import sys
+
+    torch = importlib.import_module("torch")
+    try:
+        if is_plugin:
+            torch.ops.load_library(path)
+            return
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec and spec.loader
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    except (ImportError, OSError) as error:
+        if advice:
+            raise ImportError(f"{error}\n{advice}") from error
+        raise
+
+
+def launch(place: str, embeds_python: bool) -> None:
+    import os
+    import signal
+    import sys
+    import sysconfig
+
+    paths = (os.path.join(folder, place) for folder in sys.path[1:])
+    program = next(filter(os.path.isfile, paths), None)
+    if program is None:
+        sys.exit(f"error: {place} is missing; install its package again")
+    if embeds_python:
+        folders = [os.environ.get("LD_LIBRARY_PATH"), os.path.join(sys.base_prefix, "lib")]
+        folders.append(sysconfig.get_config_var("LIBDIR"))
+        # The system's own folders come last by themselves, and would hide the wheel's libraries.
+        own = (each for each in folders if each and not each.startswith("/usr/lib"))
+        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys(own))
+        # An embedded Python looks for its environment beside the first python3 on PATH.
+        path = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
+        os.environ["PATH"] = os.pathsep.join(path)
+    # Python ignores these, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(program, [program, *sys.argv[1:]])
+
+
+def rebuild_on_import(
+    names: list[str], root: str, settings: list[str], variables: dict[str, str], building: str
+) -> None:
+    import os
+    import sys
+
+    class Rebuilder:
+        done = os.environ.get(building) == root
+
+        def find_spec(self, name: str, *_: object) -> None:
+            if self.done or name.partition(".")[0] not in names:
+                return
+            import importlib
+            import subprocess
+
+            command = [sys.executable, "-m", "cupola", "build", *settings]
+            environ = {**os.environ, **variables}
+            ran = subprocess.run(command, cwd=root, env=environ, capture_output=True, check=False)
+            if ran.returncode:
+                output = os.fsdecode(ran.stderr).strip()
+                hint = "\nfix: pip install cupola" * ("No module named cupola" in output)
+                # An ImportError could be caught, and an old module then used in its place.
+                raise RuntimeError(f"building {root} again failed\n{output}{hint}")
+            self.done = True
+            importlib.invalidate_caches()
+
+    sys.meta_path.insert(0, Rebuilder())

@@ -1,0 +1,167 @@
+"""An install tree: `bin`, `lib` and `include`, with files for pkg-config and CMake."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from cupola.config.describe import Description
+from cupola.model.project import Kind
+from cupola.plan.unit import macro_flag
+from cupola.wheels.files import content_of, mode_of, replacing
+
+_EXPORTED = (Kind.SHARED, Kind.STATIC, Kind.HEADERS)
+_PREFIX = "\0"
+"""In a flag, stands for wherever the tree is found."""
+
+# A later version will do, if its first number is the same.
+_VERSION_FILE = """\
+set(PACKAGE_VERSION "{version}")
+if(PACKAGE_FIND_VERSION_MAJOR EQUAL {major}
+   AND NOT PACKAGE_FIND_VERSION VERSION_GREATER PACKAGE_VERSION)
+  set(PACKAGE_VERSION_COMPATIBLE TRUE)
+endif()
+if(PACKAGE_FIND_VERSION VERSION_EQUAL PACKAGE_VERSION)
+  set(PACKAGE_VERSION_EXACT TRUE)
+endif()
+"""
+
+
+@dataclass(frozen=True)
+class _Export:
+    """What a program outside the project needs in order to use one library."""
+
+    name: str
+    includes: list[str]
+    compiling: list[str]
+    linking: list[str]
+    standard: int
+
+
+def install_tree(description: Description, prefix: Path) -> int:
+    """Returns the number of files."""
+    checkout, layout = description.checkout, description.layout
+    files: dict[PurePosixPath, Path | bytes] = {**description.files()}
+    libraries = [name for name in layout.chosen if description.graph.kind(name) in _EXPORTED]
+    exports = {name: _export(description, name) for name in libraries if name in description.names}
+    texts = {
+        f"lib/pkgconfig/{each.name}.pc": _pkg_config(each, str(checkout.version))
+        for each in exports.values()
+    }
+    if exports:
+        package, version = checkout.name.lower(), checkout.version
+        start = f"lib/cmake/{package}/{package}-config"
+        texts[f"{start}.cmake"] = "".join(_cmake(checkout.name, exports))
+        texts[f"{start}-version.cmake"] = _VERSION_FILE.format(
+            version=version.base_version, major=version.major
+        )
+    files |= {PurePosixPath(place): os.fsencode(text) for place, text in texts.items()}
+    for place, source in files.items():
+        with replacing(prefix / place) as partial:
+            partial.write_bytes(content_of(source))
+            partial.chmod(mode_of(source))
+    return len(files)
+
+
+def _export(description: Description, name: str) -> _Export:
+    checkout, graph, layout = description.checkout, description.graph, description.layout
+    usage, linked = description.usages.exported(name), graph.exported_links(name)
+    visible, cuda = graph.exported(name), checkout.facts.cuda_if_asked_for
+
+    def is_foreign(folder: Path) -> bool:
+        inside = (checkout.root / folder).is_relative_to
+        is_own = inside(checkout.root) or inside(checkout.build_dir)
+        return not is_own or "site-packages" in folder.parts
+
+    own_headers = filter(
+        None, (layout.header_folder(each) for each in visible if each in graph.targets)
+    )
+    includes = [f"{_PREFIX}/{each}" for each in own_headers]
+    includes += [str(each) for each in usage.includes if each.is_absolute() and is_foreign(each)]
+    if cuda and not set(cuda.includes).isdisjoint(usage.includes):
+        includes += map(str, cuda.system_includes)
+    profiles = [each.profile for each in description.project.targets if each.name in linked]
+    sanitizers = [f"-fsanitize={one.value}" for each in profiles if each for one in each.sanitizers]
+    compiling = [
+        *map(macro_flag, usage.macros),
+        *(each for each in usage.flags.c if each in usage.flags.cxx),
+    ]
+
+    linking, files = list(dict.fromkeys(sanitizers)), graph.files_among(linked)
+    for each in files:
+        place, is_static = layout.places[each], graph.kind(each) is Kind.STATIC
+        flags = [f"-L{_PREFIX}/{place.parent}", f"-l{place.stem.removeprefix('lib')}"]
+        if is_static:
+            # The other kind of library may be there too, from an earlier install.
+            flags[1] = f"-l:{place.name}"
+        linking += flags + [f"-Wl,-rpath,{_PREFIX}/{place.parent}"] * (not is_static)
+    folders = [
+        str(each) if is_foreign(each) else f"{_PREFIX}/lib" for each in usage.library_folders
+    ]
+    # Libraries from NVIDIA's wheels have only their versioned names.
+    versioned = (
+        {each.name.partition(".so")[0][3:]: each for each in cuda.versioned_libraries}
+        if cuda
+        else {}
+    )
+    if cuda and any(each.startswith(("cu", "nv", "nccl")) for each in usage.libraries):
+        folders += map(str, cuda.library_folders)
+        folders += [str(versioned[each].parent) for each in usage.libraries if each in versioned]
+    for folder in dict.fromkeys(folders):
+        linking += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
+    for library in reversed(dict.fromkeys(reversed(usage.libraries))):
+        linking.append(f"-l:{versioned[library].name}" if library in versioned else f"-l{library}")
+    linking += usage.flags.link
+    if any(graph.kind(each) is Kind.STATIC for each in files):
+        linking += [*["-fopenmp"] * ("openmp" in linked), "-pthread", "-lstdc++", "-lm"]
+    return _Export(
+        graph.targets[name].output_name or name,
+        list(dict.fromkeys(includes)),
+        compiling,
+        linking,
+        description.usages.oldest_standard(visible),
+    )
+
+
+def _pkg_config(export: _Export, version: str) -> str:
+    def words(flags: Iterable[str]) -> str:
+        escaped = (
+            re.sub(r"""([\s"'\\#])""", r"\\\1", flag).replace("${", "$\\{") for flag in flags
+        )
+        return " ".join(escaped).replace(_PREFIX, "${prefix}")
+
+    compiling = [*(f"-I{each}" for each in export.includes), *export.compiling]
+    return (
+        "prefix=${pcfiledir}/../..\n\n"
+        f"Name: {export.name}\nDescription: {export.name}\nVersion: {version}\n"
+        f"Cflags: {words(compiling)}\nLibs: {words(export.linking)}\n"
+    )
+
+
+def _cmake(package: str, exports: dict[str, _Export]) -> Iterator[str]:
+    def items(texts: Iterable[str]) -> str:
+        listed = ";".join(each.replace("$<", "$<1:$><").replace(";", "\\;") for each in texts)
+        return re.sub(r'(["$]|\\(?!;))', r"\\\1", listed).replace(_PREFIX, "${_cupola_prefix}")
+
+    yield 'get_filename_component(_cupola_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)\n'
+    for name, export in exports.items():
+        is_option = re.compile(r"-L|-Wl,-rpath,").match
+        properties = {
+            "INCLUDE_DIRECTORIES": export.includes,
+            "COMPILE_OPTIONS": export.compiling,
+            "COMPILE_FEATURES": [f"cxx_std_{export.standard}"] * bool(export.standard),
+            # CMake gives these folders to the linker, and to the program as run paths.
+            "LINK_DIRECTORIES": [each[2:] for each in export.linking if each.startswith("-L")],
+            "LINK_LIBRARIES": [each for each in export.linking if not is_option(each)],
+        }
+        target = f"{package}::{name}"
+        yield f"\nif(NOT TARGET {target})\n  add_library({target} INTERFACE IMPORTED)\n"
+        for key, values in properties.items():
+            if values:
+                value = f'INTERFACE_{key} "{items(values)}"'
+                yield f"  set_property(TARGET {target} PROPERTY {value})\n"
+        yield "endif()\n"
+    yield "\nunset(_cupola_prefix)\n"

@@ -1,0 +1,153 @@
+"""Writes wheels, ordinary and editable. The same input gives the same bytes."""
+
+from __future__ import annotations
+
+import base64
+import csv
+import hashlib
+import io
+import os
+import re
+import sysconfig
+import time
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from packaging.tags import sys_tags
+
+from cupola.config.checkout import Checkout
+from cupola.config.dependencies import has_python
+from cupola.config.describe import Description
+from cupola.config.sources import matcher
+from cupola.model.errors import CupolaError
+from cupola.model.project import Kind
+from cupola.wheels import runtime
+from cupola.wheels.building import BUILDING_VARIABLE
+from cupola.wheels.files import archive_time, content_of, mode_of, replacing
+from cupola.wheels.in_place import import_folders
+from cupola.wheels.listing import project_files
+from cupola.wheels.loaders import launchers, module_loaders, python_file
+from cupola.wheels.metadata import Metadata
+
+_KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS CPPFLAGS CUDAFLAGS
+    LDFLAGS TORCH_CUDA_ARCH_LIST PKG_CONFIG_PATH""".split()  # noqa: SIM905
+
+
+def write_wheel(description: Description, metadata: Metadata, folder: Path) -> str:
+    files: dict[PurePosixPath, Path | bytes] = {**_package_files(description)}
+    files |= description.files()
+    for place, loader in module_loaders(description, description.layout.shipped).items():
+        if files.setdefault(place, loader) is not loader:
+            raise CupolaError(
+                f"{place} would hide the built module of that name", fix="rename one of them"
+            )
+        # Type checkers too prefer the package.
+        if stub := files.get(place.parent.with_suffix(".pyi")):
+            files.setdefault(place.with_suffix(".pyi"), stub)
+    named = {str(place): source for place, source in files.items()}
+    return _write(description, metadata, folder, named, launchers(description, editable=False))
+
+
+def write_editable(description: Description, metadata: Metadata, folder: Path) -> str:
+    checkout = description.checkout
+    name = f"_cupola_{metadata.stem.partition('-')[0]}"
+    lines = list(map(str, import_folders(checkout)))
+    if any(re.search(r"[\r\n]", each) for each in lines):
+        raise CupolaError("an editable install can't have a line break in its path", fix="move it")
+    files = {}
+    if checkout.request.rebuild:
+        files[f"{name}.py"] = _rebuilder(description)
+        lines.append(f"import {name}")
+    files[f"{name}.pth"] = os.fsencode("".join(f"{line}\n" for line in lines))
+    return _write(description, metadata, folder, files, launchers(description, editable=True))
+
+
+def _rebuilder(description: Description) -> bytes:
+    checkout, layout = description.checkout, description.layout
+    request = checkout.request
+    modules = filter(None, map(layout.module, layout.places))
+    names = {*(each.stem for each in checkout.packages), *(each.split(".")[0] for each in modules)}
+    settings = [f"-C{name}={value}" for name, value in request.given.items()]
+    variables = {
+        name: request.environ[name] for name in _KEPT_FOR_REBUILDS if name in request.environ
+    }
+    arguments = (sorted(names), str(checkout.root), settings, variables, BUILDING_VARIABLE)
+    return python_file(f"rebuild_on_import{arguments!a}", runtime.rebuild_on_import)
+
+
+def _package_files(description: Description) -> dict[PurePosixPath, Path]:
+    checkout, layout = description.checkout, description.layout
+    homes = {f"{each.relative_to(checkout.root)}/": each.parent for each in checkout.packages}
+
+    def leads_to_a_package(path: str) -> bool:
+        return any(f"{path}/".startswith(home) or home.startswith(path) for home in homes)
+
+    config = checkout.config
+    excluded = matcher(config.wheel.exclude)
+    modules = {layout.module(name).replace(".", "/") for name in layout.places}
+    files = {}
+    included = (*config.wheel.include, *config.sdist.include)
+    for path in project_files(checkout, included, leads_to_a_package):
+        for parent in (parent for home, parent in homes.items() if f"{path}/".startswith(home)):
+            place = PurePosixPath((checkout.root / path).relative_to(parent))
+            # Another builder's module, left in the package, could be imported in place of ours.
+            is_leftover = place.suffix == ".so" and str(place).partition(".")[0] in modules
+            if not (is_leftover or excluded(path) or excluded(str(place))):
+                files[place] = checkout.root / path
+    return files
+
+
+def _tag(description: Description) -> str:
+    checkout, graph, layout = description.checkout, description.graph, description.layout
+    binaries = [name for name in layout.shipped if name in layout.places]
+    if not binaries:
+        return "py3-none-any"
+    platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    loaded = {each for name in binaries for each in graph.loaded(name)}
+    if not (has_python(loaded) or any(graph.kind(name) is Kind.EXTENSION for name in binaries)):
+        return f"py3-none-{platform}"
+    if checkout.abi3 and "libpython" not in loaded:
+        return f"cp{checkout.abi3.major}{checkout.abi3.minor}-abi3-{platform}"
+    best = next(sys_tags())
+    return f"{best.interpreter}-{best.abi}-{platform}"
+
+
+def _write(
+    description: Description,
+    metadata: Metadata,
+    folder: Path,
+    files: Mapping[str, Path | bytes],
+    scripts: Mapping[str, bytes],
+) -> str:
+    tag, info = _tag(description), f"{metadata.stem}.dist-info"
+    is_pure = str(tag.endswith("-any")).lower()
+    about = f"Wheel-Version: 1.0\nGenerator: cupola\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n"
+    members = dict(sorted(files.items()))
+    members |= {f"{metadata.stem}.data/scripts/{name}": scripts[name] for name in sorted(scripts)}
+    members |= {f"{info}/{name}": data for name, data in metadata.dist_info().items()}
+    members[f"{info}/WHEEL"] = about.encode()
+    path = folder / f"{metadata.stem}-{tag}.whl"
+    with replacing(path) as partial:
+        _zip(partial, members, f"{info}/RECORD", description.checkout)
+    return path.name
+
+
+def _zip(path: Path, members: Mapping[str, Path | bytes], record: str, checkout: Checkout) -> None:
+    date = time.gmtime(archive_time(checkout.request.environ))[:6]
+    rows = io.StringIO()
+    table = csv.writer(rows, lineterminator="\n")
+    with zipfile.ZipFile(path, "w") as archive:
+
+        def add(name: str, source: Path | bytes) -> bytes:
+            entry = zipfile.ZipInfo(name, date)
+            entry.external_attr = (0o100000 | mode_of(source)) << 16
+            archive.writestr(entry, data := content_of(source), zipfile.ZIP_DEFLATED)
+            return data
+
+        for name, source in members.items():
+            data = add(name, source)
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+            table.writerow([name, f"sha256={digest}", len(data)])
+        table.writerow([record, "", ""])
+        add(record, rows.getvalue().encode())
