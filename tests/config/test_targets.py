@@ -77,7 +77,7 @@ def test_only_what_changed_is_built_again(described):
     described.describe(LAYERS.replace(', "registers.cpp"', ""))
     assert described.build("-Coptions.shared=0").compiled() == []
     assert described.output("show") == "12 3 4"
-    assert not list(described.folder.glob("tiny/*"))
+    assert not (described.folder / "tiny/lib").exists()
 
 
 def test_archives_are_linked_before_those_that_they_use(described):

@@ -57,6 +57,8 @@ class Description:
         for name in self.names:
             self._check_kind(name)
         targets = tuple(self._target(name) for name in self.names if name in self.outputs)
+        if any(each.kind is not Kind.COMMAND for each in targets):
+            checkout.facts.check_compiler()
         self.project = Project(checkout.root, checkout.build_folder, targets, destination)
 
     def files(self) -> dict[PurePosixPath, Path]:

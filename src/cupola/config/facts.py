@@ -50,9 +50,12 @@ class Facts:
 
     @cached_property
     def compiler(self) -> Compiler:
-        found = find_cxx(self.environ)
-        self._require(found.family, found.release, str(found.program), "set CC and CXX to it")
-        return found
+        return find_cxx(self.environ)
+
+    def check_compiler(self) -> None:
+        if self.config.requires.gcc or self.config.requires.clang:
+            found = self.compiler
+            self._require(found.family, found.release, str(found.program), "set CC and CXX to it")
 
     @cached_property
     def torch(self) -> Torch | None:

@@ -66,7 +66,7 @@ def driver_functions(cuda: Cuda) -> tuple[str, ...]:
         name for each in headers for name in re.findall(r"\bcu[A-Z]\w+", each.read_text("latin-1"))
     }
     # The headers paste these suffixes on for per-thread default streams.
-    return tuple(name + suffix for name in sorted(names) for suffix in ("", "_ptds", "_ptsz"))
+    return tuple(sorted({name + suffix for name in names for suffix in ("", "_ptds", "_ptsz")}))
 
 
 def _named(named: Variable, environ: Mapping[str, str], torch: Torch | None) -> Cuda:
