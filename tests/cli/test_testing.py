@@ -21,7 +21,7 @@ IN_A_LIBRARY = """
 
 def with_bug(code):
     start = "#include <thread>\nint* volatile kept; int shared;\n"
-    return f'{start}extern "C" int bug(int count) {{\n#pragma GCC diagnostic ignored "-Wall"\n{code} }}'
+    return f'{start}extern "C" int bug(int count) {{ {code} }}'
 
 
 @pytest.mark.parametrize(
@@ -41,9 +41,13 @@ def test_a_sanitizer_catches_a_bug_that_the_plain_build_passes(described, saniti
 def test_a_sanitized_module_is_tested_from_python(described):
     described.describe(
         """
-        targets.tiny = { sources = ["a.cpp"], sanitize = ["address"] }
-        targets.loads = { kind = "test", uses = ["tiny"], command = ["{python}", "-c", "import tiny"] }
-        targets.calls = { kind = "test", uses = ["tiny"], command = ["{python}", "-c", "import tiny; tiny.answer()"] }
+        [tool.cupola.targets]
+        tiny = { sources = ["a.cpp"], sanitize = ["address"] }
+        loads = { kind = "test", uses = ["tiny"], command = ["{python}", "-c", "import tiny"] }
+        [tool.cupola.targets.calls]
+        kind = "test"
+        uses = ["tiny"]
+        command = ["{python}", "-c", "import tiny; tiny.answer()"]
         """,
         {
             "a.cpp": module(

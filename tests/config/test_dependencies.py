@@ -133,7 +133,8 @@ def test_operators_on_torchs_stable_abi_need_no_particular_python_or_torch(
     described.describe(
         """
         requires.torch = ">=2.10"
-        targets.ops = { kind = "plugin", module = "tiny.ops", sources = ["a.cpp"], uses = ["torch.stable"] }
+        [tool.cupola.targets]
+        ops = { kind = "plugin", module = "tiny.ops", sources = ["a.cpp"], uses = ["torch.stable"] }
         """,
         {"a.cpp": STABLE},
     )

@@ -1,4 +1,3 @@
-
 import pytest
 from described import UNCOMPRESSED, archs_in, module, needed, printing
 
@@ -114,7 +113,14 @@ def test_device_code_is_called_across_files(described, where):
 
 
 def test_openmp_reaches_the_host_compiler_through_nvcc(described):
-    count = "int count() {\nint n = 0;\n#pragma omp parallel num_threads(3) reduction(+:n)\n++n;\nreturn n; }"
+    count = """
+        int count() {
+          int n = 0;
+          #pragma omp parallel num_threads(3) reduction(+:n)
+          ++n;
+          return n;
+        }
+    """
     described.describe(
         'targets.a = { kind = "executable", sources = ["a.cu"], uses = ["openmp"] }',
         {"a.cu": printing("%d", "count()", KERNEL + count)},

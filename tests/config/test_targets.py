@@ -93,7 +93,7 @@ def test_archives_are_linked_before_those_that_they_use(described):
             "show.c": printing("%d", "a()", "int a(void);"),
             "a.c": "int b(void); int a(void) { return b(); }",
             "b.c": "int c(void); int b(void) { return c(); }",
-            "c.c": "#include <math.h>\nvolatile double x = 27; int c(void) { return cbrt(x) + .5; }",
+            "c.c": "#include <math.h>\nvolatile float x = 9; int c(void) { return sqrt(x); }",
             "unused.c": "int nowhere(void); int unused(void) { return nowhere(); }",
         },
     ).build()
@@ -250,15 +250,15 @@ def test_a_file_that_is_in_a_modules_place_is_not_lost(described):
 def test_a_renamed_module_can_no_longer_be_imported(described):
     files = {"a.cpp": module("NAME", '"a"'), "src/tiny/__init__.py": ""}
     for name in ("old", "new"):
-        table = f'targets.a = {{ module = "tiny.{name}", sources = ["a.cpp"], defines.NAME = "{name}" }}'
-        described.describe(table, files).build()
+        keys = f'module = "tiny.{name}"\nsources = ["a.cpp"]\ndefines.NAME = "{name}"'
+        described.describe(f"[tool.cupola.targets.a]\n{keys}", files).build()
     assert [each.name[:4] for each in described.folder.glob("src/tiny/*.so")] == ["new."]
 
 
-def test_very_many_objects_reach_the_linker_in_a_file(described, monkeypatch):
+def test_very_many_objects_reach_the_linker_in_a_file(described):
     described.describe(LAYERS, LAYER_FILES)
-    code = "import cupola.plan.linking as l, cupola.cli.main as m; l._MOST_OPERANDS = 0; m.main(['build'])"
-    described.python("-c", code)
+    lower = "from cupola.plan import linking; linking._MOST_OPERANDS = 0"
+    described.python("-c", f"{lower}; from cupola.cli.main import main; main(['build'])")
     assert "objects.rsp" in next(described.folder.glob("build/*/build.log")).read_text()
     assert described.output("show") == "3 3 4"
 

@@ -31,7 +31,8 @@ FILES = {
         #include <Python.h>
         int main() {
           Py_Initialize();
-          return PyRun_SimpleString("import tiny.native as n; print(n.answer())") || Py_FinalizeEx();
+          const char* code = "import tiny.native as n; print(n.answer())";
+          return PyRun_SimpleString(code) || Py_FinalizeEx();
         }
     """,
 }
@@ -123,7 +124,8 @@ def test_auditwheel_repairs_a_wheel(described, index, tmp_path):
     table = TABLE.partition("    tiny-host")[0].replace(
         '["core.c"]', '["core.c"], uses = ["openmp"]'
     )
-    wheel = described.describe(table, FILES).wheel()
+    core = "#include <omp.h>\nconst char* core(void) { return WORD + omp_get_thread_num(); }"
+    wheel = described.describe(table, FILES | {"core.c": core}).wheel()
     path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
     described.python("-m", "auditwheel", "repair", wheel, PATH=path)
     [repaired] = described.folder.glob("wheelhouse/*manylinux*.whl")

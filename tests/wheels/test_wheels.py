@@ -47,6 +47,7 @@ def test_a_wheel_holds_the_package_and_nothing_left_over(described):
     table = """
         wheel = { exclude = ["secret"], include = ["src/tiny/wanted.txt"] }
         [tool.cupola.targets]
+        a = { module = "tiny.native", sources = ["a.cpp"] }
         old = { module = "tiny.old", sources = ["a.cpp"], install = false }
         check = { kind = "test", sources = ["b.c"] }
         [tool.cupola.targets.made]
@@ -56,12 +57,7 @@ def test_a_wheel_holds_the_package_and_nothing_left_over(described):
         install = { wheel = true }
     """
     described.describe(
-        'targets.a = { module = "tiny.native", sources = ["a.cpp"] }'.replace(
-            "targets.a", "defaults.lean = 1 #"
-        )
-        + table.replace(
-            "old = {", 'a = { module = "tiny.native", sources = ["a.cpp"] }\n        old = {'
-        ),
+        table,
         FILES
         | {f"src/tiny/{name}": "" for name in files}
         | {".gitignore": "ignored.txt\nwanted.txt\n", "src/tiny/sub/.gitignore": "*"},
@@ -100,16 +96,21 @@ def test_metadata_is_the_same_whether_prepared_or_built(described):
 
 def test_the_same_input_gives_the_same_bytes_in_any_folder(tmp_path):
     table = """
-        targets.a = { module = "tiny.native", sources = ["a.cpp", "k.cu"], uses = ["core", "apart"] }
-        targets.core = { kind = "shared", sources = ["k.cu"], install.wheel-headers = true }
-        targets.apart = { kind = "static", sources = ["r.cu"], device-link = true }
+        [tool.cupola.targets]
+        a = { module = "tiny.native", sources = ["a.cpp", "k.cu"], uses = ["core", "apart"] }
+        core = { kind = "shared", sources = ["k.cu", "private.cu"], install.wheel-headers = true }
+        apart = { kind = "static", sources = ["r.cu"], device-link = true }
     """
-    kernel = "namespace { __global__ void k(const char** x) { *x = __FILE__; } }\nstatic __device__ int n;\n"
+    kernel = """
+        namespace { __global__ void k(const char** x) { *x = __FILE__; } }
+        static __device__ int n;
+    """
     files = {
         "k.cu": kernel + "void launch() { k<<<1, 1>>>(0); }",
+        "r.cu": kernel + "void other() { k<<<1, 1>>>(0); }",
+        "private.cu": kernel + "static void* kept = new int(cudaFuncGetAttributes(0, k));",
         "a.cpp": module("native", "__FILE__"),
     }
-    files["r.cu"] = kernel + "void other() { k<<<1, 1>>>(0); }"
     results = []
     for folder, mask in (("one", 0o022), ("in/another one", 0o077)):
         former = os.umask(mask)

@@ -39,7 +39,8 @@ class WheelBuilder:
         try:
             given = {name: values if values[1:] else values[0] for name, values in settings.items()}
             builder = build.ProjectBuilder(self._folder, runner=self._run_backend)
-            self._supply([*builder.build_system_requires, *_ASSUMED])
+            assumed = _ASSUMED if (self._folder / "setup.py").is_file() else ()
+            self._supply([*builder.build_system_requires, *assumed])
             self._supply(builder.get_requires_for_build("wheel", given))
             return Path(builder.build("wheel", self._work / "wheel", given))
         except build.BuildBackendException as error:

@@ -50,6 +50,8 @@ class Cuda:
     """Where its libraries are that the loader would not find by itself."""
     lto_layout: tuple[tuple[str, Path], ...] = ()
     """If nvlink would not find libnvvm: the toolkit's files, at the places where it would."""
+    takes_seed: bool = False
+    """Whether nvcc has `--frandom-seed`, which came with CUDA 12.9."""
     identity: str = ""
 
     @property

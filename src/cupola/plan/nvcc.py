@@ -6,6 +6,8 @@ survive this reaches the host compiler through generated files instead.
 
 from __future__ import annotations
 
+import hashlib
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -67,6 +69,13 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
         *("-c", as_operand(unit.label)),
     )
     return replace(step, scratch_files=tuple(files.items()), for_editors=for_editors)
+
+
+def stable_names(identity: str, flags: Sequence[str], cuda: Cuda) -> list[str]:
+    """Unasked, nvcc names a file's private symbols after its absolute path and a process id."""
+    name = "cupola-" + hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]
+    seeded = cuda.takes_seed and not any("frandom-seed" in flag for flag in flags)
+    return ["-Xcudafe", f"--orig_src_path_name={name}", *[f"--frandom-seed={name}"] * seeded]
 
 
 def is_relocatable(flags: Sequence[str]) -> bool:

@@ -179,6 +179,8 @@ class _TargetPlanner:
         standard = self._standard(own, None)._replace(gnu=False)
         flags = [*with_standard_passed_on(flags, standard), *archs, f"-std={standard}"]
         flags += ["-Xcompiler", "-fPIC"]
+        if self._target.profile:
+            flags += nvcc.stable_names(f"{self._target.name}:{self._place(source)}", flags, cuda)
         if self._for_comparison:
             flags = comparable.nvcc_flags(flags, host)
         return nvcc.compile_step(self._unit(source, (), flags), cuda, host)
@@ -231,7 +233,7 @@ class _TargetPlanner:
         before, after = without_dependency_flags(before), without_dependency_flags(after)
         root, usage, cuda = self._project.root, self._target.usage, self._toolchain.cuda
         # The digest keeps sources of one name apart, and those from outside the project inside.
-        digest = hashlib.sha256(os.fsencode(os.path.relpath(root / source, root))).hexdigest()[:8]
+        digest = hashlib.sha256(os.fsencode(self._place(source))).hexdigest()[:8]
         macros = list(usage.macros)
         if self._torch:
             macros += [Macro("_GLIBCXX_USE_CXX11_ABI", "0")] * (not self._torch.cxx11_abi)
@@ -255,6 +257,9 @@ class _TargetPlanner:
                 *comparable.FILES * self._for_comparison,
             ],
         )
+
+    def _place(self, source: Path) -> str:
+        return os.path.relpath(self._project.root / source, self._project.root)
 
     def _hidden_folders(self) -> list[tuple[Path, str]]:
         project = self._project

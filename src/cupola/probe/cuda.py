@@ -141,12 +141,13 @@ def _describe(
     wheels = _matching_wheels(version[0], torch)
     wheel_libraries = _existing([folder / "lib" for folder in wheels])
     loader_knows = _LOADER_CACHE.read_bytes() if _LOADER_CACHE.is_file() else b""
+    manual = ask([nvcc, "--help"], clean)[1]
     return Cuda(
         root=root,
         nvcc=nvcc,
         version=version,
         found_by=found_by,
-        archs=frozenset(re.findall(r"'sm_(\d+[af]?)'", ask([nvcc, "--help"], clean)[1])),
+        archs=frozenset(re.findall(r"'sm_(\d+[af]?)'", manual)),
         includes=(*includes, *_gap_fillers(includes, wheels)),
         system_includes=_folders(said.get("SYSTEM_INCLUDES", ""), ""),
         library_folders=own,
@@ -158,6 +159,7 @@ def _describe(
             if folder in wheel_libraries or b"libcudart.so.%d\0" % version[0] not in loader_knows
         ),
         lto_layout=_lto_layout(root),
+        takes_seed="--frandom-seed" in manual,
         identity=identity([nvcc, *map(nvcc.with_name, _PARTS), *root.glob("nvvm/*/*")]),
     )
 
