@@ -139,16 +139,10 @@ def test_each_cuda_library_is_found_linked_and_loaded(described):
         "cuda.nvtx": ("nvtx3/nvToolsExt.h", '(nvtxMarkA("mark"), n = 1)'),
     }
     includes = "".join(f"#include <{header}>\n" for header, _ in calls.values())
-    total = " + ".join(f"(n = 0, {call}, n > 0)" for _, call in calls.values())
+    total = " + ".join(f"[] {{ n = 0; {call}; return n > 0; }}()" for _, call in calls.values())
     described.describe(
         f'targets.a = {{ kind = "executable", sources = ["a.cpp"], uses = {list(calls)} }}',
-        {
-            "a.cpp": printing(
-                "%d",
-                total.replace("(n = 0,", "[&] { return n = 0,").replace("n > 0)", "n > 0; }()"),
-                f"{includes}int n, minor;",
-            )
-        },
+        {"a.cpp": printing("%d", total, f"{includes}int n, minor;")},
     ).build()
     assert described.output("a") == str(len(calls))
 
