@@ -63,6 +63,14 @@ def soname(library: Path) -> str:
     return _Library(library).soname
 
 
+def needed_names(library: Path) -> list[str]:
+    return _Library(library).needed
+
+
+def defines(library: Path, symbol: str) -> bool:
+    return bool(_Library(library).defined_among({symbol: _gnu_hash(symbol)}))
+
+
 def demangle(names: Iterable[str]) -> list[str]:
     """C++ names as the source spells them; unchanged where `c++filt` is absent or fails."""
     mangled = list(names)

@@ -20,7 +20,6 @@ def build(
 ) -> int:
     console = open_console()
     with _checkout(settings, environ) as checkout:
-        graph = checkout.graph
         _check_named(names, checkout)
         if prefix:
             from cupola.wheels.tree import install_tree
@@ -29,12 +28,8 @@ def build(
                 count = install_tree(description, prefix.expanduser())
                 console.say(f"installed {count} files in {prefix}")
             return 0
-        usual = [
-            name
-            for name, target in graph.targets.items()
-            if (graph.kind(name) is not Kind.TEST if target.default is None else target.default)
-        ]
-        with built(checkout, Destination.IN_PLACE, console, names or usual) as description:
+        wanted = names or _usual(checkout)
+        with built(checkout, Destination.IN_PLACE, console, wanted) as description:
             modules = [each for each in description.project.targets if each.kind is Kind.EXTENSION]
             if any(
                 set(each.profile.sanitizers) - {Sanitizer.UNDEFINED}
@@ -66,9 +61,21 @@ def test(names: Sequence[str], settings: ConfigSettings, environ: Mapping[str, s
                 f"there is no test {'among ' + ', '.join(names) if names else 'in this project'}",
                 fix='give a target kind = "test"',
             )
-        with built(checkout, Destination.IN_PLACE, console, tests) as description:
+        # A command may import or run anything that was built, whatever it says that it uses.
+        runs_anything = any(graph.targets[name].command for name in tests)
+        wanted = [*tests, *_usual(checkout) * (runs_anything or not names)]
+        with built(checkout, Destination.IN_PLACE, console, wanted) as description:
             pass
         return run_tests(description, tests, console)
+
+
+def _usual(checkout: Checkout) -> list[str]:
+    graph = checkout.graph
+    return [
+        name
+        for name, target in graph.targets.items()
+        if (graph.kind(name) is not Kind.TEST if target.default is None else target.default)
+    ]
 
 
 @contextmanager

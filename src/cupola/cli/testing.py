@@ -13,6 +13,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from cupola.config.describe import Description
 from cupola.engine.console import Console
@@ -46,10 +47,9 @@ def _run(description: Description, name: str) -> tuple[str, str, str]:
     """The outcome, what to add about it, and the test's output."""
     target, root = description.graph.targets[name], description.checkout.root
     program = [] if target.command else [str(description.outputs[name])]
-    argv = [
-        *program,
-        *description.usages.placeholders(name).fill_command((*target.command, *target.args)),
-    ]
+    sources = map(Path, description.checkout.finder.inputs(name, target))
+    placeholders = description.usages.placeholders(name)
+    argv = [*program, *placeholders.fill_command((*target.command, *target.args), sources)]
     used = set(description.graph.needed([name]))
     profiles = (each.profile for each in description.project.targets if each.name in used)
     sanitizers = {one for each in profiles if each for one in each.sanitizers}

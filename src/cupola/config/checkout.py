@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import platform
 import sys
 import sysconfig
@@ -55,13 +56,15 @@ class Checkout:
                 fix="add a [project] table with a name and a version; "
                 "for a project with a setup.py, use `cupola install .`",
             )
+        if not isinstance(project.get("dynamic", []), list):
+            raise Fault(("project", "dynamic"), "must be a list", 'write dynamic = ["version"]')
         self.name: str = project["name"]
         self.request = read_request(config, settings, environ)
         self.dependencies = Dependencies(
             Facts(config, self.request, names_torch=names_torch(config))
         )
         self.packages = find_packages(self.root, self.name, config)
-        self.build_dir = Path(self.root, self.request.build_dir).resolve()
+        self.build_dir = Path(self.root, os.path.expanduser(self.request.build_dir)).resolve()
         if self.root.is_relative_to(self.build_dir):
             raise CupolaError(
                 f"the build folder, {self.build_dir}, holds the project itself",
@@ -82,6 +85,11 @@ class Checkout:
         """The package that holds a wheel's libraries and programs."""
         folders = [each.name for each in self.packages if each.is_dir()]
         return folders[0] if folders else import_name(self.name)
+
+    def owns(self, path: Path) -> bool:
+        """Whether it is the project's, and so will not be there where the project is installed."""
+        inside = (self.root / path).is_relative_to
+        return (inside(self.root) or inside(self.build_dir)) and "site-packages" not in path.parts
 
     @cached_property
     def version(self) -> Version:

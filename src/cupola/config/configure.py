@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import runpy
+import sys
 import traceback
 from dataclasses import replace
 from types import MappingProxyType
@@ -60,6 +61,8 @@ def configured(document: Document, dependencies: Dependencies) -> keys.Config:
     if not path.is_file():
         raise Fault(place, f"names {file}, which does not exist", "correct the path")
     given = Configuration(document, dependencies)
+    # As for a script, the files beside it can be imported.
+    sys.path.insert(0, str(path.parent))
     try:
         functions = {
             key: value for key, value in runpy.run_path(str(path)).items() if callable(value)
@@ -80,6 +83,8 @@ def configured(document: Document, dependencies: Dependencies) -> keys.Config:
             evidence=[f"{each.filename}:{each.lineno}: {each.line}" for each in own[-1:]],
             fix=f"correct {file}",
         ) from None
+    finally:
+        sys.path.remove(str(path.parent))
     try:
         changed = parse(keys.Config, {"targets": given.targets, "defaults": given.defaults}, TABLE)
     except Fault as fault:

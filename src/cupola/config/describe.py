@@ -7,20 +7,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from cupola.binary.dynamic import soname
-from cupola.config import keys
+from cupola.config import keys, prebuilt
 from cupola.config.checkout import Checkout
 from cupola.config.dependencies import TORCHES, has_python
 from cupola.config.document import TABLE
 from cupola.config.facts import cuda_archs
 from cupola.config.graph import TRANSPARENT
 from cupola.config.parsing import Fault
-from cupola.config.sources import HEADER_SUFFIXES
+from cupola.config.sources import is_header
 from cupola.config.usage import Usages
 from cupola.model.errors import CupolaError
 from cupola.model.project import (
     Destination,
     Kind,
+    Language,
     LanguageFlags,
     Library,
     Profile,
@@ -53,7 +53,8 @@ class Description:
         if "nanobind" in self.used:
             self._targets["nanobind"] = self._nanobind()
         self.usages = Usages(checkout, self._targets, self.outputs)
-        self._prebuilt: dict[PurePosixPath, Path] = {}
+        self._prebuilt: dict[Path, None] = {}
+        self._products = {path for name in self.names for path in self.usages.products(name)}
         for name in self.names:
             self._check_kind(name)
         targets = tuple(self._target(name) for name in self.names if name in self.outputs)
@@ -62,8 +63,9 @@ class Description:
         self.project = Project(checkout.root, checkout.build_folder, targets, destination)
 
     def files(self) -> dict[PurePosixPath, Path]:
-        """What is shipped of these targets, by its place."""
-        layout, files = self.layout, dict(self._prebuilt)
+        """What is shipped of these targets, by its place. It is complete once they are built."""
+        layout = self.layout
+        files: dict[PurePosixPath, Path] = {}
         shipped = [name for name in self.names if name in layout.shipped]
         with_headers = [
             each for name in shipped if name in layout.chosen for each in self._with_headers(name)
@@ -73,9 +75,18 @@ class Description:
             for name, folder in dict(with_headers).items()
             for pair in self._headers(name, folder)
         ]
+        for library in filter(Path.is_file, self._prebuilt):
+            beside = prebuilt.with_neighbours(library)
+            if self._destination is Destination.TREE:
+                beside[library.name] = library
+            claims += [(layout.library_folder / name, path) for name, path in beside.items()]
         for name in shipped:
             if name in layout.places:
                 claims.append((layout.places[name], self.outputs[name]))
+            if self.graph.kind(name) in (Kind.STATIC, Kind.HEADERS):
+                claims += [
+                    (layout.library_folder / each.name, each) for each in self._archives(name)
+                ]
             for product in self.usages.products(name):
                 folder = layout.folder(name) or self.checkout.home
                 claims.append(
@@ -117,7 +128,7 @@ class Description:
         indirect += [folder for each in shared for folder in usages.of(each).library_folders]
         statics = {each for each in linked if graph.kind(each) is Kind.STATIC}
         python = kind is Kind.EXTENSION or has_python(loaded)
-        environ = checkout.request.environ
+        environ, last = checkout.request.environ, self.layout.module(name).rpartition(".")[2]
         return Target(
             name=name,
             output=self.outputs[name],
@@ -156,24 +167,36 @@ class Description:
             host_symbols="any"
             if kind is Kind.PLUGIN and not self.torch_use(name)
             else ("python" if python else "none"),
+            entry=f"PyInit_{last}" if kind is Kind.EXTENSION and last.isascii() else "",
             depth=len(self.layout.places[name].parents) - 1,
         )
 
     def _command(self, name: str) -> Target:
         given, usages = self._targets[name], self.usages
         sources = tuple(map(Path, self.checkout.finder.inputs(name, given)))
-        used = [each for each in self.graph.needed(self.graph.uses(name)) if each in self.outputs]
+        used = [each for each in self.graph.needed(self.graph.uses(name)) if each in self._targets]
+        # A command that does not list its outputs may have changed any of them.
+        commands = (each for each in used if self.graph.kind(each) is Kind.COMMAND)
+        is_known = sources and all(map(usages.products, (name, *commands)))
         return Target(
             name=name,
             output=self.outputs[name],
             sources=sources,
-            depends=tuple(
-                path for each in used for path in (self.outputs[each], *usages.products(each))
-            ),
+            depends=tuple(path for each in used for path in self._offered(each)),
             kind=Kind.COMMAND,
             command=usages.placeholders(name).fill_command(given.command, sources),
             products=usages.products(name),
+            always=not is_known,
         )
+
+    def _offered(self, name: str) -> Iterator[Path]:
+        """The files that a command could read of a target which it uses."""
+        finder = self.checkout.finder
+        if name in self.outputs:
+            yield from (self.outputs[name], *self.usages.products(name))
+        else:
+            yield from map(Path, finder.inputs(name, self._targets[name]))
+        yield from self._own_headers(name)
 
     def _check_kind(self, name: str) -> None:
         given, kind = self._targets[name], self.graph.kind(name)
@@ -183,6 +206,30 @@ class Description:
             raise Fault(_place(name), "has `command` or `outputs`", 'add kind = "command"')
         if kind in TRANSPARENT and given.sources and self.usages.sources(name).compiled:
             raise Fault(_place(name), "has sources, but its kind compiles none", 'make it "static"')
+        if "{sources}" in given.command and not self.checkout.finder.inputs(name, given):
+            raise Fault(_place(name), "has {sources} in its command, but no sources", "add them")
+        if kind is Kind.TEST and given.command:
+            if any(Language.of(Path(each)) for each in self.checkout.finder.inputs(name, given)):
+                fix = "remove `command` to run the test's own program, with `args`"
+                raise Fault(_place(name), "has a `command`, so its code is not compiled", fix)
+        elif kind is Kind.STATIC:
+            for path in (each for each in self.usages.sources(name).objects if each.suffix == ".a"):
+                raise Fault(_place(name), f"has {path} among its sources", "list it in `libraries`")
+        for folder in (*given.include, *given.public.include):
+            if "{" not in folder and not (self.checkout.root / folder).is_dir():
+                self.checkout.notes.append(f"{folder}, an include folder of {name}, does not exist")
+        if module := self.layout.module(name):
+            self._check_not_hidden(name, module)
+
+    def _check_not_hidden(self, name: str, module: str) -> None:
+        for package in self.checkout.packages:
+            path = package.parent.joinpath(*module.split("."), "__init__.py")
+            if path.is_relative_to(package) and path.is_file() and not path.is_symlink():
+                raise Fault(
+                    _place(name),
+                    f"is the module {module}, which the package of that name would hide",
+                    f'give it another `module`, such as "{module}._native"',
+                )
 
     def _is_relocatable(self, name: str) -> bool:
         """Its device code may call that of a static library which was built for being called."""
@@ -216,17 +263,20 @@ class Description:
             if self._destination is Destination.WHEEL and any(folder.glob("libpython3*")):
                 # A wheel's launcher finds the library of whichever Python it is installed for.
                 continue
-            if not folder.is_relative_to(checkout.root) or "site-packages" in folder.parts:
+            if not checkout.owns(folder):
                 yield text
                 continue
-            files = (
-                each[1:] if each.startswith(":") else f"lib{each}.so" for each in usage.libraries
-            )
-            for path in (folder / file for file in files if ".so" in file):
-                if path.is_file():
-                    self._prebuilt[self.layout.library_folder / soname(path)] = path
+            for path in prebuilt.files_in(folder, usage, ".so"):
+                if path.is_file() or path in self._products:
+                    self._prebuilt[path] = None
                     yield self._from(name, self.layout.library_folder)
                     yield from [text] * (self._destination is Destination.IN_PLACE)
+
+    def _archives(self, name: str) -> Iterator[Path]:
+        """The ready-made ones of the project's own, without which it can't be linked."""
+        usage = self.usages.exported(name)
+        for folder in filter(self.checkout.owns, map(Path, usage.run_folders)):
+            yield from filter(Path.is_file, prebuilt.files_in(folder, usage, ".a"))
 
     def _with_headers(self, name: str) -> list[tuple[str, PurePosixPath]]:
         """Its headers may include those of what it passes on, so they go along."""
@@ -238,16 +288,22 @@ class Description:
             (each, self.layout.header_folder(each) or folder) for each in own if each != "nanobind"
         ]
 
-    def _headers(self, name: str, to: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
-        given, root = self._targets[name], self.checkout.root
+    def _public_folders(self, name: str) -> list[Path]:
+        given = self._targets[name]
         includes = (*given.public.include, *given.include * (self.graph.kind(name) is Kind.HEADERS))
-        folders = [Path(os.path.normpath(root / each)) for each in includes]
+        return [Path(os.path.normpath(self.checkout.root / each)) for each in includes]
+
+    def _own_headers(self, name: str) -> list[Path]:
+        root, finder = self.checkout.root, self.checkout.finder
+        folders = (each for each in self._public_folders(name) if each.is_relative_to(root))
+        found = (path for each in folders for path in finder.below(os.path.relpath(each, root)))
+        return [root / path for path in found if is_header(path)]
+
+    def _headers(self, name: str, to: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
+        given, root, folders = self._targets[name], self.checkout.root, self._public_folders(name)
         patterns = given.install.headers if isinstance(given.install, keys.Install) else None
-        found = list(self.usages.products(name))
-        if patterns is None:
-            inside = (os.path.relpath(each, root) for each in folders if each.is_relative_to(root))
-            found += [root / path for each in inside for path in self.checkout.finder.below(each)]
-        found = [each for each in found if each.suffix.lower() in HEADER_SUFFIXES]
+        found = [each for each in self.usages.products(name) if is_header(each.name)]
+        found += self._own_headers(name) if patterns is None else ()
         found += [
             root / path
             for each in patterns or ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 import sys
 from collections.abc import Iterator
@@ -38,6 +39,10 @@ class Document:
         tool = self.values.get("tool")
         self.table = tool.get("cupola", {}) if isinstance(tool, dict) else {}
         with self.faults_placed():
+            if isinstance(tool, dict) and not self.table:
+                for name in (each for each in tool if each != "cupola"):
+                    if difflib.get_close_matches(name[:20].lower(), ["cupola"], cutoff=0.8):
+                        raise Fault(("tool", name), "is not Cupola's table", "write tool.cupola")
             self._check_minimum_version()
             self.config = parse(Config, self.table, TABLE)
 

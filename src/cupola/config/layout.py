@@ -20,8 +20,10 @@ _SHIPPED_IN_TREES = (Kind.PLUGIN, Kind.SHARED, Kind.STATIC, Kind.HEADERS, Kind.E
 def find_packages(root: Path, project_name: str, config: keys.Config) -> list[Path]:
     if config.packages is None:
         plain = import_name(project_name)
-        names = dict.fromkeys([plain, re.sub(r"[-.]", "_", project_name)])
-        folders = [parent / name for parent in (root / "src", root) for name in names]
+        modules = (each.module or "" for each in config.targets.values())
+        tops = (each.partition(".")[0] for each in modules if "." in each)
+        names = dict.fromkeys([plain, re.sub(r"[-.]", "_", project_name), *tops])
+        folders = [parent / name for name in names for parent in (root / "src", root)]
         found = [each for each in folders if each.is_dir() and any(each.rglob("*.py"))]
         return [*found, *filter(Path.is_file, (each.with_suffix(".py") for each in folders))][:1]
     for each in config.packages:

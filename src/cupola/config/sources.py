@@ -20,9 +20,17 @@ from cupola.model.project import FileOptions, Language, LanguageFlags, as_flags
 from cupola.probe.sources import check_submodules, empty_submodules
 
 MOST_SOURCES = 100_000
-HEADER_SUFFIXES = frozenset(".h .hh .hpp .hxx .h++ .cuh .inl .inc .ipp .tpp .tcc".split())  # noqa: SIM905
+_HEADER_SUFFIXES = frozenset(".h .hh .hpp .hxx .h++ .cuh .inl .inc .ipp .tpp .tcc .def".split())  # noqa: SIM905
 _WILD = re.compile(r"[*?\[]")
 _LANGUAGES = {"c": Language.C, "cxx": Language.CXX, "c++": Language.CXX, "cuda": Language.CUDA}
+
+
+def is_header(path: str) -> bool:
+    """Of a file in an include folder. Some have no suffix, as Eigen's and the standard's do."""
+    stem, suffix = posixpath.splitext(posixpath.basename(path))
+    if suffix:
+        return suffix.lower() in _HEADER_SUFFIXES
+    return not re.fullmatch(r"[A-Z_-]{5,}|BUILD|NEWS|TODO|\w+file|configure", stem)
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
@@ -97,7 +105,8 @@ class Finder:
         """`fill` replaces the placeholders in a flag."""
         excluded = matcher(target.exclude)
         paths = self.inputs(name, target)
-        paths += [each for each in map(self._from_root, generated) if not excluded(each)]
+        made = [each for each in map(self._from_root, generated) if not excluded(each)]
+        paths += made
         rules: dict[str, list[keys.Files]] = {path: [] for path in paths}
         for rule in target.files:
             for text in self._matched(name, listed(rule.match), rules):
@@ -115,12 +124,14 @@ class Finder:
                     f"has HIP code, {text}, which Cupola does not build",
                     'put it in a `when` with if = { gpu = "hip" }',
                 )
-            if path.suffix.lower() in HEADER_SUFFIXES and not (language and text in named):
+            if path.suffix.lower() in _HEADER_SUFFIXES and not (language and text in named):
                 continue
             if actual := _LANGUAGES.get(language or "") or Language.of(path):
                 compiled[path] = actual
                 files |= {path: _options(own, language, fill)} if own else {}
-            elif text in named and path.suffix in (".o", ".a"):
+            elif (text in named and path.suffix in (".o", ".a")) or (
+                text in made and path.suffix == ".o"
+            ):
                 objects.append(path)
             elif text in named:
                 fix = "remove it, or give it a language with `files`"

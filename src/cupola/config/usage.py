@@ -74,7 +74,10 @@ class Usages:
     def products(self, name: str) -> tuple[Path, ...]:
         is_command = self._graph.kind(name) is Kind.COMMAND
         return (
-            tuple(self._outputs[name] / each for each in self._targets[name].outputs)
+            tuple(
+                self._outputs[name] / each.removeprefix("{output}/")
+                for each in self._targets[name].outputs
+            )
             if is_command
             else ()
         )
@@ -180,19 +183,20 @@ class Usages:
             for macro, value in given.defines.items()
         )
         folders = tuple(root / placeholders.fill(each) for each in given.library_folders)
-        libraries = []
-        for library in map(placeholders.fill, given.libraries):
-            if "/" in library or (os.path.isfile(root / library) and "." in library):
-                path = root / library
-                folders, library = (*folders, path.parent), f":{path.name}"
-            libraries.append(library.removeprefix("-l"))
+        libraries = [
+            os.path.normpath(root / each)
+            if "/" in each or (os.path.isfile(root / each) and "." in each)
+            else each.removeprefix("-l")
+            for each in map(placeholders.fill, given.libraries)
+        ]
+        beside = (os.path.dirname(each) for each in libraries if "/" in each)
         return Usage(
             includes=tuple(Path(placeholders.fill(each)) for each in given.include),
             macros=tuple(macros),
             flags=language_flags(given.flags, placeholders.fill),
             library_folders=tuple(Path(os.path.normpath(each)) for each in folders),
             libraries=tuple(libraries),
-            run_folders=tuple(os.path.normpath(each) for each in folders),
+            run_folders=(*map(os.path.normpath, folders), *beside),
         )
 
     def _placeholders(self, name: str) -> Placeholders:

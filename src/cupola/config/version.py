@@ -73,6 +73,9 @@ def _from_file(document: Document) -> Version:
     text = path.read_text("utf-8-sig", "replace")
     patterns = [r"""(?m)^__version__\b.*?["']([^"'\n]+)""", _ALONE, _ASSIGNED]
     for pattern in [given.pattern] if given.pattern else patterns:
+        if pattern == _ASSIGNED and len(several := set(re.findall(pattern, text))) > 1:
+            problem = f"names {given.file}, which has several: {', '.join(sorted(several)[:5])}"
+            raise Fault((*_PLACE, "file"), problem, "give a `pattern` that matches the right one")
         if found := re.search(pattern, text, re.MULTILINE):
             return _parsed(".".join(filter(None, found.groups())), given.file)
     fix = 'write __version__ = "1.0" in it, or give a `pattern` that matches'
@@ -81,11 +84,19 @@ def _from_file(document: Document) -> Version:
 
 def _from_git(document: Document) -> Version:
     """At a tag, that version. After it, a development release of the next one."""
-    described = git(document.root, "describe", "--tags", "--long", "--match=*[0-9]*")
+    name = str(document.values["project"]["name"])
+    starts = ("", "v", "V", f"{name}-", f"{name}-v", f"{name}/v", "release-", "release/")
+    tags = [f"--match={start}[0-9]*" for start in starts]
+    described = git(document.root, "describe", "--tags", "--long", *tags, "--exclude=[0-9]*-*-*")
     if not described:
+        if git(document.root, "rev-parse", "--is-shallow-repository").strip() == "true":
+            raise CupolaError(
+                "the version needs a git tag, but this clone is too shallow to have one",
+                fix="git fetch --unshallow --tags",
+            )
         return Version(f"0.0.1.dev{_ask_git(document, 'rev-list', '--count', 'HEAD')}")
     tag, distance, _ = described.strip().rsplit("-", 2)
-    version = _parsed(re.sub(r"^\D*", "", tag), f"the git tag {tag}")
+    version = _parsed(re.sub(r"^\D*", "", tag.removeprefix(name)), f"the git tag {tag}")
     if distance == "0":
         return version
     if version.dev is not None:

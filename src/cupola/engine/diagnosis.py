@@ -62,6 +62,15 @@ def undefined(step: Step, names: Sequence[str]) -> CupolaError:
     )
 
 
+def no_entry(step: Step, symbol: str) -> CupolaError:
+    name = symbol.removeprefix("PyInit_")
+    return CupolaError(
+        f"{step.label} could not be imported, because it does not define {symbol}",
+        fix=f"name the module {name} in its source, as in PYBIND11_MODULE({name}, m); "
+        'if it has no Python API, give it kind = "plugin"',
+    )
+
+
 def own_warnings(output: str, root: Path) -> list[str]:
     """The first few warnings about the project's own files."""
     found = dict.fromkeys(

@@ -8,7 +8,7 @@ import threading
 from dataclasses import dataclass
 from pathlib import Path
 
-from cupola.binary.dynamic import demangle, undefined_symbols
+from cupola.binary.dynamic import defines, demangle, undefined_symbols
 from cupola.engine import diagnosis
 from cupola.engine.attempts import Attempt
 from cupola.engine.freshness import Freshness, Snapshot
@@ -110,6 +110,8 @@ class Worker:
             search, providers = step.check.search, step.check.providers
             if names := undefined_symbols(attempt.written, search=search, providers=providers):
                 raise diagnosis.undefined(step, demangle(names))
+            if step.check.entry and not defines(attempt.written, step.check.entry):
+                raise diagnosis.no_entry(step, step.check.entry)
         self._freshness.record(step, before, attempt.keep_output(), level.value)
         return Done(lean=attempt.trimmed, fallback=fallback, output=attempt.outcome.output)
 

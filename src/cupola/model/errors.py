@@ -32,7 +32,9 @@ def writing() -> Iterator[None]:
     except OSError as error:
         raise CupolaError(
             f"the build could not write {error.filename or 'its files'}: {error.strerror}",
-            fix="free some disk space, or build in a folder that you may write to",
+            fix="move the file that is in the way, or choose another folder"
+            if isinstance(error, FileExistsError | NotADirectoryError)
+            else "free some disk space, or build in a folder that you may write to",
         ) from error
 
 

@@ -187,6 +187,10 @@ class Target:
     command: Flags = ()
     products: tuple[Path, ...] = ()
     """What the command writes, in the folder that is the target's output."""
+    always: bool = False
+    """What the command reads is not known, so it runs in every build."""
+    entry: str = ""
+    """A symbol that it must export."""
 
     def language(self, source: Path) -> Language | None:
         options = self.files.get(source)

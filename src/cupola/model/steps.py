@@ -45,6 +45,8 @@ class SymbolCheck:
 
     search: tuple[Path, ...]
     providers: tuple[Path, ...]
+    entry: str = ""
+    """A symbol that it must export."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -60,6 +60,14 @@ def link_step(
     indirect = list(target.indirect_folders)
     if indirect and cuda:
         indirect += [*cuda.run_folders, project.build_folder / LINK_NAMES]
+    # Linked by its path, a shared library with no soname would be looked for at that path.
+    by_path = [Path(each) for each in usage.libraries if os.path.isabs(each) and target.profile]
+    named = {each.name: each for each in by_path if ".so" in each.suffixes}
+    libraries = (
+        f":{Path(each).name}" if named.get(Path(each).name) == Path(each) else each
+        for each in usage.libraries
+    )
+    needed += by_path
     written = f"{target.output}.part"
     operands, files = _operands([*objects, *target.objects])
     argv = (
@@ -69,17 +77,20 @@ def link_step(
         *inherited,
         *operands,
         *_sibling_flags(target),
+        *[f"-L{SCRATCH}/named"] * bool(named),
         *(f"-L{folder}" for folder in dict.fromkeys(folders)),
         *_to_linker(f"-rpath={folder}" for folder in run_folders),
         *_to_linker(f"-rpath-link={folder}" for folder in indirect if target.kind.is_program),
-        *(_library_flag(library) for library in usage.libraries),
+        *map(_library_flag, libraries),
         *own,
         # The linker lists what it read, which tells the engine when to link again.
         "-Wl,-t",
         "-o",
         written,
     )
-    search = tuple(project.root / each for each in option_values(argv, ["-L"]))
+    search = tuple(
+        project.root / each for each in option_values(argv, ["-L"]) if SCRATCH not in each
+    )
     # For a program, the linker itself insists on every symbol.
     unchecked = target.kind.is_program or target.host_symbols == "any"
     return Step(
@@ -95,9 +106,10 @@ def link_step(
         ),
         search=search,
         scratch_files=files,
+        scratch_links=tuple((f"named/{name}", path) for name, path in named.items()),
         check=None
         if unchecked or _ALLOWS_UNDEFINED.search(" ".join((*inherited, *own)))
-        else _check(target, toolchain, (*search, *indirect)),
+        else _check(target, toolchain, (*search, *indirect, *(each.parent for each in by_path))),
         optional=target.optional,
         makes=target.kind,
     )
@@ -202,4 +214,4 @@ def _check(target: Target, toolchain: Toolchain, search: Sequence[Path]) -> Symb
         # Importing torch makes the symbols of this library's dependencies visible to all.
         providers.append(toolchain.torch.library_folder / "libtorch_global_deps.so")
     runtime = {each.parent for each in toolchain.cuda.versioned_libraries} if toolchain.cuda else ()
-    return SymbolCheck((*search, *sorted(runtime)), tuple(providers))
+    return SymbolCheck((*search, *sorted(runtime)), tuple(providers), target.entry)

@@ -76,7 +76,7 @@ def _command_step(project: Project, target: Target) -> Step:
         inputs=tuple(project.root / each for each in (*target.sources, *target.depends)),
         makes=Kind.COMMAND,
         products=target.products,
-        always=not (target.sources and target.products),
+        always=target.always,
     )
 
 

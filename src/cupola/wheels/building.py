@@ -41,11 +41,12 @@ def built(
     for note in dict.fromkeys(checkout.notes):
         console.say(f"note: {note}")
     with writing():
-        if not checkout.build_dir.exists():
+        if not any(checkout.build_dir.glob("*")):
             write_file(checkout.build_dir / ".gitignore", b"*\n")
         with lock(checkout.build_dir / "lock", console):
             if destination is Destination.IN_PLACE:
-                in_place.link(description)
+                in_place.link(description, console.say)
+                in_place.note_options(checkout, console.say)
             report = Report()
             if description.project.targets:
                 report = build(
@@ -58,6 +59,9 @@ def built(
                 )
             if destination is Destination.IN_PLACE:
                 in_place.write_loaders(description)
+                if any(each.products for each in description.project.targets):
+                    # A library that a command made has only now shown what it is called and needs.
+                    in_place.link(description, console.say)
             yield description
     console.finished(replace(report, without_gpu=facts.without_gpu))
 

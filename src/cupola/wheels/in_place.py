@@ -5,9 +5,11 @@ A link can't be mistaken for a source file, and is dead once the build folder is
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -32,7 +34,7 @@ def import_folders(checkout: Checkout) -> list[Path]:
     return list(dict.fromkeys(parents)) or [source if source.is_dir() else checkout.root]
 
 
-def link(description: Description) -> None:
+def link(description: Description, say: Callable[[str], None]) -> None:
     """Links what is about to be built, and unlinks what the project no longer makes."""
     checkout, graph, layout = description.checkout, description.graph, description.layout
     files = description.files()
@@ -55,16 +57,31 @@ def link(description: Description) -> None:
                 f"{path} is in the way of what this build makes, and Cupola did not put it there",
                 fix="remove it, if it is left from another builder, or rename the target",
             )
-    listing = checkout.build_dir / "links"
+    listing = checkout.build_dir / ".cupola-links"
     former = listing.read_bytes().split(b"\0") if listing.is_file() else []
-    others = {checkout.root / os.fsdecode(each) for each in former} - links.keys()
+    # Those in the packages may be from a build in another folder.
+    found = (path for each in checkout.packages for path in each.rglob("*"))
+    others = {*(checkout.root / os.fsdecode(each) for each in former), *found} - links.keys()
     kept = {path for path in filter(is_build_link, others) if _is_still_made(path, description)}
-    for path in filter(is_build_link, others - kept):
+    for path in sorted(filter(is_build_link, others - kept)):
+        if path.suffix == ".so" and not path.resolve().is_relative_to(checkout.build_folder):
+            say(f"note: {path.name} is of another kind of build, and is unlinked until it is built")
         _unlink(path, checkout)
     names = (os.path.relpath(each, checkout.root) for each in sorted({*links, *kept}))
     write_file(listing, os.fsencode("\0".join(names)))
     for path, target in links.items():
         _link(path, target)
+
+
+def note_options(checkout: Checkout, say: Callable[[str], None]) -> None:
+    """An editable install changes with each build, perhaps by one that forgot its options."""
+    path = checkout.build_dir / ".cupola-options"
+    given = checkout.request.given
+    with suppress(OSError, ValueError, AttributeError):
+        for name, value in json.loads(path.read_bytes()).items():
+            if name.startswith("options.") and name not in given:
+                say(f"note: the last build had -C {name}={value}, and this one has the default")
+    write_file(path, json.dumps(given).encode())
 
 
 def write_loaders(description: Description) -> None:

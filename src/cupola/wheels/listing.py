@@ -27,7 +27,13 @@ def project_files(
     """
     root = checkout.root
     # Whatever an sdist holds was chosen already.
-    found = set(_walk(checkout, "", (), wanted, heed_git=not (root / "PKG-INFO").is_file()))
+    heed_git = not (root / "PKG-INFO").is_file()
+    ignored = set(_ignored_by_git(root) if heed_git else ())
+
+    def is_kept(path: str) -> bool:
+        return path not in ignored and wanted(path)
+
+    found = set(_walk(checkout, "", (), is_kept, heed_git=heed_git))
     found.update(git(root, "ls-files", "-z", "--recurse-submodules").split("\0"))
     for pattern in included:
         found.update(checkout.finder.below(pattern) if (root / pattern).is_dir() else ())
@@ -38,6 +44,16 @@ def project_files(
         if wanted(path) and not path.startswith(("../", "/")) and _NEVER.isdisjoint(path.split("/"))
         if (root / path).is_file() and not is_build_link(root / path)
     )
+
+
+def _ignored_by_git(root: Path) -> list[str]:
+    """git also heeds the rules of the folders above, and the repository's own."""
+    listed = git(
+        root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+    )
+    paths = list(filter(None, listed.split("\0")))
+    # A project that some repository ignores as a whole is no part of it.
+    return [] if {"./", "pyproject.toml"}.intersection(paths) else paths
 
 
 def _walk(

@@ -32,6 +32,10 @@ class Metadata:
         self.stem = f"{import_name(checkout.name)}-{version}"
 
     @property
+    def scripts(self) -> set[str]:
+        return {*self._standard.scripts, *self._standard.gui_scripts}
+
+    @property
     def own_files(self) -> list[Path]:
         """Those that the table names."""
         readme = self._standard.readme

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from cupola.config.checkout import Checkout
 from cupola.config.conditions import shapes
-from cupola.config.sources import HEADER_SUFFIXES, matcher
+from cupola.config.sources import is_header, matcher
 from cupola.config.version import project_version
 from cupola.probe.sources import check_submodules, empty_submodules
 from cupola.wheels.files import archive_time, content_of, mode_of, replacing
@@ -35,7 +35,7 @@ def write_sdist(checkout: Checkout, folder: Path, say: Callable[[str], None]) ->
         for each in named
         if each != "." and not each.startswith(("/", "..")) and (root / each).is_dir()
         for path in checkout.finder.below(each)
-        if Path(path).suffix.lower() in HEADER_SUFFIXES
+        if is_header(path)
     ]
     sources = [each for each in named if not (root / each).is_dir()]
     included = (*sources, *headers, *config.sdist.include, *config.wheel.include)
@@ -67,3 +67,5 @@ def _named_paths(checkout: Checkout) -> Iterator[str]:
         yield from (*shape.sources, *shape.optional_sources)
         for usage in (shape, shape.public):
             yield from (*usage.include, *(each for each in usage.libraries if "/" in each))
+            folders = [*usage.library_folders, *map(posixpath.dirname, usage.libraries)]
+            yield from (f"{each}/lib*.{end}" for each in folders if each for end in ("a", "so*"))

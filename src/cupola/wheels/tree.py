@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from cupola.config.describe import Description
+from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
 from cupola.plan.unit import macro_flag
 from cupola.wheels.files import content_of, mode_of, replacing
@@ -44,7 +45,19 @@ class _Export:
 def install_tree(description: Description, prefix: Path) -> int:
     """Returns the number of files."""
     checkout, layout = description.checkout, description.layout
-    files: dict[PurePosixPath, Path | bytes] = {**description.files()}
+    home = prefix.resolve()
+    if home == checkout.root:
+        raise CupolaError(
+            "the prefix is the project's own folder, whose files would be written over",
+            fix="name a folder of its own",
+        )
+    # An earlier install may lie inside one of the include folders.
+    inside = home.is_relative_to(checkout.root) and not checkout.build_dir.is_relative_to(home)
+    files: dict[PurePosixPath, Path | bytes] = {
+        place: path
+        for place, path in description.files().items()
+        if not (inside and path.is_relative_to(home))
+    }
     libraries = [name for name in layout.chosen if description.graph.kind(name) in _EXPORTED]
     exports = {name: _export(description, name) for name in libraries if name in description.names}
     texts = {
@@ -71,16 +84,13 @@ def _export(description: Description, name: str) -> _Export:
     usage, linked = description.usages.exported(name), graph.exported_links(name)
     visible, cuda = graph.exported(name), checkout.facts.cuda_if_asked_for
 
-    def is_foreign(folder: Path) -> bool:
-        inside = (checkout.root / folder).is_relative_to
-        is_own = inside(checkout.root) or inside(checkout.build_dir)
-        return not is_own or "site-packages" in folder.parts
-
     own_headers = filter(
         None, (layout.header_folder(each) for each in visible if each in graph.targets)
     )
     includes = [f"{_PREFIX}/{each}" for each in own_headers]
-    includes += [str(each) for each in usage.includes if each.is_absolute() and is_foreign(each)]
+    includes += [
+        str(each) for each in usage.includes if each.is_absolute() and not checkout.owns(each)
+    ]
     if cuda and not set(cuda.includes).isdisjoint(usage.includes):
         includes += map(str, cuda.system_includes)
     profiles = [each.profile for each in description.project.targets if each.name in linked]
@@ -99,7 +109,11 @@ def _export(description: Description, name: str) -> _Export:
             flags[1] = f"-l:{place.name}"
         linking += flags + [f"-Wl,-rpath,{_PREFIX}/{place.parent}"] * (not is_static)
     folders = [
-        str(each) if is_foreign(each) else f"{_PREFIX}/lib" for each in usage.library_folders
+        f"{_PREFIX}/lib" if checkout.owns(each) else str(each)
+        for each in (
+            *usage.library_folders,
+            *(Path(one).parent for one in usage.libraries if "/" in one),
+        )
     ]
     # Libraries from NVIDIA's wheels have only their versioned names.
     versioned = (
@@ -113,7 +127,8 @@ def _export(description: Description, name: str) -> _Export:
     for folder in dict.fromkeys(folders):
         linking += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
     for library in reversed(dict.fromkeys(reversed(usage.libraries))):
-        linking.append(f"-l:{versioned[library].name}" if library in versioned else f"-l{library}")
+        file = versioned.get(library) or (Path(library) if "/" in library else None)
+        linking.append(f"-l:{file.name}" if file else f"-l{library}")
     linking += usage.flags.link
     if any(graph.kind(each) is Kind.STATIC for each in files):
         linking += [*["-fopenmp"] * ("openmp" in linked), "-pthread", "-lstdc++", "-lm"]

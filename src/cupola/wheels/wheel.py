@@ -36,7 +36,13 @@ _KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS C
 
 def write_wheel(description: Description, metadata: Metadata, folder: Path) -> str:
     files: dict[PurePosixPath, Path | bytes] = {**_package_files(description)}
-    files |= description.files()
+    for place, path in description.files().items():
+        if files.setdefault(place, path) != path:
+            raise CupolaError(
+                f"two files would be installed as {place}",
+                evidence=[str(files[place]), str(path)],
+                fix="rename one, or leave the first out with wheel.exclude",
+            )
     for place, loader in module_loaders(description, description.layout.shipped).items():
         if files.setdefault(place, loader) is not loader:
             raise CupolaError(
@@ -98,19 +104,28 @@ def _package_files(description: Description) -> dict[PurePosixPath, Path]:
     return files
 
 
-def _tag(description: Description) -> str:
+def _tag(description: Description, files: Mapping[str, Path | bytes]) -> str:
     checkout, graph, layout = description.checkout, description.graph, description.layout
     binaries = [name for name in layout.shipped if name in layout.places]
-    if not binaries:
+    if not (binaries or any(map(_is_binary, files.values()))):
         return "py3-none-any"
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
     loaded = {each for name in binaries for each in graph.loaded(name)}
-    if not (has_python(loaded) or any(graph.kind(name) is Kind.EXTENSION for name in binaries)):
+    for_one_python = any(name.endswith(sysconfig.get_config_var("EXT_SUFFIX")) for name in files)
+    has_module = any(graph.kind(name) is Kind.EXTENSION for name in binaries)
+    if not (has_python(loaded) or has_module or for_one_python):
         return f"py3-none-{platform}"
-    if checkout.abi3 and "libpython" not in loaded:
+    if checkout.abi3 and "libpython" not in loaded and not for_one_python:
         return f"cp{checkout.abi3.major}{checkout.abi3.minor}-abi3-{platform}"
     best = next(sys_tags())
     return f"{best.interpreter}-{best.abi}-{platform}"
+
+
+def _is_binary(source: Path | bytes) -> bool:
+    if isinstance(source, bytes):
+        return False
+    with source.open("rb") as file:
+        return file.read(4) in (b"\x7fELF", b"!<ar")
 
 
 def _write(
@@ -120,7 +135,12 @@ def _write(
     files: Mapping[str, Path | bytes],
     scripts: Mapping[str, bytes],
 ) -> str:
-    tag, info = _tag(description), f"{metadata.stem}.dist-info"
+    for name in metadata.scripts & scripts.keys():
+        raise CupolaError(
+            f"{name} is both an executable and one of the project's scripts",
+            fix="rename one of them",
+        )
+    tag, info = _tag(description, files), f"{metadata.stem}.dist-info"
     is_pure = str(tag.endswith("-any")).lower()
     about = f"Wheel-Version: 1.0\nGenerator: cupola\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n"
     members = dict(sorted(files.items()))
