@@ -45,7 +45,7 @@ def clean_environment(**variables):
         for name, value in os.environ.items()
         if name not in _SETTINGS and not name.startswith(("CUPOLA_", "_CUPOLA_", "NVCC_"))
     }
-    merged = kept | {"CUPOLA_ARCHS": "9.0"} | variables
+    merged = kept | {"CUPOLA_ARCHS": "9.0", "CUPOLA_CACHE": "0"} | variables
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 

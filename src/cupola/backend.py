@@ -69,7 +69,7 @@ def build_wheel(
 ) -> str:
     with _checkout(config_settings) as checkout:
         metadata = Metadata(checkout, checkout.version)
-        with built(checkout, Destination.WHEEL, open_console()) as description:
+        with built(checkout, Destination.WHEEL, open_console(hidden=True)) as description:
             return write_wheel(description, metadata, Path(wheel_directory))
 
 
@@ -80,7 +80,7 @@ def build_editable(
 ) -> str:
     with _checkout(config_settings) as checkout:
         metadata = Metadata(checkout, checkout.version)
-        with built(checkout, Destination.IN_PLACE, open_console()) as description:
+        with built(checkout, Destination.IN_PLACE, open_console(hidden=True)) as description:
             return write_editable(description, metadata, Path(wheel_directory))
 
 

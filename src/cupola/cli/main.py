@@ -10,14 +10,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cupola.model.errors import CupolaError
-from cupola.model.settings import variable_for
+from cupola.model.settings import variable, variable_for
 
 _SPEC = "a folder, an sdist, or a requirement or URL as pip takes it"
 _SETTINGS = {
     "archs": ("LIST", 'GPU archs to build for, such as "8.0 9.0+PTX" or native'),
     "gpu": ("KIND", "auto, cuda (a missing toolkit is an error) or none"),
     "jobs": ("N", "how many compilers run at once"),
-    "lean": ("0|1", "0 compiles with torch's full headers"),
+    "memory": ("SIZE", "how much memory they may take together, such as 16GB"),
+    "lean": ("0|1", "0 runs the plain commands, with torch's full headers"),
+    "cache": ("0|1", "0 neither reads nor writes the cache"),
+    "cache-dir": ("DIR", "where the cache is"),
+    "cache-size": ("SIZE", "how large it may grow; default: 5GB"),
 }
 _PROJECT_SETTINGS = {
     "torch": ("DIR", "the folder of the torch to build against"),
@@ -34,8 +38,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         name: vars(arguments).get(name.replace("-", "_")) for name in _SETTINGS | _PROJECT_SETTINGS
     }
     variables = {variable_for(name): value for name, value in given.items() if value is not None}
+    environ = {**os.environ, **variables}
+    if folder := variable(environ, "CUPOLA_CACHE_DIR"):
+        # The build may run in another folder.
+        environ[folder.name] = os.path.abspath(os.path.expanduser(folder.value))
     try:
-        return _dispatch(arguments, {**os.environ, **variables})
+        return _dispatch(arguments, environ)
     except CupolaError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -55,6 +63,14 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
         from cupola.cli.init import init
 
         return init(arguments.folder)
+    if arguments.command == "cache":
+        from cupola.cli.cache import cache
+
+        return cache(environ, clear=arguments.action == "clear")
+    if arguments.command == "profile":
+        from cupola.cli.profile import profile
+
+        return profile(arguments.output, environ)
     if arguments.command in ("build", "test"):
         from cupola.cli import project
 
@@ -118,6 +134,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     test = add("test", "build and run the tests of the project in this folder")
     test.add_argument("targets", nargs="*", metavar="TARGET", help="default: all the tests")
+    cache = add("cache", "show the cache's size and hits, or clear it", flags=1)
+    cache.add_argument("action", nargs="?", type=str.lower, choices=["show", "clear"])
+    profile = add("profile", "show where the last build's time went", flags=1)
+    profile.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="the page; default: beside the record"
+    )
     init = add("init", "make a new project", flags=0)
     init.add_argument("folder", nargs="?", type=Path, default=Path(), help="default: this one")
     return parser

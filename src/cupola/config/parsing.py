@@ -152,9 +152,7 @@ def _wrong_type(kinds: list[Any], value: object, place: Place) -> Fault:
     elif expected == "a list" and isinstance(value, Mapping):
         fix = "make it a list of tables: a header for one has [[two brackets]]"
     elif expected == "a table":
-        fields = [
-            name for each in kinds if dataclasses.is_dataclass(each) for name in keys_of(each)
-        ]
+        fields = [name for each in kinds if not get_origin(each) for name in keys_of(each)]
         fix += f", with keys such as {', '.join(fields[:5])}" if fields else ": { NAME = VALUE }"
     elif int in kinds and isinstance(value, float):
         fix = f'write a whole number, or put it in quotes: "{value}"'

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial, reduce
 from pathlib import Path
 
 from cupola.binary.elf import Elf, reading
@@ -18,9 +22,15 @@ from cupola.engine.trimmers import Trimmers
 from cupola.headers import ABSENT
 from cupola.model.steps import PREPROCESSED, SCRATCH, Action, Lean, Step
 
+_LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*')
+
 
 class Attempt:
-    def __init__(self, step: Step, root: Path, processes: Processes, trimmers: Trimmers) -> None:
+    def __init__(
+        self, step: Step, root: Path, processes: Processes, trimmers: Trimmers, need: float
+    ) -> None:
+        """`need` is the memory that each of its processes is expected to take."""
+        self._need = need
         self._step = step
         self._root = root
         self._processes = processes
@@ -28,6 +38,7 @@ class Attempt:
         self._scratch = Path(tempfile.mkdtemp(dir=processes.scratch))
         self._written = Path(self._placed(step.written))
         self._traced: list[str] = []
+        self._lean_text: Path | None = None
         self.outcome = Outcome(0, "")
         self.commands: list[str] = []
         self.trimmed = False
@@ -70,16 +81,17 @@ class Attempt:
             return
         preprocess, resume = lean.halves
         self._run([preprocess])
-        if lean.libraries:
-            self._trim([PREPROCESSED], lean, cut_bodies=cut_bodies)
+        self._trim([PREPROCESSED], lean, cut_bodies=cut_bodies)
         if self.trimmed or not lean.libraries:
             self._run([resume])
         elif self.succeeded and not lean.or_nothing:
-            self.outcome = Outcome(0, "")
+            self.outcome = self.outcome._replace(output="")
             self.run_plain()
 
     def absent_functions(self) -> list[str]:
         """The symbols by which the object shows that it needed a function that was emptied."""
+        if not (self.succeeded and self.trimmed):
+            return []
         with reading(self._written):
             symbols = Elf.open(self._written).symbols
         return [symbol.name for symbol in symbols if ABSENT in symbol.name]
@@ -97,12 +109,26 @@ class Attempt:
         ]
         return [path for path in read if not path.startswith(str(self._processes.scratch))]
 
+    def text_by_file(self, read: Iterable[str]) -> dict[str, int]:
+        """How many bytes of each file one pass of the compiler had to parse."""
+        sizes: Counter[str] = Counter()
+        if self._lean_text:
+            parts = _LINE_MARKER.split(self._lean_text.read_bytes())
+            for name, text in zip(parts[1::2], parts[2::2], strict=True):
+                sizes[os.fsdecode(name)] += len(text)
+        else:
+            with suppress(OSError):
+                sizes.update(
+                    {path: os.path.getsize(os.path.join(self._root, path)) for path in read}
+                )
+        return sizes
+
     def _replay_nvcc(self, lean: Lean, *, cut_bodies: bool) -> None:
         self._run([(*self._step.argv, "--dryrun", "--keep", "--keep-dir", SCRATCH)])
         if not self.succeeded:
             return
         replay = parse_dry_run(self.outcome.output)
-        self.outcome = Outcome(0, replay.messages)
+        self.outcome = self.outcome._replace(output=replay.messages)
         if not replay.preprocess:
             self.run_plain()
             return
@@ -121,10 +147,11 @@ class Attempt:
             run(stage)
 
     def _trim(self, files: Sequence[str], lean: Lean, *, cut_bodies: bool) -> None:
-        if self.succeeded:
+        if self.succeeded and lean.libraries:
             placed = list(map(self._placed, files))
             self.trimmed, error = self._trimmers.trim(placed, lean.libraries, cut_bodies=cut_bodies)
-            self.outcome = Outcome(1, error) if error else self.outcome
+            self.outcome = Outcome(1, error, self.outcome.cpu) if error else self.outcome
+            self._lean_text = Path(placed[0]) if self.trimmed else None
 
     def _run(
         self, commands: Sequence[Sequence[str]], variables: Mapping[str, str] | None = None
@@ -134,10 +161,11 @@ class Attempt:
             return
         placed = [list(map(self._placed, argv)) for argv in commands]
         self.commands += map(shlex.join, placed)
+        # A project's own command may not be one that can run twice.
+        name = self._step.label * (self._step.action is not Action.COMMAND)
         with ThreadPoolExecutor(len(placed)) as pool:
-            outcomes = list(pool.map(lambda argv: self._processes.run(argv, variables), placed))
-        status = next((each.status for each in outcomes if each.status), 0)
-        self.outcome = Outcome(status, "".join(each.output for each in (self.outcome, *outcomes)))
+            run = partial(self._processes.run, variables=variables, need=self._need, retry_as=name)
+            self.outcome = reduce(Outcome.then, pool.map(run, placed), self.outcome)
 
     def _separate_trace(self) -> None:
         messages = []

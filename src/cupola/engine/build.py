@@ -15,7 +15,6 @@ from cupola.model.steps import Plan
 from cupola.model.toolchain import Cuda, Torch
 from cupola.plan.planner import plan
 from cupola.probe.lerp import with_lerp_noted
-from cupola.probe.machine import default_jobs
 from cupola.probe.sources import check_sources
 from cupola.probe.toolchain import find_toolchain
 
@@ -35,11 +34,10 @@ def build(
         project, targets=tuple(with_lerp_noted(project.root, each) for each in project.targets)
     )
     toolchain = find_toolchain(project, settings, environ, torch, cuda)
-    jobs = settings.jobs or default_jobs()
     if environ.get(VERIFY_VARIABLE):
         project = replace(project, build_folder=project.build_folder / "verify")
         steps = plan(project, toolchain, replace(settings, lean=True), for_comparison=True)
-        return verify_plan(steps, jobs, console, environ)
+        return verify_plan(steps, settings, console, environ)
     steps = plan(project, toolchain, settings)
     planned(steps)
-    return run_plan(steps, jobs, console, environ)
+    return run_plan(steps, settings, console, environ)

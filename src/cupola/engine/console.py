@@ -7,12 +7,17 @@ import os
 import shutil
 import sys
 import threading
+import time
+from contextlib import suppress
 from typing import Protocol
 
 from cupola.model.report import Report
 
 EVENTS_VARIABLE = "_CUPOLA_EVENTS"
 """Names the file through which builds speak to the `cupola` command that started them."""
+_SET_BY_PIP = ("_PYPROJECT_HOOKS_BUILD_BACKEND", "PEP517_BUILD_BACKEND", "PIP_BUILD_TRACKER")
+# A log shows that the build is alive, since CI services end one that is silent for long.
+_LONGEST_SILENCE_SECONDS = 60
 
 
 class Console(Protocol):
@@ -28,16 +33,25 @@ class Console(Protocol):
 
 
 class Terminal:
-    def __init__(self) -> None:
+    def __init__(self, *, hidden: bool = False) -> None:
+        """`hidden` says that an installer holds back this process's output."""
         self._live = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._hidden = hidden and not self._live
         self._lock = threading.Lock()
+        self._last_said = time.monotonic()
 
     def say(self, text: str) -> None:
+        self._last_said = time.monotonic()
         self._write(f"{text}\n")
 
     def status(self, text: str) -> None:
         if self._live:
             self._write(text[: shutil.get_terminal_size().columns - 1] + "\r")
+            return
+        if self._hidden:
+            _show_around_installer(text)
+        if text and time.monotonic() - self._last_said > _LONGEST_SILENCE_SECONDS:
+            self.say(text)
 
     def finished(self, report: Report) -> None:
         self.say(str(report))
@@ -75,6 +89,15 @@ class Relay:
             file.write(json.dumps([kind, value]).encode() + b"\n")
 
 
-def open_console() -> Console:
-    path = os.environ.get(EVENTS_VARIABLE, "")
-    return Relay(path) if os.path.isfile(path) else Terminal()
+def open_console(*, hidden: bool = False) -> Console:
+    if os.path.isfile(path := os.environ.get(EVENTS_VARIABLE, "")):
+        return Relay(path)
+    return Terminal(hidden=hidden or any(name in os.environ for name in _SET_BY_PIP))
+
+
+def _show_around_installer(text: str) -> None:
+    """Writes to the terminal itself, if there is one and this is its foreground job."""
+    with suppress(OSError), open("/dev/tty", "wb", buffering=0) as terminal:
+        if os.tcgetpgrp(terminal.fileno()) == os.getpgrp() and os.environ.get("TERM") != "dumb":
+            width = os.get_terminal_size(terminal.fileno()).columns or 80
+            terminal.write(os.fsencode(f"\r\x1b[K{text[: width - 1]}"))

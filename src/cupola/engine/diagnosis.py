@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cupola.engine.processes import Outcome
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
+from cupola.model.report import size
 from cupola.model.steps import Action, Step
 
 _COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -25,7 +25,6 @@ _QUOTED_SOURCE = re.compile(r" *\d* \||  ")
 _ORIGIN = re.compile(r"required from here|In file included from|requested here")
 _LONGEST_LINE = 400
 _MOST_WARNINGS = 5
-_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 _DOING = {Action.COMPILE: "compiling", Action.ARCHIVE: "archiving", Action.COMMAND: "the command"}
 
 
@@ -35,10 +34,16 @@ def failure(step: Step, outcome: Outcome, log: Path) -> CupolaError:
     shown = (
         _first_error(lines) or lines[-5:] or [f"{step.argv[0]} ended with status {outcome.status}"]
     )
+    if outcome.out_of_memory and step.action is not Action.COMMAND:
+        return CupolaError(
+            f"{doing} {step.label} ran out of memory, even with nothing else running",
+            evidence=[*map(_shortened, shown), f"it had reached {size(outcome.memory)}"],
+            fix="give the machine or the container more memory, or split the file",
+        )
     return CupolaError(
         f"{doing} {step.label} failed",
         evidence=[*map(_shortened, shown), f"full log: {log}"],
-        fix=_fix(shown, outcome),
+        fix=_fix(shown),
     )
 
 
@@ -120,10 +125,8 @@ def _first_error(lines: Sequence[str]) -> list[str]:
     return []
 
 
-def _fix(shown: Sequence[str], outcome: Outcome) -> str:
+def _fix(shown: Sequence[str]) -> str:
     text = "\n".join(shown)
-    if outcome.status in _KILLED or "Killed" in text:
-        return "the compiler was killed, probably for lack of memory: set CUPOLA_JOBS lower"
     if re.search(r"Python\.h.*(?:No such file|not found)", text):
         return "install Python's headers (apt install python3-dev, or dnf install python3-devel)"
     if re.search(r"unsupported (?:GNU|clang) version", text):

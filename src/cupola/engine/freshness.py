@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
 import shutil
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -15,22 +13,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cupola import headers
-from cupola.model.steps import Action, Step
+from cupola.engine.files import MISSING, Files, digest
+from cupola.model.steps import Action, Cost, Step
 
 _VARIABLES = """CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH COMPILER_PATH
     GCC_EXEC_PREFIX SOURCE_DATE_EPOCH CUDAFE_FLAGS PTXAS_FLAGS INCLUDES SYSTEM_INCLUDES LIBRARIES
     CCC_OVERRIDE_OPTIONS""".split()  # noqa: SIM905
-_PROBED_HEADER = re.compile(rb'(?i)has_include\w*\s*\(\s*[<"]([^>"\n]+)')
-_SHARED_LIBRARY = re.compile(r".*\.so(?:\.\d+)*")
-_MISSING = "missing"
-
-
-class _File(NamedTuple):
-    digest: str
-    probes: tuple[str, ...] = ()
-    """Headers whose mere presence it tests."""
-    volatile: bool = False
-    """It pulls in data that no compiler reports."""
 
 
 class Snapshot(NamedTuple):
@@ -42,31 +30,56 @@ class Snapshot(NamedTuple):
     """What it waited for. These may be as new as the clock can tell."""
 
 
+class Reading(NamedTuple):
+    """All that a step's output depends on, but for its command."""
+
+    inputs: dict[str, str]
+    rivals: dict[str, str]
+
+
 class Freshness:
     """Keeps a record beside each output. A record that can't be read is simply not fresh."""
 
     def __init__(self, root: Path, build_folder: Path, environ: Mapping[str, str]) -> None:
+        self.files = Files()
         self._root = root
         self._folder = build_folder / "records"
         self._variables = [environ.get(name) for name in _VARIABLES]
         self._programs = environ.get("PATH")
-        self._contents = cache(_read)
-        self._entries = cache(_list)
 
-    def is_fresh(self, step: Step) -> bool:
+    def why_stale(self, step: Step) -> str:
+        """Nothing, if it is fresh."""
         record = self._load(step)
         inputs = record.get("inputs")
-        return (
-            isinstance(inputs, dict)
-            and not step.always
-            and record.get("output") == self._outputs(step)
-            and all(self._file(path).digest == digest for path, digest in inputs.items())
-            and record.get("rivals") == self._rivals(step, inputs)
-        )
+        if step.always:
+            return "it does not list both its sources and its outputs"
+        if not record:
+            return "it was not built here before"
+        if record.get("command") != self._command(step):
+            return "its command, tools or variables changed"
+        if not isinstance(inputs, dict):
+            return "an input changed while it was last built, or it uses .incbin"
+        for path, summary in inputs.items():
+            if (now := self.files.of(path).digest) != summary:
+                return f"{self._shown(path)} {'is gone' if now == MISSING else 'changed'}"
+        if record.get("output") != self._outputs(step):
+            return "its output changed or is gone"
+        if record.get("rivals") != digest(sorted(self.files.rivals(step, inputs).items())):
+            return "a file came or went that could take the place of one that it reads"
+        return ""
 
     def remembered(self, step: Step) -> str:
         """What `record` was told about this same command, even if its inputs have changed since."""
-        return str(self._load(step).get("remember", ""))
+        record = self._load(step)
+        return str(record.get("remember", "")) * (record.get("command") == self._command(step))
+
+    def last_cost(self, step: Step) -> Cost | None:
+        with suppress(OSError, ValueError):
+            return Cost(*map(float, self._path(step, "cost").read_text().split(" ", 1)))
+        return None
+
+    def note_cost(self, step: Step, cost: Cost) -> None:
+        self._path(step, "cost").write_text(f"{cost.seconds} {cost.memory}")
 
     def forget(self, step: Step) -> None:
         self._path(step).unlink(missing_ok=True)
@@ -79,55 +92,65 @@ class Freshness:
         known = [*map(str, step.inputs), *self._named_in_flags(step)]
         return Snapshot(
             stamp.stat().st_ctime_ns,
-            {path: self._file(path).digest for path in known},
-            {path: self._file(path).digest for path in map(str, step.after)},
+            {path: self.files.of(path).digest for path in known},
+            {path: self.files.of(path).digest for path in map(str, step.after)},
         )
 
-    def record(self, step: Step, before: Snapshot, read: Iterable[str], remember: str) -> None:
-        """Nothing is fresh whose input changed while it ran."""
+    def record(
+        self, step: Step, before: Snapshot, read: Iterable[str], remember: str
+    ) -> Reading | None:
+        """Nothing is fresh whose input changed while it ran. For such a step, returns None."""
         found = {os.path.join(self._root, path) for path in read} - before.inputs.keys()
-        inputs = {path: self._file(path).digest for path in (*before.inputs, *sorted(found))}
+        files = {path: self.files.of(path) for path in (*before.inputs, *sorted(found))}
+        inputs = {path: file.digest for path, file in files.items()}
+        rivals = self.files.rivals(step, inputs)
+
+        def stood_still(path: str) -> bool:
+            if path in before.generated:
+                return self.files.of(path).digest == before.generated[path]
+            with suppress(OSError):
+                return os.stat(path).st_ctime_ns < before.time
+            return False
+
         record: dict[str, object] = {"command": self._command(step), "remember": remember}
-        if (
+        is_sound = (
             before.inputs.items() <= inputs.items()
-            and all(
-                inputs[path] == before.generated.get(path)
-                or (inputs[path] != _MISSING and os.stat(path).st_ctime_ns < before.time)
-                for path in found
-            )
-            and not any(self._file(path).volatile for path in inputs)
-        ):
-            output = self._outputs(step)
-            record |= {"inputs": inputs, "rivals": self._rivals(step, inputs), "output": output}
+            and all(map(stood_still, (*found, *rivals)))
+            and not any(file.volatile for file in files.values())
+        )
+        if is_sound:
+            others, output = digest(sorted(rivals.items())), self._outputs(step)
+            record |= {"inputs": inputs, "rivals": others, "output": output}
         self._path(step).write_text(json.dumps(record))
+        return Reading(inputs, rivals) if is_sound else None
+
+    def surroundings(self, step: Step) -> list[object]:
+        """What has a say in its output, besides its words, its tools and its files."""
+        return [
+            self._variables,
+            _trimmer() if step.lean else None,
+            _processor() if any("=native" in word for word in step.argv) else None,
+        ]
 
     def _outputs(self, step: Step) -> list[str]:
         paths = step.products or (step.output,)
-        return [self._file(str(path), by_content=True).digest for path in paths]
+        return [self.files.of(str(path), by_content=True).digest for path in paths]
 
-    def _path(self, step: Step) -> Path:
-        return self._folder / f"{_digest(str(step.output))[:24]}.json"
+    def _path(self, step: Step, suffix: str = "json") -> Path:
+        return self._folder / f"{digest(str(step.output))[:24]}.{suffix}"
 
     def _load(self, step: Step) -> dict[str, object]:
         with suppress(OSError, ValueError):
-            record = json.loads(self._path(step).read_bytes())
-            if isinstance(record, dict) and record.get("command") == self._command(step):
+            if isinstance(record := json.loads(self._path(step).read_bytes()), dict):
                 return record
         return {}
 
     def _command(self, step: Step) -> str:
-        return _digest(
-            [
-                str(self._root),
-                step.argv,
-                step.scratch_files,
-                step.tools,
-                self._variables,
-                list(map(str, step.inputs)),
-                _trimmer() if step.lean else None,
-                _processor() if any("=native" in word for word in step.argv) else None,
-            ]
-        )
+        texts = [step.argv, step.scratch_files, step.tools, list(map(str, step.inputs))]
+        return digest([str(self._root), *texts, *self.surroundings(step)])
+
+    def _shown(self, path: str) -> str:
+        return path.removeprefix(os.path.join(self._root, ""))
 
     def _named_in_flags(self, step: Step) -> Iterator[str]:
         """Response files, linker scripts, plugins and the like, and a program with no identity."""
@@ -135,78 +158,15 @@ class Freshness:
             yield from filter(None, [shutil.which(step.argv[0], path=self._programs)])
         own = {step.written, *map(str, step.products)}
         for word in step.argv if step.action is Action.COMMAND else step.argv[1:]:
-            for part in {word, *re.split(r"[=,@]", word)} - own:
+            for part in sorted({word, *re.split(r"[=,@]", word)} - own):
                 path = os.path.join(self._root, part)
                 if "\0" not in part and not word.startswith("-D") and os.path.isfile(path):
                     yield path
 
-    def _file(self, path: str, *, by_content: bool = False) -> _File:
-        try:
-            stat = os.stat(path)
-            state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-            # torch's libraries are gigabytes, and none of their code enters the module.
-            if not by_content and _SHARED_LIBRARY.fullmatch(path):
-                return _File(str(state))
-            return self._contents(path, state)
-        except OSError:
-            return _File(_MISSING)
-
-    def _rivals(self, step: Step, inputs: Iterable[str]) -> str:
-        """A digest of every file that a lookup of the inputs' names could have found."""
-        folders = [os.path.join(folder, "") for folder in step.search]
-        names: set[str] = set()
-        for path in inputs:
-            if step.action is Action.COMPILE:
-                names.update(path[len(folder) :] for folder in folders if path.startswith(folder))
-                names.update(self._file(path).probes)
-            else:
-                stem = re.sub(r"\.(?:a|so)$", "", os.path.basename(path))
-                names.update((f"{stem}.a", f"{stem}.so"))
-        if step.action is Action.COMPILE:
-            # A name in quotes is looked for beside the including file first.
-            folders += {os.path.join(os.path.dirname(path), "") for path in inputs}
-        by_first_part = defaultdict(list)
-        for name in names:
-            by_first_part[name.partition("/")[0]].append(name)
-        candidates = {
-            folder + name
-            for folder in folders
-            for first in by_first_part.keys() & self._listing(folder)
-            for name in by_first_part[first]
-        }
-        return _digest(
-            sorted(filter(os.path.isfile, candidates.difference(inputs, [str(step.output)])))
-        )
-
-    def _listing(self, folder: str) -> frozenset[str]:
-        try:
-            return self._entries(folder, os.stat(folder).st_ctime_ns)
-        except OSError:
-            return frozenset()
-
-
-def _read(path: str, _state: object) -> _File:
-    data = Path(path).read_bytes()
-    probes = _PROBED_HEADER.findall(data) if b"_include" in data or b"_INCLUDE" in data else ()
-    text = b"\0" not in data[:64] and not data.startswith(b"!<arch>")
-    return _File(
-        hashlib.sha256(data).hexdigest()[:32],
-        tuple(map(os.fsdecode, probes)),
-        text and b".incbin" in data,
-    )
-
-
-def _list(folder: str, _changed: int) -> frozenset[str]:
-    return frozenset([*os.listdir(folder), "..", "."])
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
-
 
 @cache
 def _trimmer() -> str:
-    return _digest(
+    return digest(
         [path.read_text("utf-8") for path in sorted(Path(headers.__file__).parent.glob("*.py"))]
     )
 

@@ -1,4 +1,4 @@
-"""Runs every step of a plan, side by side, within one job limit."""
+"""Runs every step of a plan, side by side, within one budget of jobs and memory."""
 
 from __future__ import annotations
 
@@ -7,38 +7,52 @@ import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from dataclasses import replace
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from cupola.engine.budget import Budget
+from cupola.engine.cache import Cache
 from cupola.engine.console import Console
 from cupola.engine.diagnosis import own_warnings
+from cupola.engine.forecast import Forecast
 from cupola.engine.freshness import Freshness
 from cupola.engine.processes import Processes
+from cupola.engine.store import Store
+from cupola.engine.timeline import Timeline
 from cupola.engine.trimmers import Trimmers
 from cupola.engine.worker import Done, Worker
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Kind
 from cupola.model.report import Report
+from cupola.model.settings import Settings
 from cupola.model.steps import Action, Plan, Step
+from cupola.probe.resources import available_memory, cores
+
+_STATUS_SECONDS = 0.5
 
 
-def run_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]) -> Report:
+def run_plan(
+    plan: Plan, settings: Settings, console: Console, environ: Mapping[str, str]
+) -> Report:
     started = time.monotonic()
     for note in plan.notes:
         console.say(f"note: {note}")
     with writing(), lock(plan.build_folder / "lock", console):
         make_links(plan.links)
-        done = _Schedule(plan, jobs, console, environ).run()
+        done = _Schedule(plan, settings, console, environ).run()
     compiles = [each for step, each in done.items() if step.action is Action.COMPILE]
+    compiled = [each for each in compiles if not (each.fresh or each.cached)]
     return Report(
         modules=sum(step.makes is Kind.EXTENSION for step in done),
         others=sum(step.makes not in (None, Kind.EXTENSION) for step in done),
-        compiled=sum(not each.fresh for each in compiles),
-        lean=sum(each.lean for each in compiles),
-        fell_back=sum(bool(each.fallback) for each in compiles),
+        compiled=len(compiled),
+        lean=sum(each.lean for each in compiled),
+        fell_back=sum(bool(each.fallback) for each in compiled),
+        cached=sum(each.cached for each in compiles),
         fresh=sum(each.fresh for each in compiles),
         seconds=time.monotonic() - started,
     )
@@ -64,9 +78,17 @@ def make_links(links: Iterable[tuple[Path, Path]]) -> None:
 
 
 class _Schedule:
-    def __init__(self, plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, plan: Plan, settings: Settings, console: Console, environ: Mapping[str, str]
+    ) -> None:
         self._plan = plan
-        self._jobs = jobs
+        self._settings = settings
+        self._jobs = settings.jobs or cores()
+        self._budget = Budget(self._jobs, settings.memory or available_memory(), available_memory)
+        self._freshness = Freshness(plan.root, plan.build_folder, environ)
+        self._forecast = Forecast(plan.steps, self._freshness.last_cost)
+        self._timeline = Timeline(plan, settings, self._budget)
+        self._status_due = 0.0
         self._console = console
         self._environ = environ
         self._done: dict[Step, Done] = {}
@@ -80,13 +102,14 @@ class _Schedule:
         self._places = {step: place for place, step in enumerate(plan.steps)}
 
     def run(self) -> dict[Step, Done]:
-        plan = self._plan
-        processes = Processes(self._jobs, plan.root, self._environ)
-        freshness = Freshness(plan.root, plan.build_folder, self._environ)
+        plan, freshness = self._plan, self._freshness
+        processes = Processes(self._budget, plan.root, self._environ, self._console.say)
         trimmers = Trimmers(self._jobs, processes)
-        with closing(trimmers), ThreadPoolExecutor(self._jobs) as pool:
+        store = Store(self._settings, self._console.say)
+        cache = Cache(store, plan.root, freshness) if self._settings.cache else None
+        with closing(store), closing(trimmers), ThreadPoolExecutor(self._jobs) as pool:
             try:
-                worker = Worker(plan, processes, trimmers, freshness)
+                worker = Worker(plan, processes, trimmers, freshness, self._forecast, cache)
                 while left := [step for step in plan.steps if self._is_left(step)]:
                     self._run_round(left, worker, pool)
                 # Waiting for them here keeps their time in this process's accounts.
@@ -94,6 +117,7 @@ class _Schedule:
             finally:
                 processes.stop()
                 self._console.status("")
+        self._timeline.save(self._needs)
         return self._done
 
     def _is_left(self, step: Step) -> bool:
@@ -105,11 +129,13 @@ class _Schedule:
             {step: filter(self._is_left, self._needs[step]) for step in steps}
         )
         graph.prepare()
-        ready: list[tuple[tuple[bool, bool, int], int]] = []
+        ready: list[tuple[tuple[bool, float], int]] = []
         running: dict[Future[Done], tuple[Step, float]] = {}
         while True:
             for step in graph.get_ready():
-                heappush(ready, (_patience(step), self._places[step]))
+                # Links first, to find faults early; then the compiles that take longest.
+                patience = step.action is Action.COMPILE, -self._forecast.seconds(step)
+                heappush(ready, (patience, self._places[step]))
             while ready and len(running) < self._jobs:
                 if self._is_left(step := self._plan.steps[heappop(ready)[1]]):
                     future = pool.submit(
@@ -118,15 +144,11 @@ class _Schedule:
                     running[future] = step, time.monotonic()
             if not running:
                 return
-            now = time.monotonic()
-            names = ", ".join(
-                f"{step.label} {now - since:.0f} s" for step, since in running.values()
-            )
-            self._console.status(f"{self._position()} {names}")
+            self._show_status(dict(running.values()))
             for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
                 step, since = running.pop(future)
                 try:
-                    self._finish(step, future.result(), time.monotonic() - since)
+                    self._finish(step, future.result(), since)
                 except CupolaError as error:
                     self._recover(step, error, worker)
                 else:
@@ -135,12 +157,30 @@ class _Schedule:
     def _position(self) -> str:
         return f"[{len(self._done)}/{len(self._plan.steps)}]"
 
-    def _finish(self, step: Step, done: Done, seconds: float) -> None:
-        self._done[step] = done
+    def _show_status(self, running: Mapping[Step, float]) -> None:
+        """Not after every step, since the estimate goes through all that are left."""
+        if (now := time.monotonic()) < self._status_due:
+            return
+        self._status_due = now + _STATUS_SECONDS
+        steps = filter(self._is_left, self._plan.steps)
+        ages = {step: now - running.get(step, now) for step in steps}
+        names = ", ".join(f"{step.label} {now - since:.0f} s" for step, since in running.items())
+        left = self._forecast.time_left(ages, self._jobs)
+        estimate = (
+            f"about {left / 60:.0f} min" if left and left > 90 else f"about {left or 0:.0f} s"
+        )
+        self._console.status(f"{self._position()} {f'{estimate} left: ' * bool(left)}{names}")
+
+    def _finish(self, step: Step, done: Done, since: float) -> None:
+        self._done[step] = replace(done, text={})
+        self._timeline.add(step, done, since)
         if done.fresh or not step.output.exists():
             return
-        how = f"{'lean, ' * done.lean}{seconds:.1f} s"
-        lines = [f"{self._position()} {step.action.value} {step.label} ({how})"]
+        if done.cached:
+            lines = [f"{self._position()} took {step.label} from the cache"]
+        else:
+            how = f"{'lean, ' * done.lean}{time.monotonic() - since:.1f} s"
+            lines = [f"{self._position()} {step.action.value} {step.label} ({how})"]
         lines += [f"note: {step.label} used full headers: {done.fallback}"] * bool(done.fallback)
         lines += [f"  {line}" for line in own_warnings(done.output, self._plan.root)]
         self._console.say("\n".join(lines))
@@ -165,10 +205,3 @@ class _Schedule:
         for each in links:
             each.output.unlink(missing_ok=True)
         self._console.say(f"note: going on without the optional {step.target}: {error}")
-
-
-def _patience(step: Step) -> tuple[bool, bool, int]:
-    """Links first, to find faults early; then the compiles that probably take longest."""
-    source = step.inputs[0] if step.inputs else step.output
-    size = source.stat().st_size if source.is_file() else 0
-    return step.action is Action.COMPILE, source.suffix != ".cu", -size

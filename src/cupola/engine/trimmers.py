@@ -20,6 +20,7 @@ _PROGRAM = (
 _JOBS_PER_TRIMMER = 4
 # This bounds the memory that one holds on to.
 _REQUESTS_PER_PROCESS = 24
+_BYTES_NEEDED = 500 << 20
 
 
 class Trimmed(NamedTuple):
@@ -39,7 +40,7 @@ class Trimmers:
         request = {"files": files, "libraries": list(map(str, libraries)), "cut_bodies": cut_bodies}
         process, served = self._idle.get()
         try:
-            with self._processes.slot():
+            with self._processes.slot(_BYTES_NEEDED):
                 process = process or self._start()
                 assert process.stdin is not None
                 assert process.stdout is not None

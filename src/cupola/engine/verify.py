@@ -9,21 +9,25 @@ from cupola.binary.compare import Comparison, compare
 from cupola.engine.console import Console
 from cupola.engine.scheduler import run_plan
 from cupola.model.report import Report
+from cupola.model.settings import Settings
 from cupola.model.steps import Argv, Lean, Plan, Step
 
 VERIFY_VARIABLE = "_CUPOLA_VERIFY"
 _MOST_SHOWN = 20
 
 
-def verify_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, str]) -> Report:
+def verify_plan(
+    plan: Plan, settings: Settings, console: Console, environ: Mapping[str, str]
+) -> Report:
     """Builds the plan's modules from the plain objects."""
+    settings = replace(settings, cache=False)
     twins = {
         step: _twin(step, "lean", replace(step.lean, or_nothing=True))
         for step in plan.steps
-        if step.lean
+        if step.lean and step.lean.libraries
     }
     steps = (*(replace(step, lean=None) for step in plan.steps), *twins.values())
-    report = run_plan(replace(plan, steps=steps), jobs, console, environ)
+    report = run_plan(replace(plan, steps=steps), settings, console, environ)
     results = {
         plain: compare(plain.output, lean.output)
         for plain, lean in twins.items()
@@ -41,7 +45,9 @@ def verify_plan(plan: Plan, jobs: int, console: Console, environ: Mapping[str, s
         notes = tuple(
             f"comparing {step.label} again, with its full text preprocessed first" for step in whole
         )
-        run_plan(replace(plan, steps=tuple(whole.values()), notes=notes), jobs, console, environ)
+        run_plan(
+            replace(plan, steps=tuple(whole.values()), notes=notes), settings, console, environ
+        )
         results |= {
             plain: compare(step.output, twins[plain].output) for plain, step in whole.items()
         }

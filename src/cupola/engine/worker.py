@@ -1,20 +1,23 @@
-"""Brings one step's output up to date: fresh already, lean, or plain."""
+"""Brings one step's output up to date: fresh already, from the cache, lean, or plain."""
 
 from __future__ import annotations
 
 import enum
 import os
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cupola.binary.dynamic import defines, demangle, undefined_symbols
 from cupola.engine import diagnosis
 from cupola.engine.attempts import Attempt
+from cupola.engine.cache import Cache, Result, Slot
+from cupola.engine.forecast import Forecast
 from cupola.engine.freshness import Freshness, Snapshot
 from cupola.engine.processes import Processes
 from cupola.engine.trimmers import Trimmers
-from cupola.model.steps import Plan, Step
+from cupola.model.steps import Action, Cost, Plan, Step
 
 
 class Level(enum.Enum):
@@ -27,22 +30,40 @@ class Level(enum.Enum):
 
 @dataclass(frozen=True)
 class Done:
-    fresh: bool = False
+    why: str = ""
+    """Why it was not fresh."""
+    cached: bool = False
     lean: bool = False
     fallback: str = ""
     """Why a lean compile was not kept."""
     output: str = ""
+    cpu: float = 0
+    memory: float = 0
+    text: dict[str, int] = field(default_factory=dict)
+    """How many bytes the compiler got from each file."""
+
+    @property
+    def fresh(self) -> bool:
+        return not self.why
 
 
 class Worker:
     def __init__(
-        self, plan: Plan, processes: Processes, trimmers: Trimmers, freshness: Freshness
+        self,
+        plan: Plan,
+        processes: Processes,
+        trimmers: Trimmers,
+        freshness: Freshness,
+        forecast: Forecast,
+        cache: Cache | None,
     ) -> None:
         self.log = plan.build_folder / "build.log"
         self._root = plan.root
         self._processes = processes
         self._trimmers = trimmers
         self._freshness = freshness
+        self._forecast = forecast
+        self._cache = cache
         self._logging = threading.Lock()
         self.log.write_bytes(b"")
         # Lean attempts that were thrown away have their own log, since their errors are not real.
@@ -50,40 +71,56 @@ class Worker:
         self._discarded.unlink(missing_ok=True)
 
     def may_be_lean(self, step: Step) -> bool:
-        return bool(step.lean) and self._freshness.remembered(step) != Level.NOTHING.value
+        trims = bool(step.lean and step.lean.libraries)
+        return trims and self._freshness.remembered(step) != Level.NOTHING.value
 
     def forget(self, step: Step) -> None:
         self._freshness.forget(step)
 
     def run(self, step: Step, *, full_because: str = "") -> Done:
         """With a reason, compiles with full headers whatever the records say."""
-        if not full_because and self._freshness.is_fresh(step):
-            return Done(fresh=True)
+        if not (why := full_because or self._freshness.why_stale(step)):
+            return Done()
+        started = time.monotonic()
         level, reason = self._first_level(step, full_because)
         before = self._freshness.before(step)
+        lean = level is not Level.NOTHING
+        slot = self._cache.slot(step, before, lean=lean) if self._cache else None
+        if slot and (restored := self._restore(step, slot, before)):
+            return replace(restored, why=why)
+        done = self._make(step, level, reason, before, slot)
+        cost = Cost(time.monotonic() - started, done.memory)
+        self._freshness.note_cost(step, cost)
+        self._forecast.learn(step, cost, lean=done.lean)
+        return replace(done, why=why)
+
+    def _make(
+        self, step: Step, level: Level, reason: str, before: Snapshot, slot: Slot | None
+    ) -> Done:
+        wasted = 0.0
         while step.lean and level is not Level.NOTHING:
-            with self._attempt(step) as attempt:
+            with self._attempt(step, lean=bool(step.lean.libraries)) as attempt:
                 attempt.run_lean(step.lean, cut_bodies=level is Level.BODIES)
-                if not attempt.succeeded:
-                    level, output = Level.NOTHING, attempt.outcome.output
-                    reason = diagnosis.first_error_line(output)
-                elif not attempt.trimmed and step.lean.or_nothing:
+                output = attempt.outcome.output
+                if not attempt.succeeded and not attempt.outcome.out_of_memory:
+                    level, reason = Level.NOTHING, diagnosis.first_error_line(output)
+                elif attempt.succeeded and not attempt.trimmed and step.lean.or_nothing:
                     break
-                elif (
-                    level is Level.BODIES
-                    and attempt.trimmed
-                    and (absent := attempt.absent_functions())
-                ):
+                elif level is Level.BODIES and (absent := attempt.absent_functions()):
                     level, output = Level.DECLARATIONS, "\n".join(demangle(absent))
                 else:
-                    return self._accept(step, attempt, before, level, "")
+                    result = Result(output, attempt.trimmed, level.value, "")
+                    return self._accept(step, attempt, before, result, slot, wasted)
+                wasted += attempt.outcome.cpu
                 self._write_log(self._discarded, attempt.commands, output)
         if step.lean and step.lean.or_nothing:
             step.output.unlink(missing_ok=True)
             return Done()
-        with self._attempt(step) as attempt:
+        with self._attempt(step, lean=False) as attempt:
             attempt.run_plain()
-            return self._accept(step, attempt, before, level, reason)
+            fallback = reason * bool(step.lean and step.lean.libraries)
+            result = Result(attempt.outcome.output, False, level.value, fallback)
+            return self._accept(step, attempt, before, result, slot, wasted)
 
     def _first_level(self, step: Step, full_because: str) -> tuple[Level, str]:
         remembered = self._freshness.remembered(step)
@@ -95,26 +132,58 @@ class Worker:
             return Level.DECLARATIONS, ""
         return Level.BODIES, ""
 
-    def _attempt(self, step: Step) -> Attempt:
-        return Attempt(step, self._root, self._processes, self._trimmers)
+    def _attempt(self, step: Step, *, lean: bool) -> Attempt:
+        need = self._forecast.memory(step, lean=lean)
+        return Attempt(step, self._root, self._processes, self._trimmers, need)
+
+    def _restore(self, step: Step, slot: Slot, before: Snapshot) -> Done | None:
+        if not (found := slot.find()):
+            return None
+        data, read, result = found
+        partial = Path(f"{step.output}.part")
+        partial.parent.mkdir(parents=True, exist_ok=True)
+        partial.write_bytes(data)
+        partial.replace(step.output)
+        self._freshness.record(step, before, read, result.level)
+        self._write_log(self.log, [f"# {step.label} came from the cache"], result.output)
+        return Done(cached=True, lean=result.lean, fallback=result.fallback, output=result.output)
 
     def _accept(
-        self, step: Step, attempt: Attempt, before: Snapshot, level: Level, fallback: str
+        self,
+        step: Step,
+        attempt: Attempt,
+        before: Snapshot,
+        result: Result,
+        slot: Slot | None,
+        wasted: float,
     ) -> Done:
-        self._write_log(self.log, attempt.commands, attempt.outcome.output)
+        outcome = attempt.outcome
+        self._write_log(self.log, attempt.commands, outcome.output)
         if not attempt.succeeded:
-            raise diagnosis.failure(step, attempt.outcome, self.log)
-        if missing := [each for each in step.products if not each.is_file()]:
-            raise diagnosis.not_written(step, missing[0])
-        if step.check:
-            search, providers = step.check.search, step.check.providers
-            if names := undefined_symbols(attempt.written, search=search, providers=providers):
-                raise diagnosis.undefined(step, demangle(names))
-            if step.check.entry and not defines(attempt.written, step.check.entry):
-                raise diagnosis.no_entry(step, step.check.entry)
-        self._freshness.record(step, before, attempt.keep_output(), level.value)
-        return Done(lean=attempt.trimmed, fallback=fallback, output=attempt.outcome.output)
+            raise diagnosis.failure(step, outcome, self.log)
+        _check_output(step, attempt.written)
+        read = attempt.keep_output()
+        if (reading := self._freshness.record(step, before, read, result.level)) and slot:
+            slot.keep(reading, result)
+        return Done(
+            lean=result.lean,
+            fallback=result.fallback,
+            output=outcome.output,
+            cpu=outcome.cpu + wasted,
+            memory=outcome.memory,
+            text=attempt.text_by_file(read) if step.action is Action.COMPILE else {},
+        )
 
     def _write_log(self, log: Path, commands: list[str], output: str) -> None:
         with self._logging, log.open("ab") as file:
             file.write(os.fsencode("".join(f"$ {each}\n" for each in commands) + f"{output}\n"))
+
+
+def _check_output(step: Step, written: Path) -> None:
+    if missing := [each for each in step.products if not each.is_file()]:
+        raise diagnosis.not_written(step, missing[0])
+    if check := step.check:
+        if names := undefined_symbols(written, search=check.search, providers=check.providers):
+            raise diagnosis.undefined(step, demangle(names))
+        if check.entry and not defines(written, check.entry):
+            raise diagnosis.no_entry(step, check.entry)

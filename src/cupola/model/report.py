@@ -14,6 +14,7 @@ class Report:
     lean: int = 0
     fell_back: int = 0
     """Files that were compiled with full headers after a lean attempt failed."""
+    cached: int = 0
     fresh: int = 0
     seconds: float = 0
     handed_over: int = 0
@@ -36,6 +37,7 @@ class Report:
             return "cupola: torch's own builder did the build"
         parts = [f"{count(self.compiled, 'file')} compiled", f"{self.lean} lean"]
         parts += [f"{self.fell_back} fell back to full headers"] * bool(self.fell_back)
+        parts += [f"{self.cached} from the cache"] * bool(self.cached)
         parts += [f"{self.fresh} up to date"] * bool(self.fresh)
         built = count(self.modules, "module")
         if self.others:
@@ -47,3 +49,7 @@ class Report:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def size(number: float) -> str:
+    return f"{number / (1 << 30):.1f} GB" if number >= 1 << 30 else f"{number / (1 << 20):.1f} MB"

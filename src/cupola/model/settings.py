@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from cupola.model.errors import CupolaError
 
+_DEFAULT_CACHE_SIZE = 5 << 30
+
 
 class Gpu(enum.Enum):
     AUTO = "auto"
@@ -32,7 +34,11 @@ class Settings:
     default_archs: Variable | None = None
     """They apply where the project names none."""
     jobs: int | None = None
+    memory: float | None = None
     lean: bool = True
+    cache: bool = True
+    cache_dir: str = ""
+    cache_size: float = _DEFAULT_CACHE_SIZE
     nvcc_prepend: tuple[str, ...] = ()
     nvcc_append: tuple[str, ...] = ()
 
@@ -43,7 +49,11 @@ class Settings:
             archs=variable(environ, "CUPOLA_ARCHS"),
             default_archs=variable(environ, "TORCH_CUDA_ARCH_LIST"),
             jobs=_jobs(variable(environ, "CUPOLA_JOBS", "MAX_JOBS")),
+            memory=_size(variable(environ, "CUPOLA_MEMORY")),
             lean=switch(variable(environ, "CUPOLA_LEAN"), default=True),
+            cache=switch(variable(environ, "CUPOLA_CACHE"), default=True),
+            cache_dir=folder.value if (folder := variable(environ, "CUPOLA_CACHE_DIR")) else "",
+            cache_size=_size(variable(environ, "CUPOLA_CACHE_SIZE")) or _DEFAULT_CACHE_SIZE,
             nvcc_prepend=words(environ, "NVCC_PREPEND_FLAGS"),
             nvcc_append=words(environ, "NVCC_APPEND_FLAGS"),
         )
@@ -92,6 +102,16 @@ def _jobs(given: Variable | None) -> int | None:
     if given is None or given.name == "MAX_JOBS":
         return None
     raise invalid(given, "a whole number from 1 to 999999")
+
+
+def _size(given: Variable | None) -> float | None:
+    """A number with no unit could be bytes or gigabytes, so it is refused."""
+    if given is None:
+        return None
+    found = re.fullmatch(r"([0-9]{0,12}\.?[0-9]{1,6})\s*([kmgt])(?:i?b|i)?", given.value.lower())
+    if not (found and float(found[1])):
+        raise invalid(given, "a size with its unit, such as 800MB or 16GB")
+    return float(found[1]) * float(1024 ** ("kmgt".index(found[2]) + 1))
 
 
 def truth(text: str) -> bool | None:

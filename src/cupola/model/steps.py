@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cupola.model.project import Kind
 
@@ -78,6 +79,21 @@ class Step:
     """Its inputs are not known, so it is never fresh."""
     for_editors: Argv = ()
     """The compile as clangd would understand it."""
+    programs: tuple[Path, ...] = ()
+    """The files of its tools, whose content is the same wherever they are installed."""
+    reads_torch: bool = False
+    archs: int = 0
+    """How many GPU archs it compiles for."""
+
+    @property
+    def for_gpu(self) -> bool:
+        return bool(self.archs)
+
+
+class Cost(NamedTuple):
+    seconds: float
+    memory: float
+    """Bytes, of the largest process."""
 
 
 @dataclass(frozen=True)

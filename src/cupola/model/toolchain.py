@@ -22,6 +22,7 @@ class Compiler:
     """The folders that it searches unasked."""
     identity: str = ""
     """Changes whenever the compiler does."""
+    programs: tuple[Path, ...] = ()
 
     @property
     def release(self) -> str:
@@ -53,6 +54,7 @@ class Cuda:
     takes_seed: bool = False
     """Whether nvcc has `--frandom-seed`, which came with CUDA 12.9."""
     identity: str = ""
+    programs: tuple[Path, ...] = ()
 
     @property
     def release(self) -> str:

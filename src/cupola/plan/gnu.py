@@ -51,6 +51,6 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
             written,
         )
         lean = replace(lean, halves=((*reading, "-E", "-o", PREPROCESSED), resume))
-    step = unit.step((*reading, "-c", "-o", written), written, compiler.identity, compiler.includes)
+    step = unit.step((*reading, "-c", "-o", written), written, [compiler], compiler.includes)
     shown = (flag for flag in flags if SCRATCH not in flag)
     return replace(step, lean=lean, for_editors=(*shown, "-c", *source))

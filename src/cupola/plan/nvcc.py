@@ -56,7 +56,7 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
     step = unit.step(
         (*argv, "-MD", "-MT", "object", "-MF", DEPFILE, "-c", *source, "-o", _OBJECT),
         _OBJECT,
-        cuda.identity + host.identity,
+        (cuda, host),
         (*cuda.includes, *cuda.system_includes, *host.includes),
     )
     for_editors = (
@@ -68,7 +68,8 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
         *(flag for flag in flags if flag.startswith("-std=")),
         *("-c", as_operand(unit.label)),
     )
-    return replace(step, scratch_files=tuple(files.items()), for_editors=for_editors)
+    archs = max(len(set(re.findall(r"arch=compute_\w+", " ".join(flags)))), 1)
+    return replace(step, scratch_files=tuple(files.items()), for_editors=for_editors, archs=archs)
 
 
 def stable_names(identity: str, flags: Sequence[str], cuda: Cuda) -> list[str]:

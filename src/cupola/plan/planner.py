@@ -179,11 +179,14 @@ class _TargetPlanner:
         standard = self._standard(own, None)._replace(gnu=False)
         flags = [*with_standard_passed_on(flags, standard), *archs, f"-std={standard}"]
         flags += ["-Xcompiler", "-fPIC"]
-        if self._target.profile:
-            flags += nvcc.stable_names(f"{self._target.name}:{self._place(source)}", flags, cuda)
+        flags += nvcc.stable_names(f"{self._target.name}:{self._place(source)}", flags, cuda)
         if self._for_comparison:
             flags = comparable.nvcc_flags(flags, host)
-        return nvcc.compile_step(self._unit(source, (), flags), cuda, host)
+        step = nvcc.compile_step(self._unit(source, (), flags), cuda, host)
+        if step.archs > 1 and not step.lean and self._may_be_split(flags):
+            # Nothing is trimmed, but the archs are compiled side by side.
+            return replace(step, lean=Lean(libraries=()))
+        return step
 
     def _cuda_flags(self, of_file: Sequence[str] = ()) -> list[str]:
         settings, own = self._settings, [*self._target.usage.flags.cuda, *of_file]
@@ -252,6 +255,7 @@ class _TargetPlanner:
             after=after,
             file_names=self._file_names,
             lean=self._lean([*before, *after]),
+            reads_torch=bool(self._torch),
             files=[
                 *lerp_headers(self._target, take_standard(after)[1], self._note),
                 *comparable.FILES * self._for_comparison,
@@ -271,9 +275,11 @@ class _TargetPlanner:
         folders |= {project.build_folder} if self._target.generated else set()
         return [(folder, "") for folder in sorted(folders)]
 
+    def _may_be_split(self, flags: Sequence[str]) -> bool:
+        return self._settings.lean and not any(map(_FORBIDS_LEAN.fullmatch, flags))
+
     def _lean(self, flags: Sequence[str]) -> Lean | None:
-        wanted = self._settings.lean and self._target.lean
-        if not (self._torch and wanted) or any(map(_FORBIDS_LEAN.fullmatch, flags)):
+        if not (self._torch and self._target.lean and self._may_be_split(flags)):
             return None
         # An object made for link-time optimization doesn't show which functions it calls.
         return Lean(self._torch.includes[:1], cut_bodies=not any("-flto" in flag for flag in flags))

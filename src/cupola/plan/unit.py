@@ -11,6 +11,7 @@ from pathlib import Path
 
 from cupola.model.project import Macro, Target
 from cupola.model.steps import Action, Lean, Step
+from cupola.model.toolchain import Compiler, Cuda
 
 _DEPENDENCY_FLAG = re.compile(
     r"-MM?D|-MP|-M[FTQ].*|--generate-(?:nonsystem-)?dependencies-with-compile"
@@ -33,10 +34,17 @@ class Unit:
     file_names: Sequence[tuple[Path, str]]
     """What `__FILE__` shows in place of each folder, so that no build path reaches the module."""
     lean: Lean | None
+    reads_torch: bool
     files: Sequence[tuple[str, str]] = ()
     """Generated files, by name. The include path has them just before the system's."""
 
-    def step(self, argv: Sequence[str], written: str, tools: str, built_in: Sequence[Path]) -> Step:
+    def step(
+        self,
+        argv: Sequence[str],
+        written: str,
+        tools: Sequence[Compiler | Cuda],
+        built_in: Sequence[Path],
+    ) -> Step:
         """`built_in` are the folders that the compiler searches unasked."""
         return Step(
             Action.COMPILE,
@@ -45,7 +53,9 @@ class Unit:
             argv=tuple(argv),
             output=self.output,
             written=written,
-            tools=tools,
+            tools="".join(each.identity for each in tools),
+            programs=tuple(path for each in tools for path in each.programs),
+            reads_torch=self.reads_torch,
             inputs=tuple(self.root / each for each in (self.source, *self.target.depends)),
             search=self._search(built_in),
             scratch_files=tuple(self.files),

@@ -73,11 +73,14 @@ def _describe(
         )
     listed = _SEARCH_LIST.search(text)
     folders = [*(listed[1].split("\n") if listed else ()), *_IGNORED_FOLDER.findall(text)]
+    assembler = shutil.which("as", path=environ.get("PATH"))
+    parts = tuple(map(Path, filter(None, [*programs, *_INNER_PROGRAM.findall(text), assembler])))
     return Compiler(
         command=command,
         program=Path(programs[-1]).absolute(),
         family="clang" if "#define __clang__" in text else "gcc",
         version=version[1],
         includes=tuple(Path(os.path.normpath(each.strip())) for each in folders if each.strip()),
-        identity=version[1] + identity(map(Path, [*programs, *_INNER_PROGRAM.findall(text)])),
+        identity=version[1] + identity(parts),
+        programs=parts,
     )

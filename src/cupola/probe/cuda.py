@@ -142,6 +142,7 @@ def _describe(
     wheel_libraries = _existing([folder / "lib" for folder in wheels])
     loader_knows = _LOADER_CACHE.read_bytes() if _LOADER_CACHE.is_file() else b""
     manual = ask([nvcc, "--help"], clean)[1]
+    parts = (nvcc, *map(nvcc.with_name, _PARTS), *sorted(root.glob("nvvm/*/*")))
     return Cuda(
         root=root,
         nvcc=nvcc,
@@ -160,7 +161,8 @@ def _describe(
         ),
         lto_layout=_lto_layout(root),
         takes_seed="--frandom-seed" in manual,
-        identity=identity([nvcc, *map(nvcc.with_name, _PARTS), *root.glob("nvvm/*/*")]),
+        identity=identity(parts),
+        programs=parts,
     )
 
 

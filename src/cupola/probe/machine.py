@@ -1,8 +1,7 @@
-"""Python, the GPUs, and how many compilers the machine can run at once."""
+"""Python and the GPUs."""
 
 from __future__ import annotations
 
-import os
 import re
 import site
 import sys
@@ -12,8 +11,6 @@ from pathlib import Path
 
 from cupola.model.toolchain import Cuda, Python
 from cupola.probe.programs import ask
-
-_BYTES_PER_JOB = 2 << 30
 
 
 def find_python() -> Python:
@@ -43,8 +40,3 @@ def find_gpus(cuda: Cuda, environ: Mapping[str, str]) -> tuple[int, ...]:
     works, text = ask([query] if query.is_file() else command, environ)
     numbers = re.findall(r"\d+", text.replace(".", "")) if works else []
     return tuple(sorted(set(map(int, numbers))))
-
-
-def default_jobs() -> int:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    return max(1, min(len(os.sched_getaffinity(0)), memory // _BYTES_PER_JOB))

@@ -1,0 +1,30 @@
+"""`cupola cache`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from cupola.engine.store import Store, cache_folder
+from cupola.model.errors import writing
+from cupola.model.report import size
+from cupola.model.settings import Settings
+
+
+def cache(environ: Mapping[str, str], *, clear: bool) -> int:
+    settings = Settings.from_variables(environ)
+    store = Store(settings, print)
+    usage = store.usage()
+    if clear:
+        with writing():
+            store.clear()
+        print(f"cupola: removed {size(usage.size)} from {cache_folder(settings)}")
+        return 0
+    asked = usage.hits + usage.misses
+    rows = {
+        "folder": f"{cache_folder(settings)}{' (turned off)' * (not settings.cache)}",
+        "size": f"{size(usage.size)} of {size(settings.cache_size)}",
+        "entries": usage.entries,
+        "hits": f"{usage.hits} of {asked}" + (f" ({usage.hits / asked:.0%})" if asked else ""),
+    }
+    print("\n".join(f"{name:9}{value}" for name, value in rows.items()))
+    return 0

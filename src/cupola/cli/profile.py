@@ -1,0 +1,58 @@
+"""`cupola profile`."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from cupola.engine.store import cache_folder
+from cupola.model.errors import CupolaError, writing
+from cupola.model.history import FILE, History
+from cupola.model.settings import Settings, variable
+from cupola.profile import analysis
+from cupola.profile.page import page
+
+_MOST_SHOWN = 5
+
+
+def profile(output: Path | None, environ: Mapping[str, str]) -> int:
+    record = _last_record(environ)
+    try:
+        history = History.from_json(record.read_bytes())
+    except (OSError, ValueError) as error:
+        raise CupolaError(f"can't read {record}: {error}", fix="build again") from None
+    output = output or record.with_suffix(".html")
+    with writing():
+        output.write_text(page(history), "utf-8", "replace")
+    for line in (*_summary(history), "", f"wrote {output}"):
+        # A file's name must not steer the terminal.
+        print(re.sub(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]", "?", line))
+    return 0
+
+
+def _last_record(environ: Mapping[str, str]) -> Path:
+    """That of the project in this folder, or else that of the last build anywhere."""
+    given = variable(environ, "CUPOLA_BUILD_DIR")
+    build = Path(os.path.expanduser(given.value) if given else "build")
+    own = [*build.glob(f"*/{FILE}"), *build.glob(f"*/cupola/{FILE}")]
+    anywhere = cache_folder(Settings.from_variables(environ)) / FILE
+    if not (own or anywhere.is_file()):
+        raise CupolaError(
+            "there is no record of a build",
+            evidence=[f"looked in {build.absolute()} and {anywhere.parent}"],
+            fix="build something first, and run this in the project's folder",
+        )
+    return max(own, key=os.path.getmtime, default=anywhere)
+
+
+def _summary(history: History) -> Iterator[str]:
+    yield f"the last build of {history.root}"
+    yield from (f"  {name:17}{value}" for name, value in analysis.overview(history).items())
+    yield from ("", "longest steps")
+    for job in sorted(history.jobs, key=lambda job: -job.seconds)[:_MOST_SHOWN]:
+        how = f"{job.how}; " * (job.action == "compiled")
+        yield f"  {job.seconds:6.1f} s  {job.action} {job.label} ({how}{job.why})"
+    if advice := analysis.advice(history):
+        yield from ("", "what to change", *(f"  {each}" for each in advice))

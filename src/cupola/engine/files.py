@@ -1,0 +1,122 @@
+"""What files hold, and which others a compiler could have found in their place."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from cupola.model.steps import Action, Step
+
+MISSING = "missing"
+_PROBED_HEADER = re.compile(rb'(?i)has_include\w*\s*\(\s*[<"]([^>"\n]+)')
+_ABSOLUTE_PATH = re.compile(rb'(?:"|include\s*<)(/[^">\n]+)')
+_SHARED_LIBRARY = re.compile(r".*\.so(?:\.\d+)*")
+CLOCK_MACRO = re.compile(rb"__(?:TIME|DATE|TIMESTAMP)__")
+
+
+class File(NamedTuple):
+    digest: str
+    probes: tuple[str, ...] = ()
+    """Headers whose mere presence it tests."""
+    volatile: bool = False
+    """It pulls in data that no compiler reports."""
+    reads_clock: bool = False
+    asks_its_name: bool = False
+    """In a way that nvcc answers with the whole path."""
+    paths: tuple[str, ...] = ()
+    """The absolute ones that its text names."""
+
+
+class Files:
+    """Reads a file again only if it may have changed."""
+
+    def __init__(self) -> None:
+        self._contents = cache(_read)
+        self._entries = cache(_list)
+
+    def of(self, path: str, *, by_content: bool = False) -> File:
+        try:
+            stat = os.stat(path)
+            state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+            # torch's libraries are gigabytes, and none of their code enters the module.
+            if not by_content and ".so" in path and _SHARED_LIBRARY.fullmatch(path):
+                return File(str(state))
+            return self._contents(path, state)
+        except OSError:
+            return File(MISSING)
+
+    def rivals(self, step: Step, inputs: Collection[str]) -> dict[str, str]:
+        """The other files that a lookup of the inputs' names could have found, with their roles."""
+        folders = [os.path.join(folder, "") for folder in step.search]
+        names: set[str] = set()
+        for path in inputs:
+            if step.action is Action.COMPILE:
+                names.update(_spellings(path, folders), self.of(path).probes)
+            else:
+                stem = re.sub(r"\.(?:a|so)$", "", os.path.basename(path))
+                names.update((f"{stem}.a", f"{stem}.so"))
+        if step.action is Action.COMPILE:
+            # A name in quotes is looked for beside the including file first.
+            folders += {os.path.join(os.path.dirname(path), "") for path in inputs}
+        by_first_part = defaultdict(list)
+        for name in names:
+            by_first_part[name.partition("/")[0]].append(name)
+        candidates = {name for name in names if name.startswith("/")}
+        found: dict[str, str] = {}
+        for folder in folders:
+            entries, precompiled = self._listing(folder)
+            for first in by_first_part.keys() & entries:
+                candidates.update(folder + name for name in by_first_part[first])
+            # gcc reads one of these in place of its header, and then reports neither.
+            found |= {folder + name: self.of(folder + name).digest for name in precompiled}
+        for path in filter(os.path.isfile, candidates.difference(inputs, [str(step.output)])):
+            # gcc reports a system header under its real path, if that is shorter.
+            real = os.path.realpath(path)
+            found[path] = self.of(real).digest if real in inputs else ""
+        return found
+
+    def _listing(self, folder: str) -> tuple[frozenset[str], list[str]]:
+        try:
+            return self._entries(folder, os.stat(folder).st_ctime_ns)
+        except OSError:
+            return frozenset(), []
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def _spellings(path: str, folders: Collection[str]) -> list[str]:
+    """What an `#include` may have called it."""
+    names = [path[len(folder) :] for folder in folders if path.startswith(folder)]
+    return names or [path[slash.end() :] for slash in re.finditer("/", path)]
+
+
+def _read(path: str, _state: object) -> File:
+    data = Path(path).read_bytes()
+    summary = hashlib.sha256(data).hexdigest()[:32]
+    if b"\0" in data[:64] or data.startswith(b"!<arch>"):
+        return File(summary)
+    # Looking for plain text first is many times faster than the patterns.
+    probes = _PROBED_HEADER.findall(data) if b"_include" in data or b"_INCLUDE" in data else ()
+    paths = _ABSOLUTE_PATH.findall(data) if b'"/' in data or b"</" in data else ()
+    return File(
+        summary,
+        probes=tuple(map(os.fsdecode, probes)),
+        volatile=b".incbin" in data,
+        reads_clock=(b"__TIME" in data or b"__DATE" in data) and bool(CLOCK_MACRO.search(data)),
+        asks_its_name=b"__builtin_FILE" in data or b"source_location" in data,
+        paths=tuple(map(os.fsdecode, paths)),
+    )
+
+
+def _list(folder: str, _changed: int) -> tuple[frozenset[str], list[str]]:
+    names = os.listdir(folder)
+    return frozenset([*names, "..", "."]), [name for name in names if name.endswith(".gch")]

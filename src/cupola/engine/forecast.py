@@ -1,0 +1,73 @@
+"""How long each step will take, and how much memory it will need."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+from cupola.model.steps import Action, Cost, Step
+
+_GIB = 1 << 30
+_MARGIN = 1.15
+# By whether it is a compile for the GPU, and by how much of torch's headers it reads.
+_GUESSES = {
+    (False, "none"): Cost(2, 0.4 * _GIB),
+    (False, "lean"): Cost(10, 1 * _GIB),
+    (False, "all"): Cost(30, 2.2 * _GIB),
+    (True, "none"): Cost(5, 0.6 * _GIB),
+    (True, "lean"): Cost(25, 1.1 * _GIB),
+    (True, "all"): Cost(80, 3 * _GIB),
+}
+_OTHER_STEPS = Cost(0.5, 0.25 * _GIB)
+_BYTES_A_SECOND = 5000
+
+
+class Forecast:
+    """Goes by the step's last run, else by this build's steps of its sort, else by a guess."""
+
+    def __init__(self, steps: Iterable[Step], last_cost: Callable[[Step], Cost | None]) -> None:
+        self._known = {step: last_cost(step) for step in steps}
+        self._guessed = {step: _guessed_seconds(step) for step in self._known}
+        self._largest: dict[tuple[bool, str], float] = {}
+        self._took = self._expected = 0.0
+
+    def seconds(self, step: Step) -> float:
+        known = self._known[step]
+        pace = self._took / self._expected if self._expected else 1
+        return known.seconds if known else self._guessed[step] * pace
+
+    def memory(self, step: Step, *, lean: bool) -> float:
+        """Of its largest process."""
+        known, sort = self._known[step], _sort(step, lean=lean)
+        guess = _GUESSES[sort].memory if step.action is Action.COMPILE else _OTHER_STEPS.memory
+        if known and (lean or not step.lean):
+            return known.memory * _MARGIN
+        seen = self._largest.get(sort, 0) * (step.action is Action.COMPILE)
+        return max(guess, seen * _MARGIN, known.memory * _MARGIN if known else 0)
+
+    def learn(self, step: Step, cost: Cost, *, lean: bool) -> None:
+        if step.action is Action.COMPILE:
+            sort = _sort(step, lean=lean)
+            self._largest[sort] = max(self._largest.get(sort, 0), cost.memory)
+            self._took += cost.seconds
+            self._expected += self._guessed[step]
+
+    def time_left(self, ages: Mapping[Step, float], jobs: int) -> float | None:
+        """`ages` has, for each step that is not done, the seconds that it has run."""
+        if not (self._expected or all(self._known[step] for step in ages)):
+            return None
+        left = [max(self.seconds(step) - age, 0) for step, age in ages.items()]
+        return max(sum(left) / jobs, *left, 0)
+
+
+def _sort(step: Step, *, lean: bool) -> tuple[bool, str]:
+    return step.for_gpu, ("lean" if lean else "all") if step.reads_torch else "none"
+
+
+def _guessed_seconds(step: Step) -> float:
+    if step.action is not Action.COMPILE:
+        return _OTHER_STEPS.seconds
+    seconds = _GUESSES[_sort(step, lean=bool(step.lean))].seconds
+    with suppress(OSError):
+        seconds += step.inputs[0].stat().st_size / _BYTES_A_SECOND
+    return seconds * (max(step.archs, 1) + 2) / 3

@@ -1,0 +1,93 @@
+"""Records a build as it goes, for `cupola profile`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import time
+from collections import Counter
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from cupola.engine.budget import Budget
+from cupola.engine.store import cache_folder
+from cupola.engine.worker import Done
+from cupola.model.history import FILE, History, Job
+from cupola.model.settings import Settings
+from cupola.model.steps import SCRATCH, Plan, Step
+
+_MOST_HEADERS = 25
+_LONGEST_COMMAND = 4000
+
+
+class Timeline:
+    def __init__(self, plan: Plan, settings: Settings, budget: Budget) -> None:
+        self._plan = plan
+        self._settings = settings
+        self._budget = budget
+        self._started = time.monotonic()
+        self._jobs: list[tuple[Step, Job]] = []
+        self._fresh = 0
+        self._bytes: Counter[str] = Counter()
+        self._readers: Counter[str] = Counter()
+
+    def add(self, step: Step, done: Done, since: float) -> None:
+        self._fresh += done.fresh
+        if done.fresh:
+            return
+        # nvcc parses the text once for each arch, and twice more.
+        passes = step.archs + 2 if step.for_gpu else 1
+        headers = {name: size * passes for name, size in done.text.items() if name != step.label}
+        self._bytes.update(headers)
+        self._readers.update(headers.keys())
+        job = Job(
+            label=step.label,
+            target=step.target,
+            action=step.action.value,
+            start=since - self._started,
+            seconds=time.monotonic() - since,
+            cpu=done.cpu,
+            memory=done.memory,
+            why=done.why,
+            how="cache" if done.cached else "lean" if done.lean else "plain",
+            fallback=done.fallback,
+            reads_torch=step.reads_torch,
+            archs=step.archs,
+            command=shlex.join(each.replace(SCRATCH, "/scratch") for each in step.argv)[
+                :_LONGEST_COMMAND
+            ],
+            needs=[],
+        )
+        self._jobs.append((step, job))
+
+    def save(self, needs: Mapping[Step, Collection[Step]]) -> None:
+        """A build with nothing to do leaves the record of the last one that had something."""
+        if not self._jobs:
+            return
+        places: dict[Step, int] = {}
+        jobs = []
+        for step, job in self._jobs:
+            jobs.append(replace(job, needs=sorted(places[x] for x in needs[step] if x in places)))
+            places[step] = len(jobs) - 1
+        text = History(
+            root=str(self._plan.root),
+            ended=time.time(),
+            seconds=time.monotonic() - self._started,
+            jobs_limit=self._budget.jobs,
+            memory_limit=self._budget.memory,
+            waited_for_memory=self._budget.waited_for_memory,
+            lean=self._settings.lean,
+            cache=self._settings.cache,
+            fresh=self._fresh,
+            jobs=jobs,
+            headers=[
+                (os.path.normpath(name), size, self._readers[name])
+                for name, size in self._bytes.most_common(_MOST_HEADERS)
+            ],
+        ).to_json()
+        (self._plan.build_folder / FILE).write_text(text)
+        if self._settings.cache:
+            # An installer's build folder is gone by the time that anyone asks.
+            with suppress(OSError):
+                (cache_folder(self._settings) / FILE).write_text(text)

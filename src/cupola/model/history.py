@@ -1,0 +1,60 @@
+"""What happened in a build, as `cupola profile` reads it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass
+
+FILE = "profile.json"
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Job:
+    label: str
+    target: str
+    action: str
+    start: float
+    seconds: float
+    cpu: float
+    memory: float
+    why: str
+    how: str
+    """`lean`, `plain` or `cache`."""
+    fallback: str
+    reads_torch: bool
+    archs: int
+    command: str
+    needs: list[int]
+    """The places of the jobs that it had to wait for."""
+
+
+@dataclass(frozen=True)
+class History:
+    root: str
+    ended: float
+    seconds: float
+    jobs_limit: int
+    memory_limit: float
+    waited_for_memory: float
+    lean: bool
+    cache: bool
+    fresh: int
+    jobs: list[Job]
+    """In the order in which they ended."""
+    headers: list[tuple[str, int, int]]
+    """The costliest, each with the bytes that were parsed of it, and in how many files."""
+
+    def to_json(self) -> str:
+        return json.dumps({"format": _FORMAT, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: bytes) -> History:
+        """Raises ValueError if the text is not a record of this format."""
+        try:
+            values = json.loads(text)
+            if values.pop("format") == _FORMAT:
+                return cls(**values | {"jobs": [Job(**each) for each in values["jobs"]]})
+        except (LookupError, TypeError, AttributeError) as error:
+            raise ValueError(error) from error
+        raise ValueError("another version of Cupola wrote it")
