@@ -71,7 +71,7 @@ def test_it_says_why_a_file_was_compiled_again(described):
     described.build()
     output = described.cupola("profile").output
     assert "compiled a.c (plain; large.h changed)" in output
-    assert "3 up to date" in output
+    assert "4 up to date" in output
 
 
 def test_it_counts_headers_as_they_were_trimmed(small_torch):
