@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import textwrap
 import zipfile
+from pathlib import Path
 
 import pytest
 from projects import MODULE, ROOT, Project, answering, clean_environment, require, run
@@ -129,4 +130,4 @@ def needed(library):
 
 
 def archs_in(binary):
-    return sorted(name.rstrip("'") for name in read_images(Elf.open(binary)))
+    return sorted(name.rstrip("'") for name in read_images(Elf.open(Path(binary))))

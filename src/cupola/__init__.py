@@ -1,1 +1,20 @@
 """Cupola builds Python packages that hold C++ or CUDA code."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cupola.cpp_extension._overlay import patch_torch
+    from cupola.jit.native import load, load_inline
+
+__all__ = ["load", "load_inline", "patch_torch"]
+
+
+def __getattr__(name: str) -> Any:
+    """Every command imports this package, and few need these."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "cpp_extension._overlay" if name == "patch_torch" else "jit.native"
+    return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from cupola.engine.store import Store, cache_folder
+from cupola.engine.store import Store
 from cupola.model.errors import writing
 from cupola.model.report import size
 from cupola.model.settings import Settings
+from cupola.probe.places import cache_folder
 
 
 def cache(environ: Mapping[str, str], *, clear: bool) -> int:

@@ -18,6 +18,7 @@ from cupola.cli.session import Session
 from cupola.cli.sources import obtain
 from cupola.cli.wheel import WheelBuilder
 from cupola.engine.verify import VERIFY_VARIABLE
+from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report, count
 
@@ -69,7 +70,9 @@ def verify(spec: str, settings: Settings, environ: Environ) -> int:
     return 0
 
 
-def run(command: Sequence[str], environ: Environ) -> int:
+def run(command: Sequence[str], prebuild: Path | None, environ: Environ) -> int:
+    if prebuild:
+        environ = {**environ, WRITING_VARIABLE: str(prebuild.expanduser().absolute())}
     with Session(environ) as session:
         status = _wait_for(command, session.environ)
     if status and session.error:
@@ -135,4 +138,4 @@ def _nothing_built(command: Sequence[str]) -> str:
             "use `cupola install` with the same project, or\n"
             f"  cupola run -- {text} --no-build-isolation"
         )
-    return "note: Cupola built nothing: the command did not use BuildExtension"
+    return "note: Cupola built nothing: the command did not use BuildExtension or load"

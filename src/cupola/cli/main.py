@@ -80,7 +80,7 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
     from cupola.cli import commands
 
     if arguments.command == "run":
-        return commands.run([arguments.program, *arguments.arguments], environ)
+        return commands.run([arguments.program, *arguments.arguments], arguments.prebuild, environ)
     if arguments.command == "wheel":
         return commands.wheel(arguments.spec, arguments.output, settings, environ)
     if arguments.command == "install":
@@ -123,6 +123,9 @@ def _parser() -> argparse.ArgumentParser:
         "-o", "--output", type=Path, default=Path("dist"), metavar="DIR", help="default: dist"
     )
     run = add("run", "run a command with torch.utils.cpp_extension served by Cupola", flags=1)
+    run.add_argument(
+        "--prebuild", type=Path, metavar="DIR", help="keep the modules that it loads there, to ship"
+    )
     run.add_argument("program")
     run.add_argument("arguments", nargs=argparse.REMAINDER)
     verify = add("verify", "build with and without lean headers, and compare the code")

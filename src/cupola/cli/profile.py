@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from cupola.engine.store import cache_folder
 from cupola.model.errors import CupolaError, writing
 from cupola.model.history import FILE, History
 from cupola.model.settings import Settings, variable
+from cupola.probe.places import cache_folder
 from cupola.profile import analysis
 from cupola.profile.page import page
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -128,6 +128,27 @@ class Document:
         with suppress(ValueError):
             return min(_tagged_lines(tomllib.loads("\n".join(lines)), place), default=0)
         return 0
+
+
+class Arguments(Document):
+    """A project of one target, whose keys are the arguments of a call."""
+
+    TARGET = "module"
+
+    def __init__(self, root: Path, keys: Mapping[str, Any]) -> None:
+        self.root = self.path = root
+        self.table = {"packages": [], "targets": {self.TARGET: keys}}
+        self.values = {"project": {"name": self.TARGET, "version": "0"}}
+        with self.faults_placed():
+            self.config = parse(Config, self.table, TABLE)
+
+    @contextmanager
+    def faults_placed(self) -> Iterator[None]:
+        try:
+            yield
+        except Fault as fault:
+            argument = _spelt(fault.place[len(TABLE) + 2 :]) or "it"
+            raise CupolaError(f"{argument} {fault.problem}", fix=fault.fix) from None
 
 
 def _tagged_lines(value: object, place: Place) -> Iterator[int]:

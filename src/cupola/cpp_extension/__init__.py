@@ -17,6 +17,8 @@ from cupola.cpp_extension._extensions import (
     include_paths,
     library_paths,
 )
+from cupola.cpp_extension._jit import _jit_compile as _jit_compile
+from cupola.cpp_extension._jit import load, load_inline
 
 __all__ = [
     "CUDA_HOME",
@@ -27,6 +29,8 @@ __all__ = [
     "PyCudaExtension",
     "include_paths",
     "library_paths",
+    "load",
+    "load_inline",
 ]
 
 if TYPE_CHECKING:
@@ -39,5 +43,10 @@ def __getattr__(name: str) -> Any:
     return _torch.attribute(name)
 
 
+_torch.offered.update(
+    (name, globals()[name])
+    for name in (*__all__, "_jit_compile")
+    if name != "CUDA_HOME" and not name.startswith("Py")
+)
 _environment.hide_tracebacks()
 _environment.prepare_path()

@@ -14,7 +14,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 from setuptools.extension import Library
 
-from cupola.cpp_extension import _environment, _extensions, _torch
+from cupola.cpp_extension import _environment, _torch
 from cupola.cpp_extension._describe import Request, describe
 from cupola.engine.build import build
 from cupola.engine.console import open_console
@@ -159,7 +159,7 @@ class BuildExtension(build_ext):
             return ""
         if patched:
             return f"this project replaces the compiler's {patched[0]}"
-        if replaced := _torch.replaced_functions(OVERLAY):
+        if replaced := _torch.replaced_functions():
             for name, function in replaced.items():
                 setattr(_torch.real(), name, function)
             return f"this project replaces torch's {', '.join(replaced)}"
@@ -180,16 +180,6 @@ class BuildExtension(build_ext):
         self._handed_over = True
         self._report = Report(handed_over=1)
         self.use_ninja = self.use_ninja and _torch.real().is_ninja_available()
-
-
-OVERLAY: dict[str, object] = {
-    "BuildExtension": BuildExtension,
-    "CppExtension": _extensions.CppExtension,
-    "CUDAExtension": _extensions.CUDAExtension,
-    "include_paths": _extensions.include_paths,
-    "library_paths": _extensions.library_paths,
-}
-"""What takes the place of torch's own under `cupola run`."""
 
 
 @contextmanager

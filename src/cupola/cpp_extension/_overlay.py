@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import wraps
 from types import ModuleType
+from typing import Any
 
 from cupola.cpp_extension import _environment, _torch
-from cupola.cpp_extension._command import OVERLAY
 from cupola.model.errors import CupolaError
 from cupola.probe.cuda import NoToolkitError
 
 
 def overlay(module: ModuleType) -> None:
     if _torch.unsupported():
-        _torch.overlay(module, {"BuildExtension": OVERLAY["BuildExtension"]})
+        _torch.overlay(module, {"BuildExtension": _torch.offered["BuildExtension"]})
         return
     _environment.prepare_path()
     try:
@@ -22,4 +24,22 @@ def overlay(module: ModuleType) -> None:
     except CupolaError:
         # Torch's own reading stays, and the error comes once something needs the toolkit.
         home = module.CUDA_HOME
-    _torch.overlay(module, {**OVERLAY, "CUDA_HOME": home})
+    in_torchs_order = {name: _in_torchs_order(name) for name in ("load", "load_inline")}
+    _torch.overlay(module, {**_torch.offered, **in_torchs_order, "CUDA_HOME": home})
+
+
+def patch_torch() -> None:
+    """Has Cupola serve `torch.utils.cpp_extension` in this process, as `cupola run` does."""
+    if not _torch.installed():
+        raise CupolaError("torch is not installed in this environment", fix="pip install torch")
+    overlay(_torch.real())
+
+
+def _in_torchs_order(name: str) -> Callable[..., Any]:
+    ours: Any = _torch.offered[name]
+
+    @wraps(ours)
+    def call(*args: object, **kwargs: object) -> Any:
+        return ours(**_torch.bound(name, args, kwargs))
+
+    return call

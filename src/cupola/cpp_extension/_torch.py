@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
@@ -27,6 +28,8 @@ _WITHOUT_TORCH: dict[str, object] = {
     "HIP_HOME": None,
     "CUDNN_HOME": os.environ.get("CUDNN_HOME") or os.environ.get("CUDNN_PATH"),
 }
+offered: dict[str, object] = {}
+"""What Cupola has under torch's names."""
 _originals: dict[str, object] = {}
 _placed: dict[str, object] = {}
 
@@ -57,6 +60,18 @@ def original(name: str) -> Any:
     return _originals.get(name) or attribute(name)
 
 
+def bound(name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, Any]:
+    """Arguments by name. Their order in torch's function differs from one version to the next."""
+    found = inspect.signature(original(name)).bind(*args, **kwargs)
+    found.apply_defaults()
+    return dict(found.arguments)
+
+
+def call_original(name: str, arguments: Mapping[str, object]) -> Any:
+    known = inspect.signature(original(name)).parameters
+    return original(name)(**{key: value for key, value in arguments.items() if key in known})
+
+
 def overlay(module: ModuleType, names: Mapping[str, object]) -> None:
     for name, value in names.items():
         _originals.setdefault(name, getattr(module, name))
@@ -75,27 +90,26 @@ def assigned_cuda_home() -> tuple[bool, object]:
     return False, None
 
 
-def replaced_functions(own: Mapping[str, object]) -> dict[str, object]:
-    """Torch's functions that the project has put its own in the place of, on either module.
-
-    `own` is what Cupola itself offers under torch's names.
-    """
+def replaced_functions() -> dict[str, object]:
+    """Torch's functions that the project has put its own in the place of, on either module."""
     assigned = {
         name: value
         for name, value in vars(sys.modules[OURS]).items()
         if callable(value) and not name.startswith(("__", "Py")) and name != "Any"
-        if own.get(name) is not value
+        if offered.get(name) is not value
     }
     if assigned and installed():
         assigned = {name: value for name, value in assigned.items() if hasattr(real(), name)}
     if module := sys.modules.get(REAL):
         for name in _defined_functions(module):
             value = getattr(module, name, None)
-            if own.get(name) is not value and not _is_torchs(value, name, module):
+            is_ours = value is offered.get(name) or value is _placed.get(name)
+            if not ((value and is_ours) or _is_torchs(value, name, module)):
                 assigned[name] = value
     return assigned if installed() else {}
 
 
+@cache
 def _defined_functions(module: ModuleType) -> list[str]:
     with open(str(module.__file__), "rb") as source:
         lines = [line for line in source if line.startswith(b"def ")]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cupola.engine.console import Console
+from cupola.engine.files import Files
 from cupola.engine.scheduler import run_plan
 from cupola.engine.verify import VERIFY_VARIABLE, verify_plan
 from cupola.model.project import Project
@@ -26,8 +27,9 @@ def build(
     console: Console,
     environ: Mapping[str, str],
     planned: Callable[[Plan], None] = lambda _: None,
+    files: Files | None = None,
 ) -> Report:
-    """`planned` hears of the steps before any of them runs."""
+    """`planned` hears of the steps before any of them runs, and `files` of all that is read."""
     settings = Settings.from_variables(environ)
     check_sources(project)
     project = replace(
@@ -40,4 +42,4 @@ def build(
         return verify_plan(steps, settings, console, environ)
     steps = plan(project, toolchain, settings)
     planned(steps)
-    return run_plan(steps, settings, console, environ)
+    return run_plan(steps, settings, console, environ, files)

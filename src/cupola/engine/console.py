@@ -66,6 +66,26 @@ class Terminal:
             sys.stderr.flush()
 
 
+class Quiet:
+    """For a build inside someone's program: notes, and progress while it lasts."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+
+    def say(self, text: str) -> None:
+        if text.startswith("note: ") and not text.startswith("note: waiting"):
+            self._console.say(text)
+
+    def status(self, text: str) -> None:
+        self._console.status(text)
+
+    def finished(self, report: Report) -> None:
+        self._console.status("")
+
+    def failed(self, text: str) -> None:
+        self._console.failed(text)
+
+
 class Relay:
     """Passes everything to the `cupola` command, around pip and whatever else hides output."""
 

@@ -38,19 +38,26 @@ class Files:
     """Reads a file again only if it may have changed."""
 
     def __init__(self) -> None:
+        self.seen: set[str] = set()
+        """While none of these files and folders changes, neither do the answers given."""
+        self.saw_volatile = False
         self._contents = cache(_read)
         self._entries = cache(_list)
 
     def of(self, path: str, *, by_content: bool = False) -> File:
+        self.seen.add(path)
         try:
             stat = os.stat(path)
             state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             # torch's libraries are gigabytes, and none of their code enters the module.
             if not by_content and ".so" in path and _SHARED_LIBRARY.fullmatch(path):
                 return File(str(state))
-            return self._contents(path, state)
+            file = self._contents(path, state)
         except OSError:
             return File(MISSING)
+        if file.volatile:
+            self.saw_volatile = True
+        return file
 
     def rivals(self, step: Step, inputs: Collection[str]) -> dict[str, str]:
         """The other files that a lookup of the inputs' names could have found, with their roles."""
@@ -76,7 +83,9 @@ class Files:
                 candidates.update(folder + name for name in by_first_part[first])
             # gcc reads one of these in place of its header, and then reports neither.
             found |= {folder + name: self.of(folder + name).digest for name in precompiled}
-        for path in filter(os.path.isfile, candidates.difference(inputs, [str(step.output)])):
+        candidates.difference_update(inputs, [str(step.output)])
+        self.seen.update(map(os.path.dirname, candidates), map(os.path.dirname, folders))
+        for path in filter(os.path.isfile, candidates):
             # gcc reports a system header under its real path, if that is shorter.
             real = os.path.realpath(path)
             found[path] = self.of(real).digest if real in inputs else ""

@@ -14,11 +14,8 @@ from typing import NamedTuple
 
 from cupola import headers
 from cupola.engine.files import MISSING, Files, digest
+from cupola.model.settings import COMPILERS_VARIABLES
 from cupola.model.steps import Action, Cost, Step
-
-_VARIABLES = """CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH COMPILER_PATH
-    GCC_EXEC_PREFIX SOURCE_DATE_EPOCH CUDAFE_FLAGS PTXAS_FLAGS INCLUDES SYSTEM_INCLUDES LIBRARIES
-    CCC_OVERRIDE_OPTIONS""".split()  # noqa: SIM905
 
 
 class Snapshot(NamedTuple):
@@ -40,11 +37,13 @@ class Reading(NamedTuple):
 class Freshness:
     """Keeps a record beside each output. A record that can't be read is simply not fresh."""
 
-    def __init__(self, root: Path, build_folder: Path, environ: Mapping[str, str]) -> None:
-        self.files = Files()
+    def __init__(
+        self, root: Path, build_folder: Path, environ: Mapping[str, str], files: Files
+    ) -> None:
+        self.files = files
         self._root = root
         self._folder = build_folder / "records"
-        self._variables = [environ.get(name) for name in _VARIABLES]
+        self._variables = [environ.get(name) for name in COMPILERS_VARIABLES]
         self._programs = environ.get("PATH")
 
     def why_stale(self, step: Step) -> str:

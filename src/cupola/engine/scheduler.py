@@ -18,6 +18,7 @@ from cupola.engine.budget import Budget
 from cupola.engine.cache import Cache
 from cupola.engine.console import Console
 from cupola.engine.diagnosis import own_warnings
+from cupola.engine.files import Files
 from cupola.engine.forecast import Forecast
 from cupola.engine.freshness import Freshness
 from cupola.engine.processes import Processes
@@ -36,14 +37,18 @@ _STATUS_SECONDS = 0.5
 
 
 def run_plan(
-    plan: Plan, settings: Settings, console: Console, environ: Mapping[str, str]
+    plan: Plan,
+    settings: Settings,
+    console: Console,
+    environ: Mapping[str, str],
+    files: Files | None = None,
 ) -> Report:
     started = time.monotonic()
     for note in plan.notes:
         console.say(f"note: {note}")
     with writing(), lock(plan.build_folder / "lock", console):
         make_links(plan.links)
-        done = _Schedule(plan, settings, console, environ).run()
+        done = _Schedule(plan, settings, console, environ, files or Files()).run()
     compiles = [each for step, each in done.items() if step.action is Action.COMPILE]
     compiled = [each for each in compiles if not (each.fresh or each.cached)]
     return Report(
@@ -79,13 +84,18 @@ def make_links(links: Iterable[tuple[Path, Path]]) -> None:
 
 class _Schedule:
     def __init__(
-        self, plan: Plan, settings: Settings, console: Console, environ: Mapping[str, str]
+        self,
+        plan: Plan,
+        settings: Settings,
+        console: Console,
+        environ: Mapping[str, str],
+        files: Files,
     ) -> None:
         self._plan = plan
         self._settings = settings
         self._jobs = settings.jobs or cores()
         self._budget = Budget(self._jobs, settings.memory or available_memory(), available_memory)
-        self._freshness = Freshness(plan.root, plan.build_folder, environ)
+        self._freshness = Freshness(plan.root, plan.build_folder, environ, files)
         self._forecast = Forecast(plan.steps, self._freshness.last_cost)
         self._timeline = Timeline(plan, settings, self._budget)
         self._status_due = 0.0

@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from cupola.model.settings import Settings
+from cupola.probe.places import cache_folder
 
 FORMAT = "v1"
 """The folder of this format's entries. Another format gets another folder."""
@@ -37,10 +37,6 @@ class Usage(NamedTuple):
     size: int
     hits: int
     misses: int
-
-
-def cache_folder(settings: Settings) -> Path:
-    return Path(os.path.expanduser(settings.cache_dir) or user_cache_path("cupola")).absolute()
 
 
 class Store:
@@ -103,6 +99,8 @@ class Store:
         return Usage(len(found), size, ledger["hits"], ledger["misses"])
 
     def clear(self) -> None:
+        for work in self._home.glob("jit/*/cupola"):
+            shutil.rmtree(work)
         if self._folder.is_dir():
             with self._ledger() as ledger:
                 for name in ("entries", "partial"):

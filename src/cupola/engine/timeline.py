@@ -11,11 +11,11 @@ from contextlib import suppress
 from dataclasses import replace
 
 from cupola.engine.budget import Budget
-from cupola.engine.store import cache_folder
 from cupola.engine.worker import Done
 from cupola.model.history import FILE, History, Job
 from cupola.model.settings import Settings
 from cupola.model.steps import SCRATCH, Plan, Step
+from cupola.probe.places import cache_folder
 
 _MOST_HEADERS = 25
 _LONGEST_COMMAND = 4000

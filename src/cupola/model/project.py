@@ -191,6 +191,8 @@ class Target:
     """What the command reads is not known, so it runs in every build."""
     entry: str = ""
     """A symbol that it must export."""
+    reloadable: bool = False
+    """Another version of it may be loaded into the same process."""
 
     def language(self, source: Path) -> Language | None:
         options = self.files.get(source)

@@ -16,6 +16,8 @@ class Report:
     """Files that were compiled with full headers after a lean attempt failed."""
     cached: int = 0
     fresh: int = 0
+    prebuilt: int = 0
+    """Modules that were built ahead of time."""
     seconds: float = 0
     handed_over: int = 0
     """Builds that were left to torch's own builder."""
@@ -39,6 +41,7 @@ class Report:
         parts += [f"{self.fell_back} fell back to full headers"] * bool(self.fell_back)
         parts += [f"{self.cached} from the cache"] * bool(self.cached)
         parts += [f"{self.fresh} up to date"] * bool(self.fresh)
+        parts += [f"{count(self.prebuilt, 'module')} built ahead of time"] * bool(self.prebuilt)
         built = count(self.modules, "module")
         if self.others:
             others = count(self.others, "other target" if self.modules else "target")

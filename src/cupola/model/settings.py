@@ -11,6 +11,10 @@ from typing import NamedTuple
 
 from cupola.model.errors import CupolaError
 
+COMPILERS_VARIABLES = """CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH
+    COMPILER_PATH GCC_EXEC_PREFIX SOURCE_DATE_EPOCH CUDAFE_FLAGS PTXAS_FLAGS INCLUDES
+    SYSTEM_INCLUDES LIBRARIES CCC_OVERRIDE_OPTIONS""".split()  # noqa: SIM905
+"""Those that compilers and linkers read by themselves."""
 _DEFAULT_CACHE_SIZE = 5 << 30
 
 

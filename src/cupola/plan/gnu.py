@@ -54,3 +54,8 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
     step = unit.step((*reading, "-c", "-o", written), written, [compiler], compiler.includes)
     shown = (flag for flag in flags if SCRATCH not in flag)
     return replace(step, lean=lean, for_editors=(*shown, "-c", *source))
+
+
+def own_statics(compiler: Compiler) -> list[str]:
+    """Unasked, gcc has an inline variable keep the value of the first library that defined it."""
+    return ["-fno-gnu-unique"] * (compiler.family == "gcc")

@@ -153,6 +153,7 @@ class _TargetPlanner:
             compiler = toolchain.c
             before = for_c(target.inherited.c)
             after = for_c([*target.usage.flags.c, *options.flags.c])
+        before += gnu.own_statics(compiler) * target.reloadable
         if self._for_comparison:
             after += comparable.host_flags(compiler)
         unit = self._unit(source, before, after)
@@ -178,7 +179,8 @@ class _TargetPlanner:
         flags, own = take_standard(flags)
         standard = self._standard(own, None)._replace(gnu=False)
         flags = [*with_standard_passed_on(flags, standard), *archs, f"-std={standard}"]
-        flags += ["-Xcompiler", "-fPIC"]
+        for_host = ["-fPIC", *gnu.own_statics(host) * self._target.reloadable]
+        flags += [word for flag in for_host for word in ("-Xcompiler", flag)]
         flags += nvcc.stable_names(f"{self._target.name}:{self._place(source)}", flags, cuda)
         if self._for_comparison:
             flags = comparable.nvcc_flags(flags, host)

@@ -1,0 +1,1 @@
+"""Builds and loads modules while a program runs."""

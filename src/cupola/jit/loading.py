@@ -1,0 +1,91 @@
+"""From a request to a file: one built ahead of time, the one from last time, or a new one."""
+
+from __future__ import annotations
+
+import atexit
+import importlib.machinery
+import importlib.util
+import os
+import shutil
+import sys
+import sysconfig
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from cupola.engine.console import Quiet, Relay, open_console
+from cupola.jit import prebuilt
+from cupola.jit.request import LoadError, Request, summary
+from cupola.jit.stamps import stamped_module, surroundings
+from cupola.model.errors import CupolaError
+from cupola.model.report import Report
+
+_imported: dict[Path, ModuleType] = {}
+
+
+def obtain(request: Request) -> Path:
+    """Each different binary has its own path, since a process loads a path only once."""
+    console = open_console()
+    if not (request.verbose or isinstance(console, Relay)):
+        console = Quiet(console)
+    try:
+        target = os.environ.get(prebuilt.WRITING_VARIABLE)
+        if not target and (found := prebuilt.find(request, console.say)):
+            console.finished(Report(prebuilt=1))
+            return found
+        environment = [sysconfig.get_config_var("SOABI"), sys.prefix, request.torch]
+        work = _writable(request.home) / "cupola" / summary(environment)[:12]
+        facts = [
+            request.places,
+            request.sources,
+            request.includes,
+            request.texts,
+            request.arguments,
+        ]
+        stamp = work / "stamps" / summary([facts, surroundings(os.environ)])
+        if not target and (found := stamped_module(stamp)):
+            console.finished(Report(modules=1, fresh=len(request.sources) or 1))
+            return found
+        from cupola.jit.building import build_module
+
+        return build_module(request, work, stamp, console, Path(target) if target else None)
+    except CupolaError as error:
+        # The compiler's own words come last, where a traceback leaves the eye.
+        logs = [each for each in error.evidence if each.startswith("full log: ")]
+        evidence = [*logs, *(each for each in error.evidence if each not in logs)]
+        message = f"can't build {request.name}: {error.message}"
+        raise LoadError(message, evidence=evidence, fix=error.fix) from None
+
+
+def imported(name: str, path: Path) -> ModuleType:
+    if path not in _imported:
+        loader = importlib.machinery.ExtensionFileLoader(name, str(path))
+        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+        assert spec is not None
+        module = importlib.util.module_from_spec(spec)
+        loader.exec_module(module)
+        _imported[path] = module
+    return _imported[path]
+
+
+def _writable(folder: Path) -> Path:
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    if folder.is_dir() and os.access(folder, os.W_OK):
+        return folder
+    return _stand_in(folder)
+
+
+@cache
+def _stand_in(folder: Path) -> Path:
+    open_console().say(f"note: {folder} can't be written, so each process builds for itself")
+    made, owner = tempfile.mkdtemp(prefix="cupola-jit-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(made, ignore_errors=True)
+
+    return Path(made)

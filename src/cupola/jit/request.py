@@ -1,0 +1,88 @@
+"""One module that a program asks for, whichever call it used."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cupola.model.errors import CupolaError
+
+if TYPE_CHECKING:
+    from cupola.model.project import Project
+    from cupola.model.toolchain import Cuda, Torch
+
+    Described = tuple[Project, Torch | None, Cuda | None]
+
+
+class LoadError(CupolaError, RuntimeError):
+    """Programs that were written for torch's builder catch `RuntimeError`."""
+
+
+@dataclass(frozen=True)
+class Request:
+    name: str
+    home: Path
+    """The folder for all the builds of this name."""
+    sources: Sequence[Path]
+    includes: Sequence[Path]
+    texts: Mapping[str, str]
+    """Sources to write into the work folder, by file name."""
+    arguments: object
+    """All else that the caller said, in plain values."""
+    torch: str
+    """The version that it is bound to, if any."""
+    describe: Callable[[Path], Described]
+    """Given the work folder. The project's last target is the module."""
+    verbose: bool = False
+    is_watchable: bool = True
+    """False if it depends on what other programs say, such as pkg-config."""
+    places: Sequence[object] = ()
+    """What its arguments mean on this machine, such as which torch and which current folder."""
+
+
+def check_name(name: object, *, is_module: bool) -> None:
+    form = r"[A-Za-z_]\w{0,99}" if is_module else r"\w[\w.+-]{0,99}"
+    if not (isinstance(name, str) and re.fullmatch(form, name, re.ASCII)):
+        better = re.sub(r"\W|^(?=\d)|^$", "_", str(name)[:90], flags=re.ASCII)
+        raise LoadError(
+            f"{name!r} can't be a module's name, since it becomes part of a C function's name",
+            fix=f"use up to 100 ASCII letters, digits and underscores, as in {better!r}",
+        )
+
+
+def summary(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, default=os.fspath).encode()).hexdigest()[:24]
+
+
+def c_string(text: object) -> str:
+    data = str(text).encode(errors="replace")
+    return '"{}"'.format(re.sub(rb"[^\w .,:-]", lambda m: b"\\%03o" % m[0][0], data).decode())
+
+
+def as_list(given: object) -> list[str]:
+    """One path or piece of text stands for a list of it."""
+    items = [given] if isinstance(given, str | os.PathLike) else given or []
+    if not hasattr(items, "__iter__") or isinstance(items, bytes):
+        raise LoadError(f"{given!r} is not text or a list of texts", fix="pass one of those")
+    return [os.fspath(each) if isinstance(each, os.PathLike) else str(each) for each in items]
+
+
+def with_snippets(file: str, before: str, snippets: Mapping[str, str]) -> dict[str, str]:
+    """A source of the snippets, whose errors name each one's own lines.
+
+    Each is also a file, from which the compiler quotes those lines.
+    """
+    parts = (f'#line 1 "{name}"\n{text}\n' for name, text in snippets.items())
+    return {**snippets, file: f"{before}\n{''.join(parts)}"}
+
+
+def docstrings(functions: object) -> dict[str, str]:
+    if isinstance(functions, Mapping):
+        return {str(name): str(text) for name, text in functions.items()}
+    return {name: name for name in as_list(functions)}
