@@ -71,6 +71,12 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
         from cupola.cli.profile import profile
 
         return profile(arguments.output, environ)
+    if arguments.command == "build" and not arguments.prefix:
+        from cupola.wheels.shortcut import unchanged_build
+
+        if line := unchanged_build([arguments.targets, dict(settings)], environ):
+            print(line, file=sys.stderr)
+            return 0
     if arguments.command in ("build", "test"):
         from cupola.cli import project
 

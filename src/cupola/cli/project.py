@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cupola.config.checkout import Checkout
 from cupola.config.document import Document
 from cupola.config.request import ConfigSettings
 from cupola.engine.console import open_console
+from cupola.engine.stamps import file_time
 from cupola.model.errors import CupolaError, nearest
 from cupola.model.project import Destination, Kind, Sanitizer
-from cupola.wheels.building import built
+from cupola.wheels.building import Stamp, built
+from cupola.wheels.shortcut import project_root, request_key
 
 
 def build(
     names: Sequence[str], prefix: Path | None, settings: ConfigSettings, environ: Mapping[str, str]
 ) -> int:
-    console = open_console()
+    console, root, stamp = open_console(), project_root(), None
+    with suppress(OSError):
+        # The first build makes this folder, which is itself a change of the project's.
+        since = file_time(root / environ.get("CUPOLA_BUILD_DIR", "build"))
+        stamp = Stamp(request_key(root, [names, dict(settings)], environ), since)
     with _checkout(settings, environ) as checkout:
         _check_named(names, checkout)
         if prefix:
@@ -29,7 +35,7 @@ def build(
                 console.say(f"installed {count} files in {prefix}")
             return 0
         wanted = names or _usual(checkout)
-        with built(checkout, Destination.IN_PLACE, console, wanted) as description:
+        with built(checkout, Destination.IN_PLACE, console, wanted, stamp) as description:
             modules = [each for each in description.project.targets if each.kind is Kind.EXTENSION]
             if any(
                 set(each.profile.sanitizers) - {Sanitizer.UNDEFINED}
@@ -80,9 +86,7 @@ def _usual(checkout: Checkout) -> list[str]:
 
 @contextmanager
 def _checkout(settings: ConfigSettings, environ: Mapping[str, str]) -> Iterator[Checkout]:
-    here = Path.cwd()
-    folders = (each for each in (here, *here.parents) if (each / "pyproject.toml").is_file())
-    document = Document(next(folders, here))
+    document = Document(project_root())
     if not document.table:
         raise CupolaError(
             f"{document.path} has no [tool.cupola] table",

@@ -75,6 +75,7 @@ class Checkout:
         self.build_folder = self.build_dir / "-".join([*mode, str(sys.implementation.cache_tag)])
         self.finder = Finder(self.root, self.build_dir)
         self.notes = self.finder.notes
+        self.configure_replay: dict[str, object] = {}
 
     @property
     def facts(self) -> Facts:
@@ -91,17 +92,29 @@ class Checkout:
         inside = (self.root / path).is_relative_to
         return (inside(self.root) or inside(self.build_dir)) and "site-packages" not in path.parts
 
+    def looked_at(self) -> list[str] | None:
+        """The files and folders that decided what it is, or None if more than files did."""
+        asked_git = self.config.version.git or "git" in self.request.local_parts
+        if self.dependencies.asked_programs or (asked_git and "version" in vars(self)):
+            return None
+        cuda = self.facts.cuda_if_asked_for
+        paths = [self.document.path, self.root, self.root / "src", *(cuda.includes if cuda else ())]
+        paths.append(self.root / (self.config.version.file or ""))
+        packages = (folder for each in self.packages for folder, _, _ in os.walk(each))
+        own = (each for each in packages if not each.endswith("__pycache__"))
+        return [*map(str, paths), *own, *self.finder.searched()]
+
     @cached_property
     def version(self) -> Version:
         return project_version(self.document, self.facts)
 
     @cached_property
     def graph(self) -> Graph:
-        config = configured(self.document, self.dependencies)
+        config, self.configure_replay = configured(self.document, self.dependencies)
         if names_torch(config) and not self.facts.names_torch:
             # The function may have been told of a toolkit that does not suit torch.
             self.dependencies = Dependencies(Facts(self.config, self.request, names_torch=True))
-            config = configured(self.document, self.dependencies)
+            config, self.configure_replay = configured(self.document, self.dependencies)
         check_names(config)
         if config.gpu == "required":
             self.facts.required_cuda("this project requires a GPU build")

@@ -7,6 +7,7 @@ import runpy
 import sys
 import traceback
 from dataclasses import replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -16,6 +17,8 @@ from cupola.config.document import TABLE, Document
 from cupola.config.parsing import Fault, parse
 from cupola.model.errors import CupolaError, nearest
 
+_ANSWERS = ("platform", "compiler", "gpu", "cuda", "archs")
+
 
 class Configuration:
     """What the function is given. Its attributes are public, and docs/pyproject.md lists them."""
@@ -23,25 +26,26 @@ class Configuration:
     def __init__(self, document: Document, dependencies: Dependencies) -> None:
         self._dependencies = dependencies
         self._facts = dependencies.facts
+        self._found: dict[str, bool] = {}
         self.root = document.root
         self.targets: dict[str, Any] = copy.deepcopy(document.table.get("targets", {}))
         self.defaults: dict[str, Any] = copy.deepcopy(document.table.get("defaults", {}))
         self.options = MappingProxyType(dict(self._facts.request.options))
         self.platform = self._facts.platform
 
-    @property
+    @cached_property
     def compiler(self) -> str:
         return self._facts.compiler.family
 
-    @property
+    @cached_property
     def gpu(self) -> str:
         return self._facts.gpu
 
-    @property
+    @cached_property
     def cuda(self) -> tuple[int, int] | None:
         return self._facts.cuda.version if self._facts.cuda else None
 
-    @property
+    @cached_property
     def archs(self) -> list[str]:
         names = (replace(each, sass=True, ptx=False) for each in sorted(self._facts.archs))
         return list(dict.fromkeys(map(str, names)))
@@ -49,13 +53,16 @@ class Configuration:
     def found(self, name: str) -> bool:
         if not built_in_name(name):
             raise CupolaError(f"{name!r} is not a built-in dependency", fix=nearest(name, BUILT_IN))
-        return self._dependencies.is_found(name)
+        return self._found.setdefault(name, self._dependencies.is_found(name))
 
 
-def configured(document: Document, dependencies: Dependencies) -> keys.Config:
+def configured(
+    document: Document, dependencies: Dependencies
+) -> tuple[keys.Config, dict[str, Any]]:
+    """Also what it takes to run the function again with the same answers, in plain values."""
     config, place = document.config, (*TABLE, "configure")
     if config.configure is None:
-        return config
+        return config, {}
     file, _, name = config.configure.replace("\\", "/").rpartition(":")
     path = document.root / file
     if not path.is_file():
@@ -89,4 +96,13 @@ def configured(document: Document, dependencies: Dependencies) -> keys.Config:
         changed = parse(keys.Config, {"targets": given.targets, "defaults": given.defaults}, TABLE)
     except Fault as fault:
         raise Fault(fault.place, f"{fault.problem} (after {config.configure})", fault.fix) from None
-    return replace(config, targets=changed.targets, defaults=changed.defaults)
+    asked = {key: vars(given)[key] for key in _ANSWERS if key in vars(given)}
+    tables = {key: document.table.get(key, {}) for key in ("targets", "defaults")}
+    replay = {
+        "file": str(path),
+        "function": name,
+        "given": {**asked, **tables, "options": dict(given.options)},
+        "found": given._found,
+        "result": repr([given.targets, given.defaults]),
+    }
+    return replace(config, targets=changed.targets, defaults=changed.defaults), replay

@@ -82,6 +82,8 @@ class MissingError(CupolaError):
 class Dependencies:
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
+        self.asked_programs = False
+        """Some answer came from a program whose inputs are not known."""
         self._one = cache(self._find)
 
     def is_found(self, name: str) -> bool:
@@ -143,6 +145,7 @@ class Dependencies:
             return Usage(includes=(self._package(kind) / "include",))
         if kind == "python-headers":
             return Usage(includes=packages.python_includes())
+        self.asked_programs |= kind in ("pkg-config", "python")
         try:
             if kind == "pkg-config":
                 return packages.from_pkg_config(rest, self.facts.environ)

@@ -6,7 +6,7 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -70,23 +70,36 @@ class Finder:
     def __init__(self, root: Path, build_dir: Path) -> None:
         self.root = root
         self.notes: list[str] = []
+        self._patterns: set[str] = set()
         self._build_dir = os.path.relpath(build_dir, root) + "/"
         self._is_environment = cache(lambda top: (root / top / "pyvenv.cfg").is_file())
 
     def expand(self, pattern: str) -> list[str]:
         """The files that it names. No wildcard leads into the build folder or an environment."""
+        self._patterns.add(pattern)
         if os.path.isfile(self.root / pattern):
             return [posixpath.normpath(pattern)]
         found = glob.glob(pattern, root_dir=self.root, recursive=True)
         return sorted(
             path
             for path in map(posixpath.normpath, found)
-            if pattern.startswith(path.partition("/")[0] + "/")
-            or not (
-                path.startswith(self._build_dir) or self._is_environment(path.partition("/")[0])
-            )
-            if os.path.isfile(self.root / path)
+            if self._is_own(path, pattern) and os.path.isfile(self.root / path)
         )
+
+    def searched(self) -> Iterator[str]:
+        """The files and folders whose change could change what a pattern has matched."""
+        for pattern in self._patterns:
+            parts = pattern.split("/")
+            for length in range(1, len(parts) + (parts[-1] == "**")):
+                folders = "/".join([*parts[:length], ""])
+                found = glob.iglob(folders, root_dir=self.root, recursive=True)
+                yield from (str(self.root / each) for each in found if self._is_own(each, pattern))
+            yield from (str(self.root), str(self.root / pattern))
+
+    def _is_own(self, path: str, pattern: str) -> bool:
+        top = path.partition("/")[0]
+        is_apart = path.startswith(self._build_dir) or self._is_environment(top)
+        return pattern.startswith(f"{top}/") or not is_apart
 
     def below(self, folder: str) -> list[str]:
         return self.expand(f"{glob.escape(folder)}/**")

@@ -237,7 +237,7 @@ def _load(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
     cxx, cuda, link = (
         _words(given[each], home) for each in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags")
     )
-    has_cuda = any(Language.of(Path(each)) is Language.CUDA for each in (*sources, *inline))
+    has_cuda = Language.CUDA in map(Language.of, (*sources, *map(Path, inline)))
     module = _Module(
         name,
         Kind.EXTENSION if is_module else Kind.EXECUTABLE if is_program else Kind.PLUGIN,

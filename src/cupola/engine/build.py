@@ -42,4 +42,7 @@ def build(
         return verify_plan(steps, settings, console, environ)
     steps = plan(project, toolchain, settings)
     planned(steps)
+    if files:
+        files.seen.update(str(each) for step in steps.steps for each in step.programs)
+        files.seen.update([str(torch.root / "version.py")] if torch else ())
     return run_plan(steps, settings, console, environ, files)

@@ -5,19 +5,16 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import cupola
 from cupola.engine.build import build
 from cupola.engine.console import Console
 from cupola.engine.files import Files
 from cupola.engine.scheduler import lock
+from cupola.engine.stamps import file_time, probed_places, write_stamp
 from cupola.jit import prebuilt
 from cupola.jit.request import Request
-from cupola.jit.stamps import write_stamp
 from cupola.model.errors import writing
 from cupola.model.steps import Plan
 from cupola.wheels.files import replacing, write_file
@@ -29,9 +26,7 @@ def build_module(
     request: Request, work: Path, stamp: Path, console: Console, ship_to: Path | None
 ) -> Path:
     with writing(), lock(work / "lock", console):
-        # The file system's clock is the one that dates an edit.
-        (work / "started").write_text(".")
-        since = (work / "started").stat().st_ctime_ns
+        since = file_time(work)
         for name, text in request.texts.items():
             write_file(work / name, text.encode(errors="surrogateescape"))
         project, torch, cuda = request.describe(work)
@@ -39,11 +34,10 @@ def build_module(
         plans: list[Plan] = []
         report = build(project, torch, cuda, console, os.environ, plans.append, files)
         module = _kept(project.targets[-1].output, work / "modules")
-        if request.is_watchable and plans and not files.saw_volatile:
-            own = str(work)
-            seen = {each for each in files.seen if not f"{each}/".startswith(f"{own}/")}
-            seen.update(_probed(plans[0]), [str(torch.root / "version.py")] if torch else ())
-            write_stamp(stamp, module, seen, since)
+        if request.is_watchable and not files.saw_volatile:
+            seen = {each for each in files.seen if not f"{each}/".startswith(f"{work}/")}
+            seen.update(probed_places())
+            write_stamp(stamp, str(module), watched=seen, made=[str(module)], since=since)
         if ship_to and plans:
             prebuilt.write(request, module, files.seen, plans[0], ship_to)
         for folder in (work / "modules", work / "stamps"):
@@ -60,15 +54,6 @@ def _kept(output: Path, folder: Path) -> Path:
             shutil.copy(output, partial)
     os.utime(path.parent)
     return path
-
-
-def _probed(plan: Plan) -> Iterator[str]:
-    """The tools, the places where others could appear, and Cupola itself."""
-    yield from (str(each) for step in plan.steps for each in step.programs)
-    yield from filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
-    yield from (each for each in sys.path if each.endswith("-packages"))
-    yield from ("/usr/local", "/usr/local/cuda")
-    yield from map(str, Path(cupola.__file__).parent.rglob("*.py"))
 
 
 def _prune(folder: Path) -> None:

@@ -6,6 +6,7 @@ import atexit
 import importlib.machinery
 import importlib.util
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -16,12 +17,17 @@ from pathlib import Path
 from types import ModuleType
 
 from cupola.engine.console import Quiet, Relay, open_console
+from cupola.engine.stamps import machine, stamped
 from cupola.jit import prebuilt
 from cupola.jit.request import LoadError, Request, summary
-from cupola.jit.stamps import stamped_module, surroundings
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
+from cupola.model.settings import COMPILERS_VARIABLES
 
+_STEERS_A_BUILD = re.compile(
+    r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|CC|CXX|AR|.*FLAGS"
+    r"|PATH|PYTHONPATH|CONDA_PREFIX"
+)
 _imported: dict[Path, ModuleType] = {}
 
 
@@ -44,10 +50,10 @@ def obtain(request: Request) -> Path:
             request.texts,
             request.arguments,
         ]
-        stamp = work / "stamps" / summary([facts, surroundings(os.environ)])
-        if not target and (found := stamped_module(stamp)):
+        stamp = work / "stamps" / summary([facts, _steering_variables(), machine()])
+        if not target and (module := stamped(stamp)):
             console.finished(Report(modules=1, fresh=len(request.sources) or 1))
-            return found
+            return Path(module)
         from cupola.jit.building import build_module
 
         return build_module(request, work, stamp, console, Path(target) if target else None)
@@ -68,6 +74,15 @@ def imported(name: str, path: Path) -> ModuleType:
         loader.exec_module(module)
         _imported[path] = module
     return _imported[path]
+
+
+def _steering_variables() -> list[tuple[str, str]]:
+    """Not all of them, since each rank and each notebook has some of its own."""
+    return sorted(
+        (name, value)
+        for name, value in os.environ.items()
+        if _STEERS_A_BUILD.fullmatch(name) or name in COMPILERS_VARIABLES
+    )
 
 
 def _writable(folder: Path) -> Path:

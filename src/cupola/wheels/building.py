@@ -9,22 +9,34 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from cupola.config.checkout import Checkout
 from cupola.config.dependencies import TORCHES
 from cupola.config.describe import Description
 from cupola.engine.build import build
 from cupola.engine.console import Console
+from cupola.engine.files import Files
 from cupola.engine.scheduler import lock
+from cupola.engine.stamps import probed_places, write_stamp
 from cupola.model.errors import writing
 from cupola.model.project import Destination
 from cupola.model.report import Report
 from cupola.model.steps import Plan
 from cupola.wheels import in_place
 from cupola.wheels.files import write_file
+from cupola.wheels.shortcut import STAMP
 
 BUILDING_VARIABLE = "_CUPOLA_BUILDING"
 """Tells an editable install, imported by one of the build's own commands, not to build again."""
+
+
+class Stamp(NamedTuple):
+    """Asks a build to leave what `shortcut` needs."""
+
+    key: str
+    since: int
+    """A moment before the project was read."""
 
 
 @contextmanager
@@ -33,6 +45,7 @@ def built(
     destination: Destination,
     console: Console,
     names: Iterable[str] | None = None,
+    stamp: Stamp | None = None,
 ) -> Iterator[Description]:
     """The summary is shown once the caller is done with the outputs."""
     description = Description(checkout, destination, names)
@@ -41,13 +54,13 @@ def built(
     for note in dict.fromkeys(checkout.notes):
         console.say(f"note: {note}")
     with writing():
-        if not any(checkout.build_dir.glob("*")):
+        if not any(checkout.build_dir.glob("[!.]*")):
             write_file(checkout.build_dir / ".gitignore", b"*\n")
         with lock(checkout.build_dir / "lock", console):
             if destination is Destination.IN_PLACE:
                 in_place.link(description, console.say)
                 in_place.note_options(checkout, console.say)
-            report = Report()
+            report, files = Report(), Files()
             if description.project.targets:
                 report = build(
                     description.project,
@@ -56,14 +69,34 @@ def built(
                     console,
                     {**facts.environ, BUILDING_VARIABLE: str(checkout.root)},
                     partial(_write_compile_commands, checkout.build_dir, destination),
+                    files,
                 )
             if destination is Destination.IN_PLACE:
                 in_place.write_loaders(description)
                 if any(each.products for each in description.project.targets):
                     # A library that a command made has only now shown what it is called and needs.
                     in_place.link(description, console.say)
+            report = replace(report, without_gpu=facts.without_gpu)
+            if stamp:
+                _write_stamp(description, stamp, files, report)
             yield description
-    console.finished(replace(report, without_gpu=facts.without_gpu))
+    console.finished(report)
+
+
+def _write_stamp(description: Description, stamp: Stamp, files: Files, report: Report) -> None:
+    checkout, build_dir = description.checkout, description.checkout.build_dir
+    looked_at = checkout.looked_at()
+    always = any(each.always for each in description.project.targets)
+    if looked_at is None or always or files.saw_volatile:
+        return
+    paths = {*files.seen, *looked_at, *probed_places()} - {str(build_dir)}
+    made = {each for each in paths if each.startswith(f"{build_dir}/")}
+    made.update(map(str, (*description.stage.rglob("*"), *build_dir.glob("bin/*"))))
+    made.add(str(build_dir / "compile_commands.json"))
+    fresh = report.compiled + report.cached + report.fresh
+    idle = Report(report.modules, report.others, fresh=fresh, without_gpu=report.without_gpu)
+    value = {"key": stamp.key, "line": str(idle), "configure": checkout.configure_replay}
+    write_stamp(build_dir / STAMP, value, watched=paths - made, made=made, since=stamp.since)
 
 
 def _write_compile_commands(build_dir: Path, destination: Destination, plan: Plan) -> None:

@@ -1,0 +1,76 @@
+"""Tells from dates alone that nothing which a build looked at has changed.
+
+Anything else, even a mere touch, leads to the engine, which judges by content. Those who ask are in
+a hurry, so this imports little.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import marshal
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+_Signature = tuple[int, int, int, int] | None
+
+
+def machine() -> list[object]:
+    """What the probes go by, beyond files and variables. Only a restart brings other GPUs."""
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    return [
+        sys.prefix,
+        os.uname().nodename,
+        boot.read_text() if boot.exists() else "",
+        sorted(name for name in os.listdir("/dev") if name.startswith("nvidia")),
+    ]
+
+
+def probed_places() -> Iterator[str]:
+    """Where another tool or package could appear, and Cupola itself."""
+    yield from filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    yield from (each for each in sys.path if each.endswith("-packages"))
+    yield from ("/opt", "/usr/local", "/usr/local/cuda")
+    yield from map(str, Path(__file__).parents[1].rglob("*.py"))
+
+
+def file_time(folder: Path) -> int:
+    """Now, by the file system's clock, which is the one that dates an edit."""
+    (folder / ".cupola-clock").write_text(".")
+    return (folder / ".cupola-clock").stat().st_ctime_ns
+
+
+def write_stamp(
+    stamp: Path, value: Any, *, watched: Iterable[str], made: Iterable[str], since: int
+) -> None:
+    """Writes none if something changed after `since`, when the build may have missed it.
+
+    `made` are the build's own outputs, which may be newer.
+    """
+    signatures = {path: _signature(path) for path in watched}
+    if all(each is None or each[3] < since for each in signatures.values()):
+        data = marshal.dumps((value, signatures | {path: _signature(path) for path in made}))
+        stamp.parent.mkdir(exist_ok=True)
+        stamp.write_bytes(hashlib.sha256(data).digest() + data)
+
+
+def stamped(stamp: Path) -> Any:
+    """Its value, or None if it is absent, damaged or out of date."""
+    with suppress(OSError, ValueError):
+        whole = stamp.read_bytes()
+        if hashlib.sha256(whole[32:]).digest() == whole[:32]:
+            value, signatures = marshal.loads(whole[32:])
+            if all(_signature(path) == known for path, known in signatures.items()):
+                return value
+    return None
+
+
+def _signature(path: str) -> _Signature:
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

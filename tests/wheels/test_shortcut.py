@@ -1,0 +1,95 @@
+"""A build with nothing to do reads no project, and any change at all is still seen."""
+
+import shutil
+
+import pytest
+from described import module, printing
+
+TABLE = """
+    configure = "conf.py:more"
+    options.word = { default = "plain", env = "WORD" }
+    [tool.cupola.targets]
+    m = { module = "tiny.m", sources = ["m.cpp"] }
+    [tool.cupola.targets.a]
+    kind = "executable"
+    sources = ["csrc/**/*.c"]
+    optional-sources = ["extra/one.c"]
+    include = ["near", "far"]
+    defines.WORD = '"{options.word}"'
+"""
+CONFIGURE = """
+    def more(project):
+        outside = (project.root.parent / "switch").exists()
+        project.targets["a"]["defines"]["SWITCH"] = outside + project.found("openmp")
+"""
+EARLY = '#include <stdio.h>\n__attribute__((constructor)) static void f() { printf("new "); }'
+FILES = {
+    "conf.py": CONFIGURE,
+    "csrc/a.c": printing("%s %d %d", "WORD, SWITCH, V", "#include <sub/v.h>"),
+    "csrc/deep/er/.keep": "",
+    "far/sub/v.h": "#define V 1",
+    "near/sub/.keep": "",
+    "m.cpp": module("m", '"m"'),
+    "src/tiny/__init__.py": "",
+}
+BUILD = "import sys; from cupola.cli.main import main; main(['build']); print(*sys.modules)"
+
+
+def is_short(described, **variables):
+    return "cupola.config.document" not in described.python("-c", BUILD, **variables).output
+
+
+@pytest.fixture
+def settled(described):
+    described.describe(TABLE, FILES)
+    assert [is_short(described) for _ in range(3)] == [False, False, True]
+    return described
+
+
+@pytest.mark.parametrize(
+    ("files", "variables", "shown"),
+    [
+        ({"far/sub/v.h": "#define V 2"}, {}, "plain 1 2"),
+        ({"near/sub/v.h": "#define V 3"}, {}, "plain 1 3"),
+        ({"csrc/deep/er/new.c": EARLY}, {}, "new plain 1 1"),
+        ({"extra/one.c": EARLY}, {}, "new plain 1 1"),
+        ({"../switch": ""}, {}, "plain 2 1"),
+        ({}, {"WORD": "other"}, "other 1 1"),
+    ],
+)
+def test_a_change_is_seen(settled, files, variables, shown):
+    settled.write(files).build(**variables)
+    assert settled.output("a") == shown
+
+
+def test_an_edit_is_followed_by_a_short_build_at_once(settled):
+    settled.write({"far/sub/v.h": "#define V 2"})
+    assert [is_short(settled), is_short(settled)] == [False, True]
+    assert settled.build().last_line.endswith("0 files compiled, 0 lean, 2 up to date")
+
+
+@pytest.mark.parametrize("gone", ["src/tiny/m.*", "build/bin/a", "build/*/in-place/tiny/bin"])
+def test_an_output_that_is_gone_is_made_again(settled, gone):
+    [path] = settled.folder.glob(gone)
+    shutil.rmtree(path) if path.is_dir() else path.unlink()
+    settled.build()
+    assert (settled.output("a"), settled.answer("src.tiny.m")) == ("plain 1 1", "m")
+
+
+def test_another_kind_of_build_in_between_is_undone(settled):
+    settled.wheel({"options.word": "wheel"})
+    settled.build("a", "-Coptions.word=other", "--build-type=debug")
+    settled.build()
+    assert settled.output("a") == "plain 1 1"
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        'c = { kind = "command", command = ["true"] }',
+        'c = { kind = "group", if.found = "pkg-config:not-installed-yet" }',
+    ],
+)
+def test_what_files_do_not_decide_is_asked_each_time(described, target):
+    described.describe(f"targets.{target}")
+    assert not any(is_short(described) for _ in range(3))
