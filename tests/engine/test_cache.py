@@ -125,6 +125,8 @@ def test_a_system_folder_that_links_elsewhere_is_followed(checkout, tmp_path):
         ("install = true", "#define TEXT __TIME__"),
         ('defines.TEXT = "__DATE__"', ""),
         ("install = true", '#define TEXT ""\nasm(".data\\n.incbin \\"a.c\\"\\n.text");'),
+        ("install = true", '#define TEXT ""\nasm(".include \\"/dev/null\\"");'),
+        ("defines.H = '<no.h>'", '#if __has_include(H)\n#endif\n#define TEXT ""'),
         ('flags = { c = ["--coverage"], link = ["--coverage"] }', '#define TEXT ""'),
     ],
 )

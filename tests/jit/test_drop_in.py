@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from described import module, printing
-from projects import MODULE, answering
+from projects import MODULE, answering, run
 
 REAL = r'''
 import torch, pytest, cupola
@@ -156,3 +156,19 @@ def test_sycl_goes_to_torchs_own_builder(program):
     output = program.python("-c", code, check=False).output
     assert output.count("note: Cupola does not build SYCL, so torch's own builder runs") == 1
     assert "torch/utils/cpp_extension.py" in output
+
+
+def test_pieces_may_end_inside_a_macro_or_a_raw_string(small):
+    pieces = [MODULE, "#define ONE \\", '"1"', 'auto text = ONE R"(a', 'b)";', answering("text")]
+    call = f"load_inline('tiny', {pieces}, no_implicit_headers=True)"
+    assert small.python("-c", calling(f"print({call}.answer())")).output == "1a\nb\n"
+
+
+def test_paths_in_flags_start_from_the_build_directory(small):
+    files = {"inc/h.h": '#define H "wrong"', "out/inc/h.h": '#define H "right"', "out/cfg.h": ""}
+    files |= {"a.inl": answering("g() ? H : 0", '#include <h.h>\nextern "C" int g();')}
+    small.write(files | {"out/g.c": "int g(void) { return 1; }"})
+    run(["gcc", "-shared", "g.c", "-o", "libg.so"], small.folder / "out")
+    flags = ["-I inc", "-include", "cfg.h"], None, None, ["-L. -lg", "-Wl,-rpath,'$$ORIGIN'"]
+    call = f"load('tiny', ['module.cpp', 'a.inl'], *{flags}, build_directory='out')"
+    assert small.python("-c", calling(f"print({call}.answer())")).output == "right\n"

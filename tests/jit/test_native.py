@@ -211,3 +211,24 @@ def test_a_module_built_ahead_of_time_loads_with_no_compiler_and_no_home(program
     program.write({"pkg/inc/value.h": '#define VALUE "edited"'})
     assert "can't build ahead" in program.python("-c", code, check=False).output
     assert program.python("-c", code, PATH=os.environ["PATH"]).last_line == "edited"
+
+
+@pytest.mark.parametrize(
+    ("files", "variables"),
+    [
+        ({"../outside/v.h": '#define V "new"'}, {}),
+        ({"near/w.h": '#define V "new"'}, {}),
+        ({}, {"CXXFLAGS": "-DNEW"}),
+    ],
+)
+def test_a_module_built_ahead_of_time_is_not_used_once_it_differs(program, files, variables):
+    source = module("early", "V", '#include <w.h>\n#ifdef NEW\n#undef V\n#define V "new"\n#endif')
+    program.write({"src/a.cpp": source, "far/w.h": "#include <v.h>", "near/.keep": ""})
+    program.write({"../outside/v.h": '#define V "old"'})
+    flags = {"cxx": [f"-I{program.folder.parent}/outside"]}
+    program.write(
+        {"p.py": loading("early", '"src/a.cpp"', f'include=["near", "far"], flags={flags}')}
+    )
+    program.cupola("run", "--prebuild", "cupola_prebuilt", sys.executable, "p.py")
+    assert "1 module built ahead of time" in program.python("p.py").output
+    assert program.write(files).python("p.py", **variables).last_line == "new"

@@ -93,3 +93,28 @@ def test_another_kind_of_build_in_between_is_undone(settled):
 def test_what_files_do_not_decide_is_asked_each_time(described, target):
     described.describe(f"targets.{target}")
     assert not any(is_short(described) for _ in range(3))
+
+
+def test_a_header_that_the_configure_function_writes_is_seen(described):
+    function = """
+        def more(project):
+            text, header = (project.root.parent / "value").read_text(), project.root / "far/sub/v.h"
+            if header.read_text() != text:
+                header.write_text(text)
+            project.targets["a"]["defines"]["SWITCH"] = 0
+    """
+    described.describe(TABLE, FILES | {"conf.py": function, "../value": "#define V 1"})
+    assert [is_short(described) for _ in range(3)][-1]
+    described.write({"../value": "#define V 2"}).build()
+    assert described.output("a") == "plain 0 2"
+
+
+@pytest.mark.parametrize(
+    ("link", "text", "shown"),
+    [("near/sub/v.h", "#define V 2", "plain 1 2"), ("csrc/b.c", EARLY, "new plain 1 1")],
+)
+def test_a_link_that_comes_to_life_is_seen(settled, tmp_path, link, text, shown):
+    (settled.folder / link).symlink_to(tmp_path / "outside/file")
+    assert [is_short(settled), is_short(settled)] == [False, True]
+    settled.write({"../outside/file": text}).build()
+    assert settled.output("a") == shown

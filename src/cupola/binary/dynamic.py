@@ -52,6 +52,16 @@ def undefined_symbols(
     return [] if loader.missing else sorted(map(_as_text, wanted))
 
 
+def unresolved(
+    library: Path, search: Sequence[Path], providers: Sequence[Path]
+) -> tuple[list[str], list[str]]:
+    """The libraries that it needs and that can't be found, or else its undefined symbols."""
+    root = _Library(library)
+    loader = _Loader(root.elf.machine, search)
+    deque(loader.closure([root]), maxlen=0)
+    return sorted(loader.missing), undefined_symbols(library, search=search, providers=providers)
+
+
 def run_paths(library: Path) -> list[str]:
     """The folders that `library` asks the loader to search, as written, `$ORIGIN` included."""
     found = _Library(library)

@@ -33,8 +33,7 @@ def read_images(elf: Elf) -> dict[str, Image]:
         if section.name not in FATBIN_SECTIONS:
             continue
         for image, flags, unpacked_size in _entries(elf.data(section)):
-            suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
-            name = f"{_PREFIXES.get(image.kind, f'kind{image.kind}')}_{image.arch}{suffix}"
+            name = _name(image, flags)
             if flags & _COMPRESSED or unpacked_size:
                 raise CupolaError(
                     f"the GPU code in {elf.path} is compressed, so it cannot be compared",
@@ -45,6 +44,18 @@ def read_images(elf: Elf) -> dict[str, Image]:
                 name += "'"
             images[name] = image
     return images
+
+
+def image_names(elf: Elf) -> list[str]:
+    """Each once, compressed or not."""
+    sections = (each for each in elf.sections if each.name in FATBIN_SECTIONS)
+    entries = (entry for each in sections for entry in _entries(elf.data(each)))
+    return [name for _, name in sorted({(it.arch, _name(it, flags)) for it, flags, _ in entries})]
+
+
+def _name(image: Image, flags: int) -> str:
+    suffix = "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else ""
+    return f"{_PREFIXES.get(image.kind, f'kind{image.kind}')}_{image.arch}{suffix}"
 
 
 def _entries(data: bytes) -> Iterator[tuple[Image, int, int]]:

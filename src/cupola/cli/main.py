@@ -47,6 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except CupolaError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
+    except BrokenPipeError:
+        # Python would otherwise complain again as it ends.
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+        return 141
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
@@ -67,6 +71,12 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
         from cupola.cli.cache import cache
 
         return cache(environ, clear=arguments.action == "clear")
+    if arguments.command in ("doctor", "inspect"):
+        from cupola.cli import explaining
+
+        if arguments.command == "doctor":
+            return explaining.doctor(environ, as_json=arguments.json)
+        return explaining.inspect(arguments.file, environ)
     if arguments.command == "profile":
         from cupola.cli.profile import profile
 
@@ -148,6 +158,11 @@ def _parser() -> argparse.ArgumentParser:
     profile = add("profile", "show where the last build's time went", flags=1)
     profile.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="the page; default: beside the record"
+    )
+    doctor = add("doctor", "show what a build would use, and try a tiny one", flags=1)
+    doctor.add_argument("--json", action="store_true", help="for other programs")
+    add("inspect", "show what a module or a wheel holds and needs", flags=0).add_argument(
+        "file", type=Path
     )
     init = add("init", "make a new project", flags=0)
     init.add_argument("folder", nargs="?", type=Path, default=Path(), help="default: this one")

@@ -7,12 +7,13 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from cupola.model.errors import CupolaError, writing
+from cupola.model.errors import CupolaError
 from cupola.model.history import FILE, History
 from cupola.model.settings import Settings, variable
 from cupola.probe.places import cache_folder
 from cupola.profile import analysis
 from cupola.profile.page import page
+from cupola.wheels.shortcut import project_root
 
 _MOST_SHOWN = 5
 
@@ -24,8 +25,11 @@ def profile(output: Path | None, environ: Mapping[str, str]) -> int:
     except (OSError, ValueError) as error:
         raise CupolaError(f"can't read {record}: {error}", fix="build again") from None
     output = output or record.with_suffix(".html")
-    with writing():
+    try:
         output.write_text(page(history), "utf-8", "replace")
+    except OSError as error:
+        message = f"can't write {output}: {error.strerror}"
+        raise CupolaError(message, fix="name a file in an existing folder with -o") from None
     for line in (*_summary(history), "", f"wrote {output}"):
         # A file's name must not steer the terminal.
         print(re.sub(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]", "?", line))
@@ -35,7 +39,8 @@ def profile(output: Path | None, environ: Mapping[str, str]) -> int:
 def _last_record(environ: Mapping[str, str]) -> Path:
     """That of the project in this folder, or else that of the last build anywhere."""
     given = variable(environ, "CUPOLA_BUILD_DIR")
-    build = Path(os.path.expanduser(given.value) if given else "build")
+    root = Path.cwd() if Path("setup.py").is_file() else project_root()
+    build = root / (os.path.expanduser(given.value) if given else "build")
     own = [*build.glob(f"*/{FILE}"), *build.glob(f"*/cupola/{FILE}")]
     anywhere = cache_folder(Settings.from_variables(environ)) / FILE
     if not (own or anywhere.is_file()):

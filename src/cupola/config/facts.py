@@ -21,6 +21,7 @@ from cupola.plan.archs import arch_flags, archs_of
 from cupola.probe.compilers import find_cxx
 from cupola.probe.cuda import find_cuda, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
+from cupola.probe.suitable import Need, suitable
 from cupola.probe.torch import find_torch_for_backend
 
 
@@ -43,6 +44,7 @@ class Facts:
         self.settings = Settings.from_variables(request.environ)
         self.names_torch = names_torch
         """Some target may use torch, which then has a say in the choice of a toolkit."""
+        self.notes: list[str] = []
         self.without_gpu = ""
         """Why there is no GPU support, once something has asked whether there is."""
         self.platform = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
@@ -50,12 +52,17 @@ class Facts:
 
     @cached_property
     def compiler(self) -> Compiler:
-        return find_cxx(self.environ)
+        found, requires = find_cxx(self.environ), self.config.requires
+        ranges = {name: getattr(requires, name) for name in ("gcc", "clang")}
+        need = Need("this project", {name: each for name, each in ranges.items() if each})
+        chosen = suitable(found, [need], self.environ, ["CXX"], self.notes.append)
+        if chosen is not found:
+            self.environ = {**self.environ, "CXX": str(chosen.program)}
+        return chosen
 
     def check_compiler(self) -> None:
         if self.config.requires.gcc or self.config.requires.clang:
-            found = self.compiler
-            self._require(found.family, found.release, str(found.program), "set CC and CXX to it")
+            self.compiler  # noqa: B018
 
     @cached_property
     def torch(self) -> Torch | None:

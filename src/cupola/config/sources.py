@@ -71,6 +71,7 @@ class Finder:
         self.root = root
         self.notes: list[str] = []
         self._patterns: set[str] = set()
+        self._links: set[str] = set()
         self._build_dir = os.path.relpath(build_dir, root) + "/"
         self._is_environment = cache(lambda top: (root / top / "pyvenv.cfg").is_file())
 
@@ -80,6 +81,9 @@ class Finder:
         if os.path.isfile(self.root / pattern):
             return [posixpath.normpath(pattern)]
         found = glob.glob(pattern, root_dir=self.root, recursive=True)
+        self._links.update(
+            filter(os.path.islink, (os.path.join(self.root, each) for each in found))
+        )
         return sorted(
             path
             for path in map(posixpath.normpath, found)
@@ -88,6 +92,7 @@ class Finder:
 
     def searched(self) -> Iterator[str]:
         """The files and folders whose change could change what a pattern has matched."""
+        yield from self._links
         for pattern in self._patterns:
             parts = pattern.split("/")
             for length in range(1, len(parts) + (parts[-1] == "**")):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
@@ -50,6 +51,9 @@ if TYPE_CHECKING:
 
 _Text = str | os.PathLike[str]
 _Texts = _Text | Sequence[_Text] | None
+_CLOSED = re.compile(r'(?s)R"([^\s(]*)\(.*?\)\1"|/\*.*?\*/')
+_LEFT_OPEN = re.compile(r'R"|/\*|\\\s*\Z')
+_PATH_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "--include-path", "--system-include")
 _AS_CXX = FileOptions(Language.CXX)
 
 
@@ -138,8 +142,15 @@ def load_inline(
 
 
 def _named(argument: str, given: _Texts) -> dict[str, str]:
-    pieces = as_list(given)
-    return {argument + f"[{n}]" * (len(pieces) > 1): each for n, each in enumerate(pieces)}
+    """A piece that ends inside a macro, a comment or a raw string stays joined to the next."""
+    pieces, named = as_list(given), dict[str, str]()
+    name = ""
+    for number, piece in enumerate(pieces):
+        if name and _LEFT_OPEN.search(_CLOSED.sub("", named[name])):
+            named[name] += f"\n{piece}"
+        else:
+            named[name := argument + f"[{number}]" * (len(pieces) > 1)] = piece
+    return named
 
 
 def _is_for_torch(*, sycl: object) -> bool:
@@ -208,8 +219,10 @@ class _Module:
             standard=torch.standard,
             kind=self.kind,
             # Torch's builder gives every file but nvcc's to the C++ compiler.
-            files={each: _AS_CXX for each in self.sources if Language.of(each) is Language.C},
-            entry=f"PyInit_{self.name}" * (self.kind is Kind.EXTENSION),
+            files={
+                each: _AS_CXX for each in self.sources if Language.of(each) in (Language.C, None)
+            },
+            entry=f"PyInit_{self.name.rpartition('.')[2]}" * (self.kind is Kind.EXTENSION),
             reloadable=True,
         )
         common = os.path.commonpath([each.parent for each in target.sources])
@@ -244,7 +257,7 @@ def _load(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         sources,
         inline,
         # Torch's inline sources lie in the build directory, and so find the headers there.
-        [*includes, *[home] * bool(inline and given["build_directory"])],
+        [*includes, *[home] * bool(inline and _holds_users_files(home, name))],
         LanguageFlags(cxx, cxx, cuda, link),
         tuple(_torch.current("COMMON_NVCC_FLAGS")),
         has_cuda or bool(given["with_cuda"]),
@@ -289,10 +302,22 @@ def _words(flags: _Texts, home: Path) -> Flags:
         raise LoadError(
             f"the flags {flags!r} can't be split: {error}", fix="close the quote"
         ) from None
-    return tuple(
-        each[:2] + str(home / each[2:]) if each[:2] in ("-I", "-L") and each[2:] else each
-        for each in words
-    )
+
+    def placed(before: str, word: str) -> str:
+        if word[:2] in _PATH_OPTIONS and word[2:]:
+            return word[:2] + str(home / word[2:])
+        is_path = before in _PATH_OPTIONS or (word[:1] not in "-" and os.path.isfile(home / word))
+        # The module is loaded from a folder of its own.
+        return (
+            str(home / word) if is_path else re.sub(r"\$\{?ORIGIN\b\}?", lambda _: str(home), word)
+        )
+
+    return tuple(map(placed, ["", *words], words))
+
+
+def _holds_users_files(home: Path, name: str) -> bool:
+    """Otherwise the folder is not watched, since each load writes to it."""
+    return any(each.name not in ("cupola", f"{name}.so") for each in home.glob("*"))
 
 
 def _place_as_torch_would(module: Path, home: Path) -> None:

@@ -35,7 +35,9 @@ def build(
     project = replace(
         project, targets=tuple(with_lerp_noted(project.root, each) for each in project.targets)
     )
-    toolchain = find_toolchain(project, settings, environ, torch, cuda)
+    toolchain = find_toolchain(
+        project, settings, environ, torch, cuda, lambda text: console.say(f"note: {text}")
+    )
     if environ.get(VERIFY_VARIABLE):
         project = replace(project, build_folder=project.build_folder / "verify")
         steps = plan(project, toolchain, replace(settings, lean=True), for_comparison=True)

@@ -16,6 +16,10 @@ from cupola.model.steps import Action, Step
 
 MISSING = "missing"
 _PROBED_HEADER = re.compile(rb'(?i)has_include\w*\s*\(\s*[<"]([^>"\n]+)')
+_COMPUTED_PROBE = re.compile(
+    rb"(?im)^[ \t]*#[ \t]*(?:el)?if(?:.*\\\r?\n)*.*has_include\w*\s*\(\s*\w"
+)
+_ASSEMBLER_INCLUDE = re.compile(rb'\.incbin|\.include\s+\\?"')
 _ABSOLUTE_PATH = re.compile(rb'(?:"|include\s*<)(/[^">\n]+)')
 _SHARED_LIBRARY = re.compile(r".*\.so(?:\.\d+)*")
 CLOCK_MACRO = re.compile(rb"__(?:TIME|DATE|TIMESTAMP)__")
@@ -26,7 +30,7 @@ class File(NamedTuple):
     probes: tuple[str, ...] = ()
     """Headers whose mere presence it tests."""
     volatile: bool = False
-    """It pulls in data that no compiler reports."""
+    """It reads, or tests for, a file that no compiler reports and whose name is not known."""
     reads_clock: bool = False
     asks_its_name: bool = False
     """In a way that nvcc answers with the whole path."""
@@ -85,7 +89,10 @@ class Files:
             found |= {folder + name: self.of(folder + name).digest for name in precompiled}
         candidates.difference_update(inputs, [str(step.output)])
         self.seen.update(map(os.path.dirname, candidates), map(os.path.dirname, folders))
-        for path in filter(os.path.isfile, candidates):
+        present = list(filter(os.path.lexists, candidates))
+        # A link may come to life with no change to its folder.
+        self.seen.update(present)
+        for path in filter(os.path.isfile, present):
             # gcc reports a system header under its real path, if that is shorter.
             real = os.path.realpath(path)
             found[path] = self.of(real).digest if real in inputs else ""
@@ -114,12 +121,16 @@ def _read(path: str, _state: object) -> File:
     if b"\0" in data[:64] or data.startswith(b"!<arch>"):
         return File(summary)
     # Looking for plain text first is many times faster than the patterns.
-    probes = _PROBED_HEADER.findall(data) if b"_include" in data or b"_INCLUDE" in data else ()
+    may_probe = b"has_include" in data or b"HAS_INCLUDE" in data
+    probes = _PROBED_HEADER.findall(data) if may_probe else ()
     paths = _ABSOLUTE_PATH.findall(data) if b'"/' in data or b"</" in data else ()
     return File(
         summary,
         probes=tuple(map(os.fsdecode, probes)),
-        volatile=b".incbin" in data,
+        volatile=bool(
+            (may_probe and _COMPUTED_PROBE.search(data))
+            or (b".inc" in data and _ASSEMBLER_INCLUDE.search(data))
+        ),
         reads_clock=(b"__TIME" in data or b"__DATE" in data) and bool(CLOCK_MACRO.search(data)),
         asks_its_name=b"__builtin_FILE" in data or b"source_location" in data,
         paths=tuple(map(os.fsdecode, paths)),

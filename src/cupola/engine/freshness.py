@@ -57,7 +57,9 @@ class Freshness:
         if record.get("command") != self._command(step):
             return "its command, tools or variables changed"
         if not isinstance(inputs, dict):
-            return "an input changed while it was last built, or it uses .incbin"
+            return (
+                "an input changed while it was last built, or it names a file that can't be tracked"
+            )
         for path, summary in inputs.items():
             if (now := self.files.of(path).digest) != summary:
                 return f"{self._shown(path)} {'is gone' if now == MISSING else 'changed'}"

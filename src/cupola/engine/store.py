@@ -100,7 +100,10 @@ class Store:
 
     def clear(self) -> None:
         for work in self._home.glob("jit/*/cupola"):
-            shutil.rmtree(work)
+            for each in work.glob("*/lock"):
+                with FileLock(each):
+                    for folder in filter(Path.is_dir, each.parent.iterdir()):
+                        shutil.rmtree(folder)
         if self._folder.is_dir():
             with self._ledger() as ledger:
                 for name in ("entries", "partial"):

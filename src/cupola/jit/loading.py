@@ -53,6 +53,10 @@ def obtain(request: Request) -> Path:
         stamp = work / "stamps" / summary([facts, _steering_variables(), machine()])
         if not target and (module := stamped(stamp)):
             console.finished(Report(modules=1, fresh=len(request.sources) or 1))
+            with suppress(OSError):
+                # What was used last is kept longest.
+                for each in (stamp, Path(module).parent):
+                    os.utime(each)
             return Path(module)
         from cupola.jit.building import build_module
 

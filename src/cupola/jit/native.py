@@ -81,7 +81,7 @@ def _bindings(name: str, functions: Mapping[str, str], binder: str) -> str:
     lines = (
         f"{call}{c_string(each)}, {each}, {c_string(doc)});" for each, doc in functions.items()
     )
-    return "\n".join([f"{macro}_MODULE({name}, m) {{", *lines, "}"])
+    return "\n".join([f"{macro}_MODULE({name.rpartition('.')[2]}, m) {{", *lines, "}"])
 
 
 def _load(

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 WRITING_VARIABLE = "_CUPOLA_PREBUILD"
 FOLDER_NAME = "cupola_prebuilt"
+_FLAG_VARIABLES = """CFLAGS CXXFLAGS CPPFLAGS CUDAFLAGS LDFLAGS NVCC_PREPEND_FLAGS
+    NVCC_APPEND_FLAGS""".split()  # noqa: SIM905
 _FORMAT = 1
 _MANIFEST = "manifest.json"
 
@@ -36,6 +39,8 @@ def find(request: Request, say: Callable[[str], None]) -> Path | None:
             if (
                 (facts["format"], facts["key"]) == (_FORMAT, _key(request))
                 and all(_digest(bases[n] / path) == known for n, path, known in facts["headers"])
+                and all(_digest(Path(path)) in (known, "") for path, known in facts["others"])
+                and _flag_variables().items() <= facts["variables"].items()
                 and _has_archs(facts["archs"])
                 and _digest(module) == facts["digest"]
             ):
@@ -48,15 +53,30 @@ def find(request: Request, say: Callable[[str], None]) -> Path | None:
 def write(request: Request, module: Path, read: Iterable[str], plan: Plan, folder: Path) -> None:
     bases = _bases(request)
     words = " ".join(word for step in plan.steps for word in step.argv)
+    files = [each for each in map(Path, read) if _is_users(each, bases, plan)]
+    own = {each: _from_base(each, bases) for each in files}
+    names = {path for path in own.values() if path}
     facts = {
         "format": _FORMAT,
         "key": _key(request),
-        "headers": sorted(_own_headers(read, bases, plan.build_folder.parent)),
-        "archs": sorted(set(re.findall(r"code=\[?sm_(\w+)", words))),
+        # Each name in every folder, since a new file in one could hide that in another.
+        "headers": sorted(
+            (number, name, _digest(base / name))
+            for name in names
+            for number, base in enumerate(bases)
+        ),
+        # These are outside the package, so they count only on a machine that has them.
+        "others": sorted((str(each), _digest(each)) for each in files if not own[each]),
+        "variables": _flag_variables(),
+        "archs": sorted(set(re.findall(r"code=\[?((?:sm|compute)_\w+)", words))),
         "file": module.name,
         "digest": _digest(module),
     }
-    place = folder / request.name / summary([facts["key"], facts["headers"], facts["archs"]])[:16]
+    place = (
+        folder
+        / request.name
+        / summary([facts["key"], facts["headers"], facts["archs"], facts["variables"]])[:16]
+    )
     place.mkdir(parents=True, exist_ok=True)
     # A process may have the old file loaded.
     (place / module.name).unlink(missing_ok=True)
@@ -93,24 +113,35 @@ def _key(request: Request) -> str:
     return summary([request.name, sources, request.texts, said, python, request.torch])
 
 
-def _own_headers(
-    read: Iterable[str], bases: list[Path], work: Path
-) -> Iterator[tuple[int, str, str]]:
-    """Those reached from one of the bases, by `..` too."""
-    for path in map(Path, read):
-        above = [number for number, base in enumerate(bases) if path.is_relative_to(base)]
-        if above and path.is_file() and not path.is_relative_to(work):
-            nearest = max(above, key=lambda number: len(bases[number].parts))
-            inside = path.relative_to(bases[nearest])
-            if "site-packages" not in inside.parts:
-                yield nearest, str(inside), _digest(path)
+def _is_users(path: Path, bases: list[Path], plan: Plan) -> bool:
+    """As against a file of the build, the system, a toolkit, Python or another package."""
+    if not path.is_file() or path.is_relative_to(plan.build_folder.parent):
+        return False
+    if inside := _from_base(path, bases):
+        return "site-packages" not in inside
+    tools = (each.parents[1] for step in plan.steps for each in step.programs[:1])
+    system = map(Path, ("/usr", "/lib", "/lib64", sys.base_prefix, sys.prefix))
+    homes = (*system, Path(__file__).parent, *tools)
+    return "site-packages" not in path.parts and not any(map(path.is_relative_to, homes))
+
+
+def _from_base(path: Path, bases: list[Path]) -> str:
+    """Its name from the nearest of them, which may go through `..`."""
+    names = (str(path.relative_to(base)) for base in bases if path.is_relative_to(base))
+    return min(names, key=len, default="")
+
+
+def _flag_variables() -> dict[str, str]:
+    found = filter(None, (variable(os.environ, name) for name in _FLAG_VARIABLES))
+    return dict(found)
 
 
 def _has_archs(built: list[str]) -> bool:
     asked = variable(os.environ, "CUPOLA_ARCHS", "TORCH_CUDA_ARCH_LIST")
     archs = parse_archs(asked.value).archs if asked and built else ()
-    return all(each.name in built for each in archs if each.sass)
+    return all(code in built for each in archs for code in each.codes)
 
 
 def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    """Nothing, for a file that is not there."""
+    return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else ""

@@ -47,8 +47,8 @@ class Request:
 
 
 def check_name(name: object, *, is_module: bool) -> None:
-    form = r"[A-Za-z_]\w{0,99}" if is_module else r"\w[\w.+-]{0,99}"
-    if not (isinstance(name, str) and re.fullmatch(form, name, re.ASCII)):
+    form = r"(?:\w+\.)*[A-Za-z_]\w*" if is_module else r"\w[\w.+-]*"
+    if not (isinstance(name, str) and len(name) <= 100 and re.fullmatch(form, name, re.ASCII)):
         better = re.sub(r"\W|^(?=\d)|^$", "_", str(name)[:90], flags=re.ASCII)
         raise LoadError(
             f"{name!r} can't be a module's name, since it becomes part of a C function's name",

@@ -14,6 +14,7 @@ from cupola.model.settings import variable, words
 from cupola.model.toolchain import Compiler
 from cupola.probe.programs import ask, identity
 
+HOST_VARIABLES = ("CUDAHOSTCXX", "NVCC_CCBIN", "CC", "CXX")
 _USUAL = {"c++": ("c++", "g++", "clang++"), "c": ("cc", "gcc", "clang")}
 _SEARCH_LIST = re.compile(r"#include <\.\.\.> search starts here:\n(.*?)End of search", re.DOTALL)
 _IGNORED_FOLDER = re.compile(r'ignoring nonexistent directory "(.*)"')
@@ -30,7 +31,7 @@ def find_c(environ: Mapping[str, str]) -> Compiler:
 
 def find_cuda_host(environ: Mapping[str, str]) -> Compiler:
     """The compiler for nvcc to call. `CC` comes before `CXX` because torch's builder uses it."""
-    return _find(environ, "c++", "CUDAHOSTCXX", "NVCC_CCBIN", "CC", "CXX")
+    return _find(environ, "c++", *HOST_VARIABLES)
 
 
 def _find(environ: Mapping[str, str], language: str, *variables: str) -> Compiler:

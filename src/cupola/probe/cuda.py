@@ -41,6 +41,14 @@ def find_cuda(
     return first
 
 
+def all_toolkits(environ: Mapping[str, str], torch: Torch | None) -> list[Cuda]:
+    found: dict[Path, Cuda] = {}
+    for found_by, nvcc in _candidates(environ, torch):
+        if cuda := _describe(nvcc, found_by, environ, torch):
+            found.setdefault(cuda.root, cuda)
+    return list(found.values())
+
+
 def no_toolkit(torch: Torch | None) -> NoToolkitError:
     major = torch.cuda[0] if torch and torch.cuda else 13
     fix = 'pip install "cupola[cuda13]", or set CUDA_HOME to your toolkit'

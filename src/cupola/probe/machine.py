@@ -33,10 +33,10 @@ def destination_packages() -> list[Path]:
     return list(map(Path, dict.fromkeys(folders)))
 
 
-def find_gpus(cuda: Cuda, environ: Mapping[str, str]) -> tuple[int, ...]:
+def find_gpus(cuda: Cuda | None, environ: Mapping[str, str]) -> tuple[int, ...]:
     """Asks other programs, since a process that has started CUDA can no longer fork safely."""
-    query = cuda.nvcc.with_name("__nvcc_device_query")
+    query = cuda.nvcc.with_name("__nvcc_device_query") if cuda else None
     command: list[str | Path] = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
-    works, text = ask([query] if query.is_file() else command, environ)
+    works, text = ask([query] if query and query.is_file() else command, environ)
     numbers = re.findall(r"\d+", text.replace(".", "")) if works else []
     return tuple(sorted(set(map(int, numbers))))

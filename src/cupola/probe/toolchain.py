@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 
 from cupola.model.project import Kind, Language, Project
 from cupola.model.settings import Settings, variable
-from cupola.model.toolchain import Cuda, Toolchain, Torch
-from cupola.probe.compilers import find_c, find_cuda_host, find_cxx
+from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
+from cupola.probe.compilers import HOST_VARIABLES, find_c, find_cuda_host, find_cxx
 from cupola.probe.cuda import driver_functions, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
+from cupola.probe.suitable import needs_of_nvcc, needs_of_torch, suitable
+
+_CHOOSES_HOST = re.compile(r"-ccbin|--compiler-bindir|--?allow-unsupported-compiler")
 
 
 def find_toolchain(
@@ -18,6 +22,7 @@ def find_toolchain(
     environ: Mapping[str, str],
     torch: Torch | None,
     cuda: Cuda | None,
+    note: Callable[[str], object] = lambda _: None,
 ) -> Toolchain:
     """Only what the sources call for is looked for, so a missing tool stops no other project."""
     targets = [each for each in project.targets if each.kind is not Kind.COMMAND]
@@ -31,17 +36,38 @@ def find_toolchain(
         "cuda" in each.usage.libraries or "-lcuda" in each.usage.flags.link for each in targets
     )
     archiver = variable(environ, "AR")
+    host = None
+    if cuda and with_cuda:
+        flags = [*settings.nvcc_prepend, *settings.nvcc_append]
+        flags += (flag for each in targets for flag in each.usage.flags.cuda)
+        is_chosen = any(map(_CHOOSES_HOST.match, flags))
+        host = (
+            find_cuda_host(environ) if is_chosen else suitable_cuda_host(environ, cuda, torch, note)
+        )
     return Toolchain(
-        cxx=find_cxx(environ),
+        cxx=suitable_cxx(environ, torch, note),
         python=find_python(),
         c=find_c(environ) if languages & {Language.C, Language.ASSEMBLY} else None,
         cuda=cuda,
-        cuda_host=find_cuda_host(environ) if with_cuda else None,
+        cuda_host=host,
         torch=torch,
         gpus=find_gpus(cuda, environ) if cuda and with_cuda and native else (),
         archiver=archiver.value if archiver else "ar",
         driver_functions=driver_functions(cuda) if cuda and links_driver else (),
     )
+
+
+def suitable_cxx(
+    environ: Mapping[str, str], torch: Torch | None, note: Callable[[str], object]
+) -> Compiler:
+    return suitable(find_cxx(environ), needs_of_torch(torch), environ, ["CXX"], note)
+
+
+def suitable_cuda_host(
+    environ: Mapping[str, str], cuda: Cuda, torch: Torch | None, note: Callable[[str], object]
+) -> Compiler:
+    needs = [*needs_of_nvcc(cuda), *needs_of_torch(torch)]
+    return suitable(find_cuda_host(environ), needs, environ, HOST_VARIABLES, note)
 
 
 def _asks_for_native(project: Project) -> bool:

@@ -51,10 +51,10 @@ def built(
     description = Description(checkout, destination, names)
     description.files()
     facts = checkout.facts
-    for note in dict.fromkeys(checkout.notes):
+    for note in dict.fromkeys([*checkout.notes, *facts.notes]):
         console.say(f"note: {note}")
     with writing():
-        if not any(checkout.build_dir.glob("[!.]*")):
+        if all(each.name.startswith(".cupola-") for each in checkout.build_dir.glob("*")):
             write_file(checkout.build_dir / ".gitignore", b"*\n")
         with lock(checkout.build_dir / "lock", console):
             if destination is Destination.IN_PLACE:

@@ -32,10 +32,13 @@ def request_key(root: Path, request: object, environ: Mapping[str, str]) -> str:
 def unchanged_build(request: object, environ: Mapping[str, str]) -> str:
     """The last line of the same build, if all is as that one left it."""
     root = project_root()
-    value = stamped(root / environ.get("CUPOLA_BUILD_DIR", "build") / STAMP)
+    value = stamped(stamp := root / environ.get("CUPOLA_BUILD_DIR", "build") / STAMP)
     if not value or value["key"] != request_key(root, request, environ):
         return ""
-    if value["configure"] and not _configures_as_before(root, value["configure"]):
+    # The function may write a header, too.
+    if (replay := value["configure"]) and not (
+        _configures_as_before(root, replay) and stamped(stamp)
+    ):
         return ""
     return str(value["line"])
 

@@ -1,0 +1,23 @@
+"""`cupola doctor` and `cupola inspect`. Each ends with 1 if it found a problem."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cupola.explain import doctor as machine
+from cupola.explain import inspection
+
+
+def doctor(environ: Mapping[str, str], *, as_json: bool) -> int:
+    found = machine.examine(environ)
+    print(
+        found.to_json() if as_json else f"{found}" + "\n\nno problem found" * (not found.problems)
+    )
+    return int(bool(found.problems))
+
+
+def inspect(path: Path, environ: Mapping[str, str]) -> int:
+    found = list(inspection.inspect(path.expanduser(), environ))
+    print(*found, sep="\n\n")
+    return int(any(each.problems for each in found))

@@ -1,0 +1,207 @@
+"""What a build on this machine would use, and whether that works."""
+
+from __future__ import annotations
+
+import platform
+import re
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import metadata
+from pathlib import Path
+
+from cupola.engine.build import build
+from cupola.explain.findings import Findings
+from cupola.model.errors import CupolaError
+from cupola.model.project import Destination, LanguageFlags, Project, Target, Usage
+from cupola.model.report import Report, size
+from cupola.model.settings import COMPILERS_VARIABLES, Gpu, Settings, variable
+from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
+from cupola.plan.archs import arch_flags, archs_of
+from cupola.plan.compatibility import check_cuda_version
+from cupola.probe import suitable
+from cupola.probe.compilers import find_cxx
+from cupola.probe.cuda import all_toolkits, find_cuda, no_toolkit
+from cupola.probe.machine import find_gpus, find_python
+from cupola.probe.packages import python_includes
+from cupola.probe.places import cache_folder
+from cupola.probe.programs import ask
+from cupola.probe.resources import available_memory, cores
+from cupola.probe.toolchain import suitable_cuda_host, suitable_cxx
+from cupola.probe.torch import find_torch_for_backend
+
+_STEERS_A_BUILD = re.compile(
+    r"CUPOLA_\w+|CUDA(?:_HOME|_PATH|_VISIBLE_DEVICES|HOSTCXX)|NVCC_\w+|TORCH_CUDA_ARCH_LIST"
+    r"|CC|CXX|(?:C|CXX|CPP|CUDA|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
+)
+_MODULE = """
+#include <Python.h>
+#include <string>
+const char* state();
+static PyModuleDef module = {PyModuleDef_HEAD_INIT, "trial", nullptr, -1};
+PyMODINIT_FUNC PyInit_trial() {
+  PyObject* made = PyModule_Create(&module);
+  PyModule_AddStringConstant(made, "state", std::string(state()).c_str());
+  return made;
+}
+"""
+_STATES = {
+    "state.cpp": 'const char* state() { return "cudaSuccess"; }',
+    "state.cu": """
+        __global__ void kernel() {}
+        const char* state() {
+          kernel<<<1, 1>>>();
+          cudaError_t error = cudaGetLastError();
+          return cudaGetErrorName(error ? error : cudaDeviceSynchronize());
+        }
+    """,
+}
+
+
+def examine(environ: Mapping[str, str]) -> Findings:
+    found = Findings()
+    found.add("cupola", metadata.version("cupola"))
+    found.add("system", f"{platform.platform()}, {cores()} cores, {size(available_memory())} free")
+    found.add("python", f"{platform.python_version()}  {sys.executable}")
+    for name, value in sorted(environ.items()):
+        if value and (_STEERS_A_BUILD.fullmatch(name) or name in COMPILERS_VARIABLES):
+            found.add("variables", f"{name}={value}")
+    settings, torch, cxx, cuda, gpus = Settings(), None, None, None, False
+    with found.catching():
+        settings = Settings.from_variables(environ)
+        found.add("cache", str(cache_folder(settings)) if settings.cache else "off")
+    with found.catching():
+        torch = find_torch_for_backend(environ)
+        found.add("torch", _torch_line(torch) if torch else "not installed")
+    with found.catching():
+        cxx = _compiler(found, environ, torch)
+    with found.catching():
+        cuda = _toolkit(found, environ, settings, torch)
+        if cuda and cxx:
+            toolchain = Toolchain(cxx, find_python(), cuda=cuda, torch=torch)
+            gpus = _gpus_and_archs(found, environ, settings, toolchain)
+    if cxx:
+        with found.catching():
+            _trial(found, environ, None, has_gpu=False)
+    if cuda and not found.problems:
+        with found.catching():
+            _trial(found, environ, cuda, has_gpu=gpus)
+    return found
+
+
+def _torch_line(torch: Torch) -> str:
+    device = "CUDA {}.{}".format(*torch.cuda) if torch.cuda else "ROCm" if torch.hip else "the CPU"
+    abi = f"{'' if torch.cxx11_abi else 'pre-'}C++11 ABI"
+    return f"{torch.version}  {torch.root}  for {device}, C++{torch.standard}, {abi}"
+
+
+def _compiler(found: Findings, environ: Mapping[str, str], torch: Torch | None) -> Compiler:
+    first = find_cxx(environ)
+    chosen = suitable_cxx(environ, torch, found.notes.append)
+    source = "from CXX" if variable(environ, "CXX") else "the first on PATH"
+    found.add("C++", f"{_named(chosen)}  {source if chosen == first else 'as it suits torch'}")
+    others = (each for each in suitable.installed(environ) if each.version != chosen.version)
+    found.add("C++", *(f"also {_named(each)}" for each in others))
+    return chosen
+
+
+def _named(compiler: Compiler) -> str:
+    return f"{compiler.family} {compiler.release}  {compiler.program}"
+
+
+def _toolkit(
+    found: Findings, environ: Mapping[str, str], settings: Settings, torch: Torch | None
+) -> Cuda | None:
+    if settings.gpu is Gpu.NONE:
+        found.add("CUDA", "hidden by CUPOLA_GPU=none")
+        return None
+    toolkits = all_toolkits(environ, torch)
+    if (cuda := find_cuda(environ, torch)) is None:
+        found.add("CUDA", "no toolkit")
+        missing = no_toolkit(torch)
+        if settings.gpu is Gpu.CUDA or (torch and torch.cuda):
+            raise CupolaError(
+                "no CUDA toolkit was found", evidence=missing.evidence, fix=missing.fix
+            )
+        found.notes.append(f"for CUDA code, {missing.fix}")
+        return None
+    why = f"from {cuda.found_by}"
+    if not variable(environ, "CUDA_HOME", "CUDA_PATH"):
+        why += ", the first found" if toolkits[0].root == cuda.root else ", as it suits torch"
+    found.add("CUDA", f"{cuda.release}  {cuda.root}  {why}")
+    others = (each for each in toolkits if each.root != cuda.root)
+    found.add("CUDA", *(f"also {it.release}  {it.root}  from {it.found_by}" for it in others))
+    if torch and torch.cuda:
+        check_cuda_version(cuda, torch, found.notes.append)
+    elif torch:
+        found.notes.append(f"torch {torch.version} has no CUDA, so its projects build for the CPU")
+    found.add("nvcc's host", _named(suitable_cuda_host(environ, cuda, torch, found.notes.append)))
+    return cuda
+
+
+def _gpus_and_archs(
+    found: Findings, environ: Mapping[str, str], settings: Settings, toolchain: Toolchain
+) -> bool:
+    assert toolchain.cuda is not None
+    gpus = find_gpus(toolchain.cuda, environ)
+    query = ["nvidia-smi", "--query-gpu=name,compute_cap,driver_version", "--format=csv,noheader"]
+    works, text = ask(query, environ)
+    listed = dict.fromkeys(text.splitlines() if works else (str(each / 10) for each in gpus))
+    found.add("GPUs", *(listed or ["none visible"]))
+    toolchain = replace(toolchain, gpus=gpus)
+    archs = archs_of(arch_flags([], toolchain, settings, found.notes.append), toolchain)
+    found.add("archs", " ".join(map(str, sorted(archs))))
+    return bool(gpus)
+
+
+def _trial(
+    found: Findings, environ: Mapping[str, str], cuda: Cuda | None, *, has_gpu: bool
+) -> None:
+    """Builds a tiny module as any build would, and imports it in a process of its own."""
+    source = "state.cu" if cuda else "state.cpp"
+    environ = {**environ, "CUPOLA_CACHE": "0"}
+    if cuda and not has_gpu:
+        environ["CUPOLA_ARCHS"] = min((each for each in cuda.archs if each.isdigit()), key=int)
+    with tempfile.TemporaryDirectory() as name:
+        root = Path(name)
+        (root / "module.cpp").write_text(_MODULE)
+        (root / source).write_text(_STATES[source])
+        target = Target(
+            name="trial",
+            output=root / "trial.so",
+            sources=(Path("module.cpp"), Path(source)),
+            usage=Usage(python_includes(), libraries=("cudart",) * bool(cuda)),
+            inherited=LanguageFlags(cxx=("-fPIC",)),
+        )
+        project = Project(root, root / "build", (target,), Destination.IN_PLACE)
+        try:
+            build(project, None, cuda, _Silent(), environ)
+        except CupolaError as error:
+            evidence = (each for each in error.evidence if not each.startswith("full log: "))
+            raise CupolaError(
+                f"a tiny build failed: {error.message}", evidence=evidence, fix=error.fix
+            ) from None
+        code = f"import sys; sys.path.insert(0, {name!r}); import trial; print(trial.state)"
+        works, text = ask([sys.executable, "-c", code], environ)
+    if not works:
+        raise CupolaError(
+            "a tiny module was built, but can't be imported", evidence=text.splitlines()[-1:]
+        )
+    if has_gpu and text.strip() != "cudaSuccess":
+        raise CupolaError(
+            f"a tiny kernel was built, but running it gave {text.strip()}",
+            fix="update the driver, or use an older toolkit; unset CUPOLA_ARCHS if it is set",
+        )
+    ran = ", and its kernel ran" if has_gpu else "; no GPU to run it on" * bool(cuda)
+    found.add("trial", f"a {'CUDA' if cuda else 'C++'} module was built and imported{ran}")
+
+
+class _Silent:
+    def say(self, text: str) -> None:
+        pass
+
+    status = failed = say
+
+    def finished(self, report: Report) -> None:
+        pass
