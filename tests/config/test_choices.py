@@ -95,7 +95,7 @@ def test_lists_append_and_single_values_replace(described):
     assert macros(target) == {"A": "1", "B": "two", "C": None}
 
 
-def test_keys_for_hip_are_accepted_but_its_sources_are_not_built(described):
+def test_keys_for_hip_are_accepted_in_a_build_that_is_not_for_it(described):
     table = """
         archs = { cuda = ["8.0"], hip = ["gfx90a:xnack-"] }
         [tool.cupola.targets.a]

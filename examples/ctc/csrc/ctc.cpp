@@ -1,10 +1,13 @@
-// Compiled as C++ this has the CPU's path alone, and compiled as CUDA the GPU's too.
+// Compiled as C++ this has the CPU's path alone, and compiled as CUDA or HIP the GPU's too.
 #include "ctc.h"
 
 #include <algorithm>
 #include <vector>
 
 #include "sequence.h"
+#if defined(__CUDACC__) || defined(__HIPCC__)
+#include "gpu.h"
+#endif
 
 namespace {
 
@@ -51,19 +54,19 @@ void point_at(Batch& batch, const int* packed) {
   batch.labels = packed + 3 * batch.size;
 }
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIPCC__)
 __global__ void run_batch(Batch batch) { run_sequence(batch, blockIdx.x, threadIdx.x, blockDim.x); }
 
 ctc_status run_on_gpu(Batch batch, const std::vector<int>& packed, void* given_stream) {
-  auto stream = static_cast<cudaStream_t>(given_stream);
+  auto stream = static_cast<GPU(Stream_t)>(given_stream);
   auto copy = reinterpret_cast<int*>(batch.workspace + batch.size * batch.doubles_per_sequence());
-  if (cudaMemcpyAsync(copy, packed.data(), packed.size() * sizeof(int), cudaMemcpyHostToDevice,
-                      stream) != cudaSuccess) {
+  if (GPU(MemcpyAsync)(copy, packed.data(), packed.size() * sizeof(int), GPU(MemcpyHostToDevice),
+                      stream) != GPU(Success)) {
     return CTC_GPU_FAILED;
   }
   point_at(batch, copy);
   run_batch<<<batch.size, 128, 0, stream>>>(batch);
-  return cudaGetLastError() == cudaSuccess ? CTC_OK : CTC_GPU_FAILED;
+  return GPU(GetLastError)() == GPU(Success) ? CTC_OK : CTC_GPU_FAILED;
 }
 #else
 ctc_status run_on_gpu(Batch, const std::vector<int>&, void*) { return CTC_NO_GPU_SUPPORT; }

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stddef.h>
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIPCC__)
 #define EVERYWHERE __host__ __device__
 #else
 #define EVERYWHERE
@@ -30,7 +30,7 @@ EVERYWHERE inline double log_add(double a, double b) {
 }
 
 EVERYWHERE inline void wait_for_team() {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
   __syncthreads();
 #endif
 }

@@ -1,10 +1,11 @@
 // Checks that the GPU's losses and gradients are the CPU's.
 #include <ctc.h>
-#include <cuda_runtime.h>
 
 #include <cmath>
 #include <cstdio>
 #include <vector>
+
+#include "../csrc/gpu.h"
 
 constexpr int kSkipped = 77, kSteps = 200, kBatch = 3, kClasses = 150;
 constexpr int kCount = kSteps * kBatch * kClasses;
@@ -12,13 +13,13 @@ constexpr int kCount = kSteps * kBatch * kClasses;
 template <class T>
 T* managed(size_t count) {
   T* memory = nullptr;
-  cudaMallocManaged(&memory, count * sizeof(T));
+  GPU(MallocManaged)(&memory, count * sizeof(T));
   return memory;
 }
 
 int main() {
   int gpus = 0;
-  if (cudaGetDeviceCount(&gpus) != cudaSuccess || gpus == 0) {
+  if (GPU(GetDeviceCount)(&gpus) != GPU(Success) || gpus == 0) {
     std::puts("there is no GPU");
     return kSkipped;
   }
@@ -37,7 +38,7 @@ int main() {
     float* result = results[on_gpu] = managed<float>(kBatch + kCount);
     ctc_status status =
         ctc_loss(&problem, activations, result, result + kBatch, managed<char>(bytes));
-    if (status != CTC_OK || cudaDeviceSynchronize() != cudaSuccess) {
+    if (status != CTC_OK || GPU(DeviceSynchronize)() != GPU(Success)) {
       std::printf("it did not run: %s\n", ctc_describe(status));
       return 1;
     }

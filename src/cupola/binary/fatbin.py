@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,6 +18,8 @@ _CONTAINER = struct.Struct("<I2xHQ")
 _ENTRY = struct.Struct("<H2xIQ12xI8xQ8xQ")
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 1 << 20, 1 << 21
 _COMPRESSED = 0xF000
+# Each code object names its own target.
+_AMD_ARCH = re.compile(rb"amdgcn-amd-amdhsa--(gfx(?:1[0-9]|[6-9])[0-9][0-9a-f])")
 _PREFIXES = {PTX: "compute", CUBIN: "sm", 8: "lto"}
 
 
@@ -50,7 +53,11 @@ def image_names(elf: Elf) -> list[str]:
     """Each once, compressed or not."""
     sections = (each for each in elf.sections if each.name in FATBIN_SECTIONS)
     entries = (entry for each in sections for entry in _entries(elf.data(each)))
-    return [name for _, name in sorted({(it.arch, _name(it, flags)) for it, flags, _ in entries})]
+    bundles = (elf.data(each) for each in elf.sections if each.name == ".hip_fatbin")
+    amd = {name for each in bundles for name in _AMD_ARCH.findall(each)}
+    return sorted(map(bytes.decode, amd)) + [
+        name for _, name in sorted({(it.arch, _name(it, flags)) for it, flags, _ in entries})
+    ]
 
 
 def _name(image: Image, flags: int) -> str:

@@ -15,7 +15,7 @@ from cupola.model.settings import variable, variable_for
 _SPEC = "a folder, an sdist, or a requirement or URL as pip takes it"
 _SETTINGS = {
     "archs": ("LIST", 'GPU archs to build for, such as "8.0 9.0+PTX" or native'),
-    "gpu": ("KIND", "auto, cuda (a missing toolkit is an error) or none"),
+    "gpu": ("KIND", "auto, cuda (a missing toolkit is an error), hip or none"),
     "jobs": ("N", "how many compilers run at once"),
     "memory": ("SIZE", "how much memory they may take together, such as 16GB"),
     "lean": ("0|1", "0 runs the plain commands, with torch's full headers"),
@@ -104,6 +104,16 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
     return commands.verify(arguments.spec, settings, environ)
 
 
+class _Version(argparse.Action):
+    """argparse's own would have every command look the version up."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"cupola {version('cupola')}")
+        parser.exit()
+
+
 def _flags(settings: Mapping[str, tuple[str, str]]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     for name, (metavar, text) in settings.items():
@@ -122,6 +132,7 @@ def _parser() -> argparse.ArgumentParser:
         description="Builds Python packages that hold C++ or CUDA code.",
         allow_abbrev=False,
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show Cupola's version")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def add(name: str, text: str, flags: int = 2) -> argparse.ArgumentParser:

@@ -27,6 +27,7 @@ from cupola.config.sources import Finder
 from cupola.config.version import project_version
 from cupola.model.errors import CupolaError
 from cupola.model.project import Destination, Kind
+from cupola.model.settings import Gpu
 
 # nanobind comes as source, so it is a static library of every project that uses it.
 _NANOBIND = keys.Target(
@@ -73,7 +74,7 @@ class Checkout:
         mode = ["debug" if self.request.debug else "release"]
         mode += sorted({each.value for each in self.request.sanitizers})
         self.build_folder = self.build_dir / "-".join([*mode, str(sys.implementation.cache_tag)])
-        self.finder = Finder(self.root, self.build_dir)
+        self.finder = Finder(self.root, self.build_dir, for_amd=self.facts.settings.gpu is Gpu.HIP)
         self.notes = self.finder.notes
         self.configure_replay: dict[str, object] = {}
 
@@ -116,7 +117,7 @@ class Checkout:
             self.dependencies = Dependencies(Facts(self.config, self.request, names_torch=True))
             config, self.configure_replay = configured(self.document, self.dependencies)
         check_names(config)
-        if config.gpu == "required":
+        if config.gpu == "required" and not self.facts.rocm:
             self.facts.required_cuda("this project requires a GPU build")
         targets = settled(config, self.dependencies)
         return Graph({**targets, "nanobind": _NANOBIND}, config.targets)

@@ -17,6 +17,7 @@ from cupola.config.parsing import Fault, Place, is_table
 from cupola.config.request import same_value
 from cupola.model.arch import supported_as
 from cupola.model.errors import nearest
+from cupola.plan import hip
 
 MOST_TARGETS = 2000
 
@@ -119,12 +120,15 @@ def _tests(condition: keys.Condition, facts: Facts, dependencies: Dependencies) 
     if condition.cuda is not None:
         yield bool(facts.cuda and in_range(facts.cuda.release, condition.cuda))
     if condition.hip is not None:
-        yield facts.gpu == "hip"
+        yield bool(facts.rocm and in_range(facts.rocm.release, condition.hip))
     if condition.arch is not None:
         names = listed(condition.arch)
         on_gpu = [name for name in names if name not in CPUS]
-        yield facts.cpu in names or bool(
-            on_gpu and any(supported_as(arch, on_gpu) for arch in facts.archs)
+        amd = [name for name in on_gpu if "gfx" in name.lower()]
+        yield (
+            facts.cpu in names
+            or bool(amd and hip.restricted(facts.amd_archs, amd))
+            or bool(on_gpu and any(supported_as(arch, on_gpu) for arch in facts.archs))
         )
     if condition.not_ is not None:
         yield not holds(condition.not_)

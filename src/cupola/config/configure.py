@@ -48,7 +48,7 @@ class Configuration:
     @cached_property
     def archs(self) -> list[str]:
         names = (replace(each, sass=True, ptx=False) for each in sorted(self._facts.archs))
-        return list(dict.fromkeys(map(str, names)))
+        return [*dict.fromkeys(map(str, names)), *self._facts.amd_archs]
 
     def found(self, name: str) -> bool:
         if not built_in_name(name):

@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from cupola.config.facts import Facts
 from cupola.model.errors import CupolaError
 from cupola.model.project import LanguageFlags, Macro, Usage
-from cupola.model.toolchain import Cuda, Torch
+from cupola.model.toolchain import Cuda, Rocm, Torch
 from cupola.probe import packages
 from cupola.probe.torch import NVCC_FLAGS
 
@@ -43,6 +43,15 @@ _CUDA = {
 }
 _GPU = {"runtime": "cudart", "rtc": "nvrtc", "tx": "nvtx", "ccl": "nccl"}
 _GPU |= {name: f"cu{name}" for name in ("blas", "blaslt", "dnn", "fft", "rand", "solver", "sparse")}
+_ROCM = {name: (f"hip{name}/hip{name}.h", f"hip{name}") for name in _GPU}
+_ROCM |= {
+    "runtime": ("hip/hip_runtime_api.h", "amdhip64"),
+    "rtc": ("hip/hiprtc.h", "hiprtc"),
+    "tx": ("roctracer/roctx.h", "roctx64"),
+    "ccl": ("rccl/rccl.h", "rccl"),
+    "dnn": ("miopen/miopen.h", "MIOpen"),
+}
+"""The header and the library of each."""
 _PREFIXES = ("pkg-config:", "python:")
 
 CUDA_LIBRARIES = frozenset(
@@ -88,7 +97,9 @@ class Dependencies:
 
     def is_found(self, name: str) -> bool:
         name = built_in_name(name)
-        if name.startswith(("cuda.", "gpu.")) and not self.facts.cuda:
+        if name.startswith("cuda.") and not self.facts.cuda:
+            return False
+        if name.startswith("gpu.") and self.facts.gpu == "none":
             return False
         if name in TORCHES and not self.facts.has_suitable_torch:
             return False
@@ -139,6 +150,8 @@ class Dependencies:
             return self._torch(rest)
         if kind == "cuda":
             return self._cuda(self.facts.required_cuda(f"this project uses {name}"), rest)
+        if kind == "gpu" and self.facts.rocm:
+            return self._rocm(self.facts.rocm, rest)
         if kind == "gpu":
             return self._cuda(self.facts.cuda, _GPU[rest]) if self.facts.cuda else Usage()
         if kind in ("pybind11", "nanobind"):
@@ -185,6 +198,25 @@ class Dependencies:
             raise MissingError("torch's stable ABI", fix, f"torch {torch.version}  {torch.root}")
         target = Macro("TORCH_TARGET_VERSION", f"0x{major:02x}{minor:02x}000000000000")
         return replace(usage, macros=(target,), libraries=("torch", "torch_cpu"))
+
+    def _rocm(self, rocm: Rocm, name: str) -> Usage:
+        header, library = _ROCM[name]
+        if not (rocm.root / "include" / header).is_file():
+            fix = f"install ROCm's {library} development package"
+            raise MissingError(f"gpu.{name}", fix, f"no {header} in {rocm.root}")
+        # In older releases, hipRTC is a part of the runtime.
+        is_apart = name != "rtc" or any(
+            each for up in ("lib*", "lib/*") for each in rocm.root.glob(f"{up}/libhiprtc.so")
+        )
+        # The system's own folders are searched unasked.
+        folders = () if rocm.root == Path("/usr") else (rocm.root / "lib",)
+        return Usage(
+            includes=tuple(each.with_name("include") for each in folders),
+            macros=(Macro("__HIP_PLATFORM_AMD__"),),
+            library_folders=folders,
+            libraries=tuple(dict.fromkeys([*[library] * is_apart, "amdhip64"])),
+            run_folders=tuple(map(str, folders)),
+        )
 
     def _cuda(self, cuda: Cuda, name: str) -> Usage:
         library = _CUDA[name]

@@ -11,7 +11,6 @@ from cupola.config import keys, prebuilt
 from cupola.config.checkout import Checkout
 from cupola.config.dependencies import TORCHES, has_python
 from cupola.config.document import TABLE
-from cupola.config.facts import cuda_archs
 from cupola.config.graph import TRANSPARENT
 from cupola.config.parsing import Fault
 from cupola.config.sources import is_header
@@ -145,8 +144,8 @@ class Description:
                 sanitizers=self._sanitizers(name, loaded),
             ),
             files=sources.files,
-            archs=cuda_archs(given.archs, f"the archs of {name}")
-            or cuda_archs(checkout.config.archs, "tool.cupola.archs"),
+            archs=checkout.facts.own_archs(given.archs, f"the archs of {name}")
+            or checkout.facts.own_archs(checkout.config.archs, "tool.cupola.archs"),
             supported_archs=given.supported_archs,
             lean=given.lean is not False and "torch" in graph.visible(name),
             generated=tuple(
@@ -218,8 +217,20 @@ class Description:
         for folder in (*given.include, *given.public.include):
             if "{" not in folder and not (self.checkout.root / folder).is_dir():
                 self.checkout.notes.append(f"{folder}, an include folder of {name}, does not exist")
+        if kind not in (Kind.COMMAND, *TRANSPARENT) and not given.command:
+            self._check_hip(name)
         if module := self.layout.module(name):
             self._check_not_hidden(name, module)
+
+    def _check_hip(self, name: str) -> None:
+        if not self.usages.sources(name).has_hip:
+            return
+        if not TORCHES.isdisjoint(self.graph.visible(name)):
+            problem = "has HIP code that uses torch, which only a setup.py can build"
+            raise Fault(_place(name), problem, "move the kernels into a library without torch")
+        if self._targets[name].device_link:
+            problem = "has `device-link`, which Cupola does not do for HIP"
+            raise Fault(_place(name), problem, "define the device functions in headers")
 
     def _check_not_hidden(self, name: str, module: str) -> None:
         for package in self.checkout.packages:

@@ -16,11 +16,13 @@ from cupola.config.request import Request
 from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Gpu, Settings, Variable
-from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
+from cupola.model.toolchain import Compiler, Cuda, Rocm, Toolchain, Torch
 from cupola.plan.archs import arch_flags, archs_of
+from cupola.plan.hip import chosen_archs
 from cupola.probe.compilers import find_cxx
 from cupola.probe.cuda import find_cuda, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
+from cupola.probe.rocm import find_rocm
 from cupola.probe.suitable import Need, suitable
 from cupola.probe.torch import find_torch_for_backend
 
@@ -28,12 +30,6 @@ from cupola.probe.torch import find_torch_for_backend
 def in_range(version: str, versions: str) -> bool:
     """A nightly or a local build counts as the release that it leads to."""
     return SpecifierSet(versions).contains(Version(version).base_version)
-
-
-def cuda_archs(choice: keys.ArchChoice, where: str) -> Variable | None:
-    archs = choice.cuda if isinstance(choice, keys.Archs) else choice
-    text = " ".join(each for each in keys.listed(archs) if not each.lower().startswith("gfx"))
-    return Variable(where, text) if text else None
 
 
 class Facts:
@@ -80,6 +76,8 @@ class Facts:
     @cached_property
     def cuda(self) -> Cuda | None:
         """The toolkit, unless the build is for the CPU alone."""
+        if self.settings.gpu is Gpu.HIP:
+            return None
         found = self._toolkit()
         if isinstance(found, Cuda):
             self._require("cuda", found.release, str(found.nvcc), "set CUDA_HOME to it")
@@ -103,9 +101,31 @@ class Facts:
         assert not isinstance(found, Cuda)
         raise found[1](why)
 
+    @cached_property
+    def rocm(self) -> Rocm | None:
+        """Only on request, since most CUDA code does not compile as HIP."""
+        if self.settings.gpu is not Gpu.HIP:
+            return None
+        found = find_rocm(self.environ)
+        self._require("hip", found.release, str(found.root), "set ROCM_PATH to it")
+        return found
+
     @property
     def gpu(self) -> str:
-        return "cuda" if self.cuda else "none"
+        return "hip" if self.rocm else "cuda" if self.cuda else "none"
+
+    def own_archs(self, choice: keys.ArchChoice, where: str) -> Variable | None:
+        """Those of a project or a target, for the vendor that is built for."""
+        for_amd = self.settings.gpu is Gpu.HIP
+        if isinstance(choice, keys.Archs):
+            choice = choice.hip if for_amd else choice.cuda
+        names = (each for each in keys.listed(choice) if for_amd or "gfx" not in each.lower())
+        return Variable(where, text) if (text := " ".join(names)) else None
+
+    @cached_property
+    def amd_archs(self) -> list[str]:
+        own = self.own_archs(self.config.archs, "tool.cupola.archs")
+        return chosen_archs(self.rocm, self.settings, own, lambda _: None) if self.rocm else []
 
     @cached_property
     def archs(self) -> list[Arch]:
@@ -115,7 +135,7 @@ class Facts:
         torch = self.torch if self.names_torch else None
         gpus = find_gpus(self.cuda, self.environ)
         toolchain = Toolchain(self.compiler, find_python(), cuda=self.cuda, torch=torch, gpus=gpus)
-        own = cuda_archs(self.config.archs, "tool.cupola.archs")
+        own = self.own_archs(self.config.archs, "tool.cupola.archs")
         flags = arch_flags([], toolchain, self.settings.with_archs(own), lambda _: None)
         return archs_of(flags, toolchain)
 
@@ -123,12 +143,8 @@ class Facts:
         """Or else why there is none, and how to make an error of that for one who needs it."""
         torch = self.torch if self.names_torch else None
         evidence: tuple[str, ...] = ()
-        if self.settings.gpu is Gpu.HIP:
-            raise CupolaError(
-                "Cupola does not build HIP code", fix="set CUPOLA_GPU to cuda or none"
-            )
-        if self.settings.gpu is Gpu.NONE:
-            reason, fix = "CUPOLA_GPU is none", "unset CUPOLA_GPU"
+        if self.settings.gpu in (Gpu.NONE, Gpu.HIP):
+            reason, fix = f"CUPOLA_GPU is {self.settings.gpu.value}", "unset CUPOLA_GPU"
         elif torch and not torch.cuda:
             reason, fix = f"torch {torch.version} has no CUDA", "install a CUDA build of torch"
         elif cuda := find_cuda(self.environ, torch):

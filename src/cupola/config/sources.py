@@ -22,7 +22,13 @@ from cupola.probe.sources import check_submodules, empty_submodules
 MOST_SOURCES = 100_000
 _HEADER_SUFFIXES = frozenset(".h .hh .hpp .hxx .h++ .cuh .inl .inc .ipp .tpp .tcc .def".split())  # noqa: SIM905
 _WILD = re.compile(r"[*?\[]")
-_LANGUAGES = {"c": Language.C, "cxx": Language.CXX, "c++": Language.CXX, "cuda": Language.CUDA}
+_LANGUAGES = {
+    "c": Language.C,
+    "cxx": Language.CXX,
+    "c++": Language.CXX,
+    "cuda": Language.CUDA,
+    "hip": Language.HIP,
+}
 
 
 def is_header(path: str) -> bool:
@@ -64,10 +70,12 @@ class Sources:
     objects: tuple[Path, ...]
     files: dict[Path, FileOptions]
     has_cuda: bool
+    has_hip: bool
 
 
 class Finder:
-    def __init__(self, root: Path, build_dir: Path) -> None:
+    def __init__(self, root: Path, build_dir: Path, *, for_amd: bool) -> None:
+        self._for_amd = for_amd
         self.root = root
         self.notes: list[str] = []
         self._patterns: set[str] = set()
@@ -136,17 +144,20 @@ class Finder:
         for text, own in rules.items():
             path = Path(text)
             language = next((each.language for each in reversed(own) if each.language), None)
-            if (language or path.suffix[1:]) == "hip":
+            is_cuda = language == "cuda" or (not language and path.suffix.lower() == ".cu")
+            if (is_cuda and self._for_amd) or (language or path.suffix[1:].lower()) == "hip":
+                language = "hip"
+            if language == "hip" and not self._for_amd:
                 raise Fault(
                     _place(name),
-                    f"has HIP code, {text}, which Cupola does not build",
-                    'put it in a `when` with if = { gpu = "hip" }',
+                    f"has HIP code, {text}, but this build is not for HIP",
+                    'set CUPOLA_GPU=hip, or put it in a `when` with if = { gpu = "hip" }',
                 )
             if path.suffix.lower() in _HEADER_SUFFIXES and not (language and text in named):
                 continue
             if actual := _LANGUAGES.get(language or "") or Language.of(path):
                 compiled[path] = actual
-                files |= {path: _options(own, language, fill)} if own else {}
+                files |= {path: _options(own, language, fill)} if own or language else {}
             elif (text in named and path.suffix in (".o", ".a")) or (
                 text in made and path.suffix == ".o"
             ):
@@ -154,7 +165,8 @@ class Finder:
             elif text in named:
                 fix = "remove it, or give it a language with `files`"
                 raise Fault(_place(name), f"has {text}, which is not a C, C++ or CUDA file", fix)
-        return Sources(tuple(compiled), tuple(objects), files, Language.CUDA in compiled.values())
+        has_cuda, has_hip = (each in compiled.values() for each in (Language.CUDA, Language.HIP))
+        return Sources(tuple(compiled), tuple(objects), files, has_cuda, has_hip)
 
     def _matched(
         self, name: str, patterns: Sequence[str], paths: dict[str, list[keys.Files]]
@@ -185,7 +197,7 @@ class Finder:
 
 
 def language_flags(flags: keys.Flags, fill: Callable[[str], str]) -> LanguageFlags:
-    parts = (flags.c, flags.cxx, flags.cuda, flags.link)
+    parts = (flags.c, flags.cxx, flags.cuda, flags.link, flags.hip)
     return LanguageFlags(*(tuple(map(fill, as_flags(part))) for part in parts))
 
 
@@ -193,7 +205,7 @@ def _options(
     rules: Sequence[keys.Files], language: str | None, fill: Callable[[str], str]
 ) -> FileOptions:
     tables = (
-        each.flags if isinstance(each.flags, keys.Flags) else keys.Flags(*[each.flags] * 3)
+        each.flags if isinstance(each.flags, keys.Flags) else keys.Flags(*[each.flags] * 4)
         for each in rules
     )
     supported = [each.supported_archs for each in rules if each.supported_archs]

@@ -43,7 +43,8 @@ class Usages:
         c, cxx = (
             (*words(environ, "CPPFLAGS"), *words(environ, each)) for each in ("CFLAGS", "CXXFLAGS")
         )
-        self._from_variables = Usage(flags=LanguageFlags(c, cxx, words(environ, "CUDAFLAGS")))
+        cuda, hip = words(environ, "CUDAFLAGS"), words(environ, "HIPFLAGS")
+        self._from_variables = Usage(flags=LanguageFlags(c, cxx, cuda, hip=hip))
 
     def _of(self, name: str) -> Usage:
         """For building the target itself."""
@@ -106,9 +107,10 @@ class Usages:
             *(self._written(each, public=flag) for each in users for flag in (False, True))
         )
         libraries = (*written.libraries, *option_values(written.flags.link, ["-l"]))
+        with_hip = any(self.sources(each).has_hip for each in users)
         is_module = any(self._graph.kind(each) is Kind.EXTENSION for each in users)
         return checkout.dependencies.usage(
-            list(filter(built_in_name, names)),
+            [*filter(built_in_name, names), *["gpu.runtime"] * with_hip],
             python=is_module or has_python(names),
             cuda=bool(with_cuda) or not CUDA_LIBRARIES.isdisjoint(libraries),
             abi3=bool(checkout.abi3),
@@ -168,7 +170,8 @@ class Usages:
         for_c = sorted((each.c for each in (*own, *theirs) if each.c), key=_C_STANDARDS.index)
         # Compilers before gcc 14 and clang 18 know C23 by its draft name alone.
         c = [f"-std=gnu{each.replace('23', '2x')}" for each in for_c[-1:]]
-        return LanguageFlags((*c, *flags.c), tuple(cxx), tuple(cuda))
+        _, hip = newest(flags.hip, [], year)
+        return LanguageFlags((*c, *flags.c), tuple(cxx), tuple(cuda), hip=tuple(hip))
 
     def _as_written(self, name: str, *, public: bool) -> Usage:
         given = self._targets[name].public if public else self._targets[name]

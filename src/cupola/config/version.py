@@ -50,7 +50,8 @@ def _local(
 ) -> Iterator[str]:
     parts = facts.request.local_parts
     if "gpu" in parts and not for_sdist:
-        yield "cu{}{}".format(*facts.cuda.version) if facts.cuda else "cpu"
+        other = f"rocm{facts.rocm.release}" if facts.rocm else "cpu"
+        yield "cu{}{}".format(*facts.cuda.version) if facts.cuda else other
     if "torch" in parts and not for_sdist and facts.torch:
         yield "torch{}.{}".format(*facts.torch.release)
     if "git" in parts and recorded:

@@ -107,6 +107,9 @@ class Attempt:
             for depfile in self._scratch.glob("*.d")
             for path in parse_depfile(os.fsdecode(depfile.read_bytes()))
         ]
+        for listing in self._scratch.glob("*.read"):
+            lines = os.fsdecode(listing.read_bytes()).splitlines()
+            read += (re.sub(r"\\(.)", r"\1", each) for each in lines)
         return [path for path in read if not path.startswith(str(self._processes.scratch))]
 
     def text_by_file(self, read: Iterable[str]) -> dict[str, int]:

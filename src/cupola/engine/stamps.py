@@ -25,7 +25,7 @@ def machine() -> list[object]:
         sys.prefix,
         os.uname().nodename,
         boot.read_text() if boot.exists() else "",
-        sorted(name for name in os.listdir("/dev") if name.startswith("nvidia")),
+        sorted(name for name in os.listdir("/dev") if name.startswith(("nvidia", "kfd"))),
     ]
 
 

@@ -20,6 +20,7 @@ from cupola.model.settings import COMPILERS_VARIABLES, Gpu, Settings, variable
 from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
 from cupola.plan.archs import arch_flags, archs_of
 from cupola.plan.compatibility import check_cuda_version
+from cupola.plan.hip import chosen_archs
 from cupola.probe import suitable
 from cupola.probe.compilers import find_cxx
 from cupola.probe.cuda import all_toolkits, find_cuda, no_toolkit
@@ -28,12 +29,13 @@ from cupola.probe.packages import python_includes
 from cupola.probe.places import cache_folder
 from cupola.probe.programs import ask
 from cupola.probe.resources import available_memory, cores
+from cupola.probe.rocm import find_rocm
 from cupola.probe.toolchain import suitable_cuda_host, suitable_cxx
 from cupola.probe.torch import find_torch_for_backend
 
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_\w+|CUDA(?:_HOME|_PATH|_VISIBLE_DEVICES|HOSTCXX)|NVCC_\w+|TORCH_CUDA_ARCH_LIST"
-    r"|CC|CXX|(?:C|CXX|CPP|CUDA|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
+    r"|\w*ROCM_\w+|HIP_PATH|CC|CXX|(?:C|CXX|CPP|CUDA|HIP|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
 )
 _MODULE = """
 #include <Python.h>
@@ -113,8 +115,15 @@ def _named(compiler: Compiler) -> str:
 def _toolkit(
     found: Findings, environ: Mapping[str, str], settings: Settings, torch: Torch | None
 ) -> Cuda | None:
-    if settings.gpu is Gpu.NONE:
-        found.add("CUDA", "hidden by CUPOLA_GPU=none")
+    if settings.gpu is Gpu.HIP:
+        rocm = find_rocm(environ)
+        found.add(
+            "HIP", f"{rocm.release}  {rocm.root}  from {rocm.found_by}", _named(rocm.compiler)
+        )
+        found.add("GPUs", *(rocm.gpus or ["none visible"]))
+        found.add("archs", " ".join(chosen_archs(rocm, settings, None, found.notes.append)))
+    if settings.gpu in (Gpu.NONE, Gpu.HIP):
+        found.add("CUDA", f"hidden by CUPOLA_GPU={settings.gpu.value}")
         return None
     toolkits = all_toolkits(environ, torch)
     if (cuda := find_cuda(environ, torch)) is None:

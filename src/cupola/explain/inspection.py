@@ -138,7 +138,7 @@ class _Machine:
                 ],
                 fix=fix,
             )
-        for gpu in (each for each in self._gpus if contents.images):
+        for gpu in (each for each in self._gpus if _is_for_nvidia(contents)):
             if not any(_runs_on(image, gpu) for image in contents.images):
                 yield CupolaError(
                     f"it has no code for this machine's GPU, which needs arch {gpu / 10}",
@@ -169,19 +169,23 @@ class _Machine:
 
 
 def _describe(found: Findings, contents: Contents, built_for: str) -> None:
-    for title, prefix in (("archs", "sm_"), ("PTX", "compute_")):
+    for title, prefix in (("archs", ("sm_", "gfx")), ("PTX", ("compute_",))):
         names = [each for each in contents.images if each.startswith(prefix)]
         found.add(title, " ".join(names) or "none")
     if any(map(_TORCH_LIBRARY.fullmatch, contents.libraries)):
         found.add("torch", built_for or "needed; the file does not say which version")
     runtime = re.search(r"libcudart[\w-]*\.so\.(\d+)", " ".join(contents.libraries))
-    if runtime or contents.images:
+    if runtime or _is_for_nvidia(contents):
         found.add("CUDA", runtime[1] if runtime else "its runtime is inside")
     if contents.cxx11_abi is not None:
         found.add("C++ ABI", "C++11" if contents.cxx11_abi else "pre-C++11")
     for name, number in contents.versions.items():
         found.add({"GLIBC": "glibc"}.get(name, name), f"{_spelt(number)} or later")
     found.add("libraries", " ".join(contents.libraries) or "none")
+
+
+def _is_for_nvidia(contents: Contents) -> bool:
+    return any(not each.startswith("gfx") for each in contents.images)
 
 
 def _built_for(path: Path) -> str:

@@ -25,7 +25,7 @@ from cupola.model.report import Report
 from cupola.model.settings import COMPILERS_VARIABLES
 
 _STEERS_A_BUILD = re.compile(
-    r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|CC|CXX|AR|.*FLAGS"
+    r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|.*ROCM.*|HIP.*|CC|CXX|AR|.*FLAGS"
     r"|PATH|PYTHONPATH|CONDA_PREFIX"
 )
 _imported: dict[Path, ModuleType] = {}

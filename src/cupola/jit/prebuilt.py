@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING
 
 from cupola.jit.request import Request, summary
 from cupola.model.arch import parse_archs
-from cupola.model.settings import variable
+from cupola.model.settings import Gpu, Settings, variable
 
 if TYPE_CHECKING:
     from cupola.model.steps import Plan
@@ -68,7 +68,9 @@ def write(request: Request, module: Path, read: Iterable[str], plan: Plan, folde
         # These are outside the package, so they count only on a machine that has them.
         "others": sorted((str(each), _digest(each)) for each in files if not own[each]),
         "variables": _flag_variables(),
-        "archs": sorted(set(re.findall(r"code=\[?((?:sm|compute)_\w+)", words))),
+        "archs": sorted(
+            set(re.findall(r"(?:code=\[?|offload-arch=)((?:sm_|compute_|gfx)[\w:+-]+)", words))
+        ),
         "file": module.name,
         "digest": _digest(module),
     }
@@ -138,8 +140,10 @@ def _flag_variables() -> dict[str, str]:
 
 def _has_archs(built: list[str]) -> bool:
     asked = variable(os.environ, "CUPOLA_ARCHS", "TORCH_CUDA_ARCH_LIST")
-    archs = parse_archs(asked.value).archs if asked and built else ()
-    return all(code in built for each in archs for code in each.codes)
+    archs = parse_archs(asked.value if asked and built else "")
+    if Settings.from_variables(os.environ).gpu is Gpu.HIP:
+        return all(each.startswith("gfx") for each in built) and set(archs.amd) <= set(built)
+    return all(code in built for each in archs.archs for code in each.codes)
 
 
 def _digest(path: Path) -> str:

@@ -56,6 +56,7 @@ class Language(enum.Enum):
     C = "c"
     CXX = "c++"
     CUDA = "cuda"
+    HIP = "hip"
     ASSEMBLY = "assembly"
 
     @classmethod
@@ -83,6 +84,7 @@ class LanguageFlags:
     cxx: Flags = ()
     cuda: Flags = ()
     link: Flags = ()
+    hip: Flags = ()
 
     @classmethod
     def joined(cls, *parts: LanguageFlags) -> LanguageFlags:

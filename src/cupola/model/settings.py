@@ -37,6 +37,7 @@ class Settings:
     """They replace the project's own."""
     default_archs: Variable | None = None
     """They apply where the project names none."""
+    default_amd_archs: Variable | None = None
     jobs: int | None = None
     memory: float | None = None
     lean: bool = True
@@ -52,6 +53,7 @@ class Settings:
             gpu=_gpu(variable(environ, "CUPOLA_GPU")),
             archs=variable(environ, "CUPOLA_ARCHS"),
             default_archs=variable(environ, "TORCH_CUDA_ARCH_LIST"),
+            default_amd_archs=variable(environ, "PYTORCH_ROCM_ARCH"),
             jobs=_jobs(variable(environ, "CUPOLA_JOBS", "MAX_JOBS")),
             memory=_size(variable(environ, "CUPOLA_MEMORY")),
             lean=switch(variable(environ, "CUPOLA_LEAN"), default=True),

@@ -67,6 +67,18 @@ class Cuda:
 
 
 @dataclass(frozen=True)
+class Rocm:
+    root: Path
+    release: str
+    """Of HIP."""
+    found_by: str
+    archs: frozenset[str]
+    compiler: Compiler
+    gpus: tuple[str, ...] = ()
+    """The archs of the visible GPUs."""
+
+
+@dataclass(frozen=True)
 class Python:
     prefix: Path
     packages: Path
@@ -113,6 +125,7 @@ class Toolchain:
     torch: Torch | None = None
     gpus: tuple[int, ...] = ()
     """The architecture numbers of the visible GPUs."""
+    rocm: Rocm | None = None
     archiver: str = "ar"
     driver_functions: tuple[str, ...] = ()
     """Those of libcuda, if a target links it and the toolkit has no stub of it."""

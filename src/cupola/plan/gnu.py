@@ -15,6 +15,7 @@ _OWN_SUFFIXES = {
     Language.C: (".c",),
     Language.CXX: (".cc", ".cpp", ".cxx"),
     Language.ASSEMBLY: (".S",),
+    Language.HIP: (),
 }
 _X_NAMES = {Language.ASSEMBLY: "assembler-with-cpp"}
 

@@ -15,7 +15,7 @@ from cupola.model.project import FileOptions, Kind, Language, Macro, Project, Ta
 from cupola.model.settings import Settings
 from cupola.model.steps import Action, Lean, Plan, Step
 from cupola.model.toolchain import Toolchain
-from cupola.plan import comparable, gnu, nvcc
+from cupola.plan import comparable, gnu, hip, nvcc
 from cupola.plan.archs import arch_flags, archs_of, restricted, take_arch_flags
 from cupola.plan.compatibility import check_abi, check_cuda_version, lerp_headers
 from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
@@ -62,6 +62,17 @@ def _check_outputs(project: Project) -> None:
             raise CupolaError(
                 f"two extensions are both named {target.name}", fix="rename or remove one of them"
             )
+
+
+def _supports_none(target: Target, asked: Sequence[object]) -> CupolaError:
+    return CupolaError(
+        f"{target.name} supports none of the archs asked for",
+        evidence=[
+            f"asked for  {' '.join(map(str, asked))}",
+            f"supported  {' '.join(target.supported_archs)}",
+        ],
+        fix="set CUPOLA_ARCHS to archs that it supports",
+    )
 
 
 def _command_step(project: Project, target: Target) -> Step:
@@ -143,6 +154,8 @@ class _TargetPlanner:
             )
         if language is Language.CUDA:
             return self._compile_cuda(source, options)
+        if language is Language.HIP:
+            return self._compile_hip(source, options)
         if language is Language.CXX:
             compiler = toolchain.cxx
             before, inherited = take_standard(for_cxx(target.inherited.cxx))
@@ -190,6 +203,21 @@ class _TargetPlanner:
             return replace(step, lean=Lean(libraries=()))
         return step
 
+    def _compile_hip(self, source: Path, options: FileOptions) -> Step | None:
+        target, rocm = self._target, self._toolchain.rocm
+        assert rocm is not None
+        asked = hip.chosen_archs(rocm, self._settings, target.archs, self._note)
+        if not (archs := hip.restricted(asked, target.supported_archs)):
+            raise _supports_none(target, asked)
+        if not (archs := hip.restricted(archs, options.supported_archs)):
+            self._note(f"{source} supports none of the archs asked for, and is left out")
+            return None
+        flags, own = take_standard([*target.usage.flags.hip, *options.flags.hip])
+        unit = self._unit(
+            source, target.inherited.hip, [*flags, f"-std={self._standard(own, None)}"]
+        )
+        return hip.compile_step(unit, rocm, archs)
+
     def _cuda_flags(self, of_file: Sequence[str] = ()) -> list[str]:
         settings, own = self._settings, [*self._target.usage.flags.cuda, *of_file]
         return [
@@ -206,14 +234,7 @@ class _TargetPlanner:
         supported = self._target.supported_archs
         if not (archs := restricted(asked, supported, self._toolchain)):
             names = sorted({Arch(each.number) for each in archs_of(asked, self._toolchain)})
-            raise CupolaError(
-                f"{self._target.name} supports none of the archs asked for",
-                evidence=[
-                    f"asked for  {' '.join(map(str, names))}",
-                    f"supported  {' '.join(supported)}",
-                ],
-                fix="set CUPOLA_ARCHS to archs that it supports",
-            )
+            raise _supports_none(self._target, names)
         return rest, archs
 
     def _device_link_flags(self) -> list[str]:

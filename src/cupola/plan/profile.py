@@ -38,11 +38,15 @@ def with_profile(target: Target, destination: Destination) -> Target:
     if target.kind is Kind.EXTENSION:
         link.append("-Wl,--gc-sections")
     compiling = (*mode, "-fPIC", *host)
+    # The GPU's passes have no sanitizers, and clang's OpenMP is not that of gcc, which may link.
+    hip = [*mode, "-fPIC"]
+    for flag in (each for each in host if each != "-fopenmp"):
+        hip += ["-Xarch_host", flag] if flag.startswith(("-fsan", "-fno-san")) else [flag]
     # What the compiler adds by itself, such as libstdc++, is kept only if it is used.
     last = LanguageFlags.joined(own, LanguageFlags(link=("-Wl,--as-needed",)))
     return replace(
         target,
-        inherited=LanguageFlags(compiling, compiling, tuple(cuda), tuple(link)),
+        inherited=LanguageFlags(compiling, compiling, tuple(cuda), tuple(link), tuple(hip)),
         usage=replace(target.usage, flags=last),
     )
 

@@ -11,6 +11,7 @@ from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
 from cupola.probe.compilers import HOST_VARIABLES, find_c, find_cuda_host, find_cxx
 from cupola.probe.cuda import driver_functions, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
+from cupola.probe.rocm import find_rocm
 from cupola.probe.suitable import needs_of_nvcc, needs_of_torch, suitable
 
 _CHOOSES_HOST = re.compile(r"-ccbin|--compiler-bindir|--?allow-unsupported-compiler")
@@ -52,6 +53,7 @@ def find_toolchain(
         cuda_host=host,
         torch=torch,
         gpus=find_gpus(cuda, environ) if cuda and with_cuda and native else (),
+        rocm=find_rocm(environ) if Language.HIP in languages else None,
         archiver=archiver.value if archiver else "ar",
         driver_functions=driver_functions(cuda) if cuda and links_driver else (),
     )

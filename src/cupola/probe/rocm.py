@@ -1,0 +1,101 @@
+"""Finds ROCm, and asks its hipcc how it calls clang.
+
+hipcc pastes its arguments into a shell command, so the builds call that clang themselves.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from cupola.model.errors import CupolaError
+from cupola.model.settings import variable
+from cupola.model.toolchain import Compiler, Rocm
+from cupola.probe.programs import ask, identity
+
+_USUAL_PLACE = Path("/opt/rocm")
+_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
+# Every ROCm knows this one. Without an arch, hipcc would look for a GPU.
+_TRIAL = ("--offload-arch=gfx906", "-x", "hip", "-c", os.devnull, "-###")
+
+
+def find_rocm(environ: Mapping[str, str]) -> Rocm:
+    hipcc, found_by = _find_hipcc(environ)
+    asking = {**environ, "HIP_PLATFORM": "amd", "HIPCC_VERBOSE": "1"}
+    _, text = ask([hipcc, *_TRIAL], asking)
+    said = re.search(r"(?m)^hipcc-cmd: (.*)", text)
+    version = re.search(r"clang version ([\d.]+)", text)
+    if not (said and version):
+        raise CupolaError(
+            f"{hipcc}, from {found_by}, does not work",
+            evidence=text.strip().splitlines()[-3:],
+            fix="install ROCm's HIP development package, or set ROCM_PATH to another ROCm",
+        )
+    program, *words = shlex.split(said[1])
+    flags = [each for each in words if each not in _TRIAL and not re.match(r"-std=|-O\d", each)]
+    # Its passes are clang, lld and a bundler, which read the device libraries.
+    named = map(Path, re.findall(r'(?m)(?:^ |-bitcode" )"(/[^"]+)"', text))
+    programs = tuple(dict.fromkeys([Path(program), *named]))
+    folders = re.findall(r'"-(?:internal-(?:externc-)?isystem|idirafter)" "([^"]+)"', text)
+    root = hipcc.resolve().parent.parent
+    _, known = ask([program, "--target=amdgcn", "--print-supported-cpus"], environ)
+    return Rocm(
+        root=root,
+        release=_release(root),
+        found_by=found_by,
+        archs=frozenset(re.findall(r"\bgfx[0-9a-f]{3,4}\b", known)),
+        compiler=Compiler(
+            command=(program, *flags),
+            program=Path(program),
+            family="clang",
+            version=version[1],
+            includes=tuple(Path(os.path.normpath(each)) for each in dict.fromkeys(folders)),
+            identity=identity(programs),
+            programs=programs,
+        ),
+        gpus=visible_gpus(),
+    )
+
+
+def visible_gpus(nodes: Path = _TOPOLOGY) -> tuple[str, ...]:
+    """The driver gives gfx90a as 90010."""
+    numbers: list[int] = []
+    for path in nodes.glob("*/properties"):
+        with suppress(OSError):
+            numbers += map(int, re.findall(r"gfx_target_version (\d+)", path.read_text()))
+    return tuple(sorted({f"gfx{n // 10000}{n // 100 % 100:x}{n % 100:x}" for n in numbers if n}))
+
+
+def _find_hipcc(environ: Mapping[str, str]) -> tuple[Path, str]:
+    if named := variable(environ, "ROCM_HOME", "ROCM_PATH", "HIP_PATH"):
+        place = Path(os.path.expanduser(named.value)).absolute()
+        for path in (place / "bin/hipcc", place / "hipcc", place):
+            if path.name == "hipcc" and path.is_file():
+                return path, named.name
+        raise CupolaError(
+            f"{named.name} is {named.value!r}, which names no folder with a bin/hipcc",
+            fix=f"set {named.name} to ROCm's folder, or unset it",
+        )
+    if on_path := shutil.which("hipcc", path=environ.get("PATH")):
+        return Path(on_path), "PATH"
+    if (_USUAL_PLACE / "bin/hipcc").is_file():
+        return _USUAL_PLACE / "bin/hipcc", "its usual place"
+    raise CupolaError(
+        "CUPOLA_GPU is hip, but ROCm was not found",
+        evidence=[
+            "ROCM_HOME, ROCM_PATH and HIP_PATH are not set",
+            f"looked for hipcc on PATH and in {_USUAL_PLACE}",
+        ],
+        fix="install ROCm (apt install hipcc), or set ROCM_PATH to it",
+    )
+
+
+def _release(root: Path) -> str:
+    header = root / "include/hip/hip_version.h"
+    text = header.read_text("latin-1") if header.is_file() else ""
+    return ".".join(re.findall(r"#define HIP_VERSION_M(?:AJ|IN)OR (\d+)", text)) or "0"

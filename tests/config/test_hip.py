@@ -1,0 +1,104 @@
+"""Builds for AMD's GPUs, with the real hipcc. Nothing here runs on one."""
+
+import pytest
+from described import Described, example, module, needed, printing
+from projects import require
+
+from cupola.probe.rocm import visible_gpus
+
+KERNEL = "__global__ void kernel(int* x) { x[threadIdx.x] = 1; }\n"
+
+
+@pytest.fixture
+def amd(described):
+    require("hipcc")
+    described.variables = {"CUPOLA_GPU": "hip", "CUPOLA_ARCHS": "gfx90a"}
+    return described
+
+
+def archs(project, pattern):
+    output = project.cupola("inspect", next(project.folder.glob(pattern))).output
+    return output.splitlines()[1].split()[1:]
+
+
+def test_one_source_serves_both_vendors(amd):
+    which = '#ifdef __HIPCC__\n#define WHO "amd"\n#else\n#define WHO "nvidia"\n#endif\n'
+    table = """
+        archs = { cuda = "8.0", hip = ["gfx90a:xnack-", "gfx1030"] }
+        [tool.cupola.targets.tiny]
+        sources = ["a.cu"]
+        defines.TEXT = '" $(a), `b`"'
+        when = [{ if = { hip = ">=5", arch = "gfx1030" }, sources = ["b.hip"] }]
+    """
+    files = {"a.cu": module("tiny", "WHO TEXT", which + KERNEL)}
+    amd.describe(table, files | {"b.hip": "#include <hip/hip_runtime.h>\n__global__ void b() {}"})
+    assert amd.build(CUPOLA_ARCHS=None).compiled() == ["a.cu", "b.hip"]
+    assert (amd.answer(), archs(amd, "tiny*.so")) == ("amd $(a), `b`", ["gfx1030", "gfx90a"])
+    amd.build(CUPOLA_ARCHS=None, PYTORCH_ROCM_ARCH="GFX908;")
+    assert archs(amd, "tiny*.so") == ["gfx908"]
+    amd.build(CUPOLA_ARCHS=None, CUPOLA_GPU="cuda")
+    assert (amd.answer(), archs(amd, "tiny*.so")) == ("nvidia $(a), `b`", ["sm_80"])
+
+
+def test_a_header_that_one_gpu_pass_alone_reads_is_followed(amd, tmp_path):
+    source = '#ifdef __gfx908__\n#include "one pass.h"\n#endif\n' + KERNEL
+    table = 'targets.k = { kind = "shared", sources = ["k.cu"] }'
+    amd.variables |= {"CUPOLA_ARCHS": "gfx908 gfx90a", "CUPOLA_CACHE": 1}
+    amd.variables["CUPOLA_CACHE_DIR"] = tmp_path / "cache"
+    amd.describe(table, {"k.cu": source, "one pass.h": ""}).build()
+    other = Described(tmp_path / "other", **amd.variables)
+    other.describe(table, {"k.cu": source, "one pass.h": ""})
+    assert other.build().last_line.endswith("1 from the cache")
+    assert "#error seen" in other.write({"one pass.h": "#error seen"}).failure()
+
+
+def test_the_vendors_libraries_are_found_for_host_code(amd):
+    calls = "hiprtcVersion(&n, &n) + hiprandGetVersion(&n) + (n == 0)"
+    headers = "#include <hip/hiprtc.h>\n#include <hiprand/hiprand.h>\nint n;"
+    table = (
+        'targets.a = { kind = "executable", sources = ["a.cpp"], uses = ["gpu.rtc", "gpu.rand"] }'
+    )
+    amd.describe(table, {"a.cpp": printing("%d", f"int({calls}) > 1", headers)}).build()
+    assert amd.output("a") == "0"
+    assert any(each.startswith("libhiprand") for each in needed(amd.folder / "build/bin/a"))
+
+
+def test_the_ctc_example_builds(amd, tmp_path):
+    ctc = example("ctc", tmp_path)
+    ctc.variables = amd.variables
+    assert "passed test-cpu" in ctc.cupola("test", "test-cpu", "test-gpu").output
+    assert archs(ctc, "build/*/in-place/ctc/lib/libctc.so") == ["gfx90a"]
+
+
+def test_a_snippet_is_loaded(amd):
+    source = module("tiny", '"loaded"', KERNEL)
+    call = f"cupola.load_inline('tiny', {source!r}, uses='python-headers')"
+    amd.write({"p.py": f"import cupola\nm = {call}\nprint(m.answer(), m.__file__)"})
+    answer, path = amd.python("p.py", CUPOLA_CACHE_DIR=amd.folder / "cache").last_line.split()
+    assert (answer, "libamdhip64" in " ".join(needed(path))) == ("loaded", True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "variables", "said"),
+    [
+        ("", {"CUPOLA_ARCHS": "gfx999"}, "it offers gfx"),
+        (', supported-archs = ["gfx908", "9.0"]', {}, "supports none of the archs"),
+        (', uses = ["cuda.cublas"]', {}, "but CUPOLA_GPU is hip"),
+        (', uses = ["gpu.dnn"]', {}, "MIOpen development package"),
+        (', uses = ["torch"]', {}, "HIP code that uses torch"),
+        (", device-link = true", {}, "does not do for HIP"),
+        ("", {"ROCM_PATH": "/nowhere"}, "ROCM_PATH is '/nowhere'"),
+        ("", {"PATH": "/nowhere"}, "apt install hipcc"),
+    ],
+)
+def test_what_cannot_be_built_is_named(amd, keys, variables, said):
+    amd.describe(f'targets.k = {{ kind = "shared", sources = ["k.cu"]{keys} }}', {"k.cu": KERNEL})
+    assert said in amd.failure(**variables)
+
+
+def test_gpus_are_read_from_the_drivers_files(tmp_path):
+    versions = {"0": 0, "1": 90010, "2": 110000, "3": 90402}
+    files = {
+        f"{n}/properties": f"simd_count 1\ngfx_target_version {v}\n" for n, v in versions.items()
+    }
+    assert visible_gpus(Described(tmp_path).write(files).folder) == ("gfx1100", "gfx90a", "gfx942")
