@@ -1,6 +1,7 @@
 """`cupola.load` and `cupola.load_inline`, in real processes."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import time
 
 import pytest
 from described import UNCOMPRESSED, archs_in, module
-from projects import clean_environment, script
+from projects import ROOT, clean_environment, script
 
 import cupola
 
@@ -232,3 +233,8 @@ def test_a_module_built_ahead_of_time_is_not_used_once_it_differs(program, files
     program.cupola("run", "--prebuild", "cupola_prebuilt", sys.executable, "p.py")
     assert "1 module built ahead of time" in program.python("p.py").output
     assert program.write(files).python("p.py", **variables).last_line == "new"
+
+
+def test_the_manuals_example_loads(program):
+    _, code = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/just-in-time.md").read_text())
+    assert "device='cuda'" in program.python("-c", f"{code}print(kernels.run.__doc__)").output

@@ -46,7 +46,7 @@ def index(tmp_path_factory):
     shutil.copytree(
         ROOT / "src", folder / "checkout/src", ignore=shutil.ignore_patterns("__pycache__")
     )
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, folder / "checkout")
     run([sys.executable, "-m", "pip", "wheel", "-w", "wheels", "./checkout"], folder)
     found = {"PIP_FIND_LINKS": folder / "wheels", "UV_FIND_LINKS": folder / "wheels"}

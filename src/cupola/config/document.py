@@ -130,6 +130,10 @@ class Document:
         return 0
 
 
+def target_place(name: str) -> tuple[str, ...]:
+    return (*TABLE, "targets", name)
+
+
 class Arguments(Document):
     """A project of one target, whose keys are the arguments of a call."""
 

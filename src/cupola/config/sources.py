@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from cupola.config import keys
-from cupola.config.document import TABLE
+from cupola.config.document import target_place
 from cupola.config.keys import listed
 from cupola.config.parsing import Fault
 from cupola.model.errors import CupolaError, nearest
@@ -121,7 +121,7 @@ class Finder:
         found = [path for each in target.sources for path in self.required(name, each)]
         found += [path for each in target.optional_sources for path in self.expand(each)]
         if len(found) > MOST_SOURCES:
-            raise Fault(_place(name), f"has more than {MOST_SOURCES} sources", "split it")
+            raise Fault(target_place(name), f"has more than {MOST_SOURCES} sources", "split it")
         excluded = matcher(target.exclude)
         return [path for path in dict.fromkeys(found) if not excluded(path)]
 
@@ -149,7 +149,7 @@ class Finder:
                 language = "hip"
             if language == "hip" and not self._for_amd:
                 raise Fault(
-                    _place(name),
+                    target_place(name),
                     f"has HIP code, {text}, but this build is not for HIP",
                     'set CUPOLA_GPU=hip, or put it in a `when` with if = { gpu = "hip" }',
                 )
@@ -164,7 +164,9 @@ class Finder:
                 objects.append(path)
             elif text in named:
                 fix = "remove it, or give it a language with `files`"
-                raise Fault(_place(name), f"has {text}, which is not a C, C++ or CUDA file", fix)
+                raise Fault(
+                    target_place(name), f"has {text}, which is not a C, C++ or CUDA file", fix
+                )
         has_cuda, has_hip = (each in compiled.values() for each in (Language.CUDA, Language.HIP))
         return Sources(tuple(compiled), tuple(objects), files, has_cuda, has_hip)
 
@@ -193,7 +195,7 @@ class Finder:
         elif not _WILD.search(pattern):
             beside = [each.name for each in sorted(path.parent.glob("*"))]
             problem, fix = "does not exist", nearest(path.name, beside) if beside else "correct it"
-        raise Fault((*_place(name), "sources"), f"names {pattern}, which {problem}", fix)
+        raise Fault((*target_place(name), "sources"), f"names {pattern}, which {problem}", fix)
 
 
 def language_flags(flags: keys.Flags, fill: Callable[[str], str]) -> LanguageFlags:
@@ -214,7 +216,3 @@ def _options(
         LanguageFlags.joined(*(language_flags(table, fill) for table in tables)),
         supported[-1] if supported else (),
     )
-
-
-def _place(name: str) -> tuple[str, ...]:
-    return (*TABLE, "targets", name)

@@ -33,8 +33,8 @@ class Usages:
     ) -> None:
         self._checkout = checkout
         self._graph = checkout.graph
-        self._targets = targets
-        self._outputs = outputs
+        self.targets = targets
+        self.outputs = outputs
         self.placeholders = cache(self._placeholders)
         self.of = cache(self._of)
         self.sources = cache(self._sources)
@@ -76,8 +76,8 @@ class Usages:
         is_command = self._graph.kind(name) is Kind.COMMAND
         return (
             tuple(
-                self._outputs[name] / each.removeprefix("{output}/")
-                for each in self._targets[name].outputs
+                self.outputs[name] / each.removeprefix("{output}/")
+                for each in self.targets[name].outputs
             )
             if is_command
             else ()
@@ -121,7 +121,7 @@ class Usages:
         is_module, visible = graph.kind(name) is Kind.EXTENSION, graph.visible(name)
         macros = []
         if is_module and "torch" in visible:
-            last = (self._targets[name].module or name).rpartition(".")[2]
+            last = (self.targets[name].module or name).rpartition(".")[2]
             macros += [Macro("TORCH_EXTENSION_NAME", last), Macro("TORCH_API_INCLUDE_EXTENSION_H")]
         if abi3 and (is_module or has_python(visible)) and "libpython" not in visible:
             macros.append(Macro("Py_LIMITED_API", f"0x{abi3.major:02X}{abi3.minor:02X}0000"))
@@ -130,7 +130,7 @@ class Usages:
     def _public(self, name: str) -> Usage:
         kind = self._graph.kind(name)
         if kind is Kind.COMMAND:
-            return Usage(includes=(self._outputs[name],))
+            return Usage(includes=(self.outputs[name],))
         if kind in TRANSPARENT:
             return Usage.joined(self._written(name, public=True), self._written(name, public=False))
         return self._written(name, public=True) if kind in LIBRARIES else Usage()
@@ -138,19 +138,19 @@ class Usages:
     def _passed_keys(self, names: Iterable[str]) -> list[keys.Usage]:
         kinds = {each: self._graph.kind(each) for each in names}
         public = [
-            self._targets[each].public
+            self.targets[each].public
             for each, kind in kinds.items()
             if kind in (*LIBRARIES, *TRANSPARENT)
         ]
         return [
             *public,
-            *(self._targets[each] for each, kind in kinds.items() if kind in TRANSPARENT),
+            *(self.targets[each] for each, kind in kinds.items() if kind in TRANSPARENT),
         ]
 
     def _with_standards(
         self, name: str, visible: Sequence[str], flags: LanguageFlags
     ) -> LanguageFlags:
-        target = self._targets[name]
+        target = self.targets[name]
         own, theirs = (
             [target.std, target.public.std],
             [each.std for each in self._passed_keys(visible)],
@@ -174,7 +174,7 @@ class Usages:
         return LanguageFlags((*c, *flags.c), tuple(cxx), tuple(cuda), hip=tuple(hip))
 
     def _as_written(self, name: str, *, public: bool) -> Usage:
-        given = self._targets[name].public if public else self._targets[name]
+        given = self.targets[name].public if public else self.targets[name]
         placeholders, root = self.placeholders(name), self._checkout.root
         macros = (
             Macro(
@@ -203,7 +203,7 @@ class Usages:
         )
 
     def _placeholders(self, name: str) -> Placeholders:
-        checkout, outputs = self._checkout, self._outputs
+        checkout, outputs = self._checkout, self.outputs
         paths = {
             f"targets.{each}": outputs[each] for each in self._graph.uses(name) if each in outputs
         }
@@ -218,7 +218,7 @@ class Usages:
         )
 
     def _sources(self, name: str) -> Sources:
-        used = (each for each in self._graph.uses(name) if each in self._targets)
+        used = (each for each in self._graph.uses(name) if each in self.targets)
         generated = [path for each in used for path in self.products(each)]
         fill = self.placeholders(name).fill
-        return self._checkout.finder.sources(name, self._targets[name], generated, fill)
+        return self._checkout.finder.sources(name, self.targets[name], generated, fill)

@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 _FILES = {
-    # The limit, what is used, and the part of that which the kernel would give up.
-    2: ("memory.max", "memory.current", "inactive_file"),
-    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    # The limit, what is used, and how the statistics' names start.
+    2: ("memory.max", "memory.current", ""),
+    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 }
 
 
@@ -32,10 +32,12 @@ def available_memory(system: Path = Path("/")) -> float:
     with suppress(OSError, ValueError):
         amounts.append(_field(system / "proc/meminfo", "MemAvailable") * 1024)
     for folder, version in _groups(system, "memory"):
-        limit, used, idle = _FILES[version]
+        limit, used, start = _FILES[version]
         with suppress(OSError, ValueError):
             free = int(_text(folder / limit)) - int(_text(folder / used))
-            amounts.append(free + _field(folder / "memory.stat", idle))
+            # The kernel gives up its copies of files, which fill any container after an install.
+            names = (f"{start}{each}_file" for each in ("active", "inactive"))
+            amounts.append(free + sum(_field(folder / "memory.stat", each) for each in names))
     return min(amounts)
 
 

@@ -49,7 +49,7 @@ def built(
 ) -> Iterator[Description]:
     """The summary is shown once the caller is done with the outputs."""
     description = Description(checkout, destination, names)
-    description.files()
+    description.shipping.files()
     facts = checkout.facts
     for note in dict.fromkeys([*checkout.notes, *facts.notes]):
         console.say(f"note: {note}")

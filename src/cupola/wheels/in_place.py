@@ -37,7 +37,7 @@ def import_folders(checkout: Checkout) -> list[Path]:
 def link(description: Description, say: Callable[[str], None]) -> None:
     """Links what is about to be built, and unlinks what the project no longer makes."""
     checkout, graph, layout = description.checkout, description.graph, description.layout
-    files = description.files()
+    files = description.shipping.files()
     links = {}
     for name in description.names:
         kind = graph.kind(name)

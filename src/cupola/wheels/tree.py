@@ -55,7 +55,7 @@ def install_tree(description: Description, prefix: Path) -> int:
     inside = home.is_relative_to(checkout.root) and not checkout.build_dir.is_relative_to(home)
     files: dict[PurePosixPath, Path | bytes] = {
         place: path
-        for place, path in description.files().items()
+        for place, path in description.shipping.files().items()
         if not (inside and path.is_relative_to(home))
     }
     libraries = [name for name in layout.chosen if description.graph.kind(name) in _EXPORTED]

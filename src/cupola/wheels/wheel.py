@@ -36,7 +36,7 @@ _KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS C
 
 def write_wheel(description: Description, metadata: Metadata, folder: Path) -> str:
     files: dict[PurePosixPath, Path | bytes] = {**_package_files(description)}
-    for place, path in description.files().items():
+    for place, path in description.shipping.files().items():
         if files.setdefault(place, path) != path:
             raise CupolaError(
                 f"two files would be installed as {place}",

@@ -1,0 +1,65 @@
+"""Faults of a target that show only once its conditions are settled and its files are found."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from cupola.config.checkout import Checkout
+from cupola.config.dependencies import TORCHES
+from cupola.config.document import target_place
+from cupola.config.graph import TRANSPARENT
+from cupola.config.parsing import Fault
+from cupola.config.usage import Usages
+from cupola.model.project import Kind, Language
+
+
+def check_target(name: str, checkout: Checkout, usages: Usages, module: str) -> None:
+    given, kind = usages.targets[name], checkout.graph.kind(name)
+    if kind is Kind.COMMAND and not given.command:
+        raise Fault(target_place(name), "has no `command`", "add the program and its arguments")
+    if kind not in (Kind.COMMAND, Kind.TEST) and (given.command or given.outputs):
+        raise Fault(target_place(name), "has `command` or `outputs`", 'add kind = "command"')
+    if kind in TRANSPARENT and given.sources and usages.sources(name).compiled:
+        raise Fault(
+            target_place(name), "has sources, but its kind compiles none", 'make it "static"'
+        )
+    if "{sources}" in given.command and not checkout.finder.inputs(name, given):
+        raise Fault(target_place(name), "has {sources} in its command, but no sources", "add them")
+    if kind is Kind.TEST and given.command:
+        if any(Language.of(Path(each)) for each in checkout.finder.inputs(name, given)):
+            fix = "remove `command` to run the test's own program, with `args`"
+            raise Fault(target_place(name), "has a `command`, so its code is not compiled", fix)
+    elif kind is Kind.STATIC:
+        for path in (each for each in usages.sources(name).objects if each.suffix == ".a"):
+            raise Fault(
+                target_place(name), f"has {path} among its sources", "list it in `libraries`"
+            )
+    for folder in (*given.include, *given.public.include):
+        if "{" not in folder and not (checkout.root / folder).is_dir():
+            checkout.notes.append(f"{folder}, an include folder of {name}, does not exist")
+    if kind not in (Kind.COMMAND, *TRANSPARENT) and not given.command:
+        _check_hip(name, checkout, usages)
+    if module:
+        _check_not_hidden(name, checkout, module)
+
+
+def _check_hip(name: str, checkout: Checkout, usages: Usages) -> None:
+    if not usages.sources(name).has_hip:
+        return
+    if not TORCHES.isdisjoint(checkout.graph.visible(name)):
+        problem = "has HIP code that uses torch, which only a setup.py can build"
+        raise Fault(target_place(name), problem, "move the kernels into a library without torch")
+    if usages.targets[name].device_link:
+        problem = "has `device-link`, which Cupola does not do for HIP"
+        raise Fault(target_place(name), problem, "define the device functions in headers")
+
+
+def _check_not_hidden(name: str, checkout: Checkout, module: str) -> None:
+    for package in checkout.packages:
+        path = package.parent.joinpath(*module.split("."), "__init__.py")
+        if path.is_relative_to(package) and path.is_file() and not path.is_symlink():
+            raise Fault(
+                target_place(name),
+                f"is the module {module}, which the package of that name would hide",
+                f'give it another `module`, such as "{module}._native"',
+            )

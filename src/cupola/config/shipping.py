@@ -1,0 +1,173 @@
+"""Which files go into a wheel or an install tree, and how they find one another there."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from cupola.binary.dynamic import needed_names, soname
+from cupola.config import keys
+from cupola.config.checkout import Checkout
+from cupola.config.layout import Layout
+from cupola.config.sources import is_header
+from cupola.config.usage import Usages
+from cupola.model.errors import CupolaError
+from cupola.model.project import Destination, Kind, Usage
+
+
+class Shipping:
+    def __init__(
+        self,
+        checkout: Checkout,
+        destination: Destination,
+        layout: Layout,
+        usages: Usages,
+        names: Sequence[str],
+    ) -> None:
+        self._checkout = checkout
+        self._graph = checkout.graph
+        self._destination = destination
+        self._layout = layout
+        self._usages = usages
+        self._names = names
+        self._products = {path for name in names for path in usages.products(name)}
+        self._prebuilt: dict[Path, None] = {}
+        """Libraries that are linked but not compiled: ready-made, or made by a command."""
+
+    def files(self) -> dict[PurePosixPath, Path]:
+        """What is shipped of these targets, by its place. It is complete once they are built."""
+        layout = self._layout
+        files: dict[PurePosixPath, Path] = {}
+        shipped = [name for name in self._names if name in layout.shipped]
+        with_headers = [
+            each for name in shipped if name in layout.chosen for each in self._with_headers(name)
+        ]
+        claims = [
+            pair
+            for name, folder in dict(with_headers).items()
+            for pair in self._headers(name, folder)
+        ]
+        for library in filter(Path.is_file, self._prebuilt):
+            beside = _with_neighbours(library)
+            if self._destination is Destination.TREE:
+                beside[library.name] = library
+            claims += [(layout.library_folder / name, path) for name, path in beside.items()]
+        for name in shipped:
+            if name in layout.places:
+                claims.append((layout.places[name], self._usages.outputs[name]))
+            if self._graph.kind(name) in (Kind.STATIC, Kind.HEADERS):
+                claims += [
+                    (layout.library_folder / each.name, each) for each in self._archives(name)
+                ]
+            for product in self._usages.products(name):
+                folder = layout.folder(name) or self._checkout.home
+                claims.append(
+                    (
+                        PurePosixPath(folder, product.relative_to(self._usages.outputs[name])),
+                        product,
+                    )
+                )
+        for place, path in claims:
+            if files.setdefault(place, path) != path:
+                raise CupolaError(
+                    f"two files would be installed as {place}",
+                    evidence=[str(files[place]), str(path)],
+                    fix="rename one, or give its target another folder in `install`",
+                )
+        return files
+
+    def way_to(self, name: str, folder: PurePosixPath) -> str:
+        way = os.path.relpath(folder, self._layout.places[name].parent)
+        return "$ORIGIN" if way == "." else f"$ORIGIN/{way}"
+
+    def run_folders(self, name: str, usage: Usage) -> Iterator[str]:
+        """Ready-made shared libraries inside the project are shipped beside its own."""
+        checkout = self._checkout
+        for text in usage.run_folders:
+            folder = Path(text)
+            if self._destination is Destination.WHEEL and any(folder.glob("libpython3*")):
+                # A wheel's launcher finds the library of whichever Python it is installed for.
+                continue
+            if not checkout.owns(folder):
+                yield text
+                continue
+            for path in _files_in(folder, usage, ".so"):
+                if path.is_file() or path in self._products:
+                    self._prebuilt[path] = None
+                    yield self.way_to(name, self._layout.library_folder)
+                    yield from [text] * (self._destination is Destination.IN_PLACE)
+
+    def _archives(self, name: str) -> Iterator[Path]:
+        """The ready-made ones of the project's own, without which it can't be linked."""
+        usage = self._usages.exported(name)
+        for folder in filter(self._checkout.owns, map(Path, usage.run_folders)):
+            yield from filter(Path.is_file, _files_in(folder, usage, ".a"))
+
+    def _with_headers(self, name: str) -> list[tuple[str, PurePosixPath]]:
+        """Its headers may include those of what it passes on, so they go along."""
+        folder = self._layout.header_folder(name)
+        if folder is None or self._graph.kind(name) not in (Kind.SHARED, Kind.STATIC, Kind.HEADERS):
+            return []
+        own = (each for each in self._graph.exported(name) if each in self._usages.targets)
+        return [
+            (each, self._layout.header_folder(each) or folder) for each in own if each != "nanobind"
+        ]
+
+    def _public_folders(self, name: str) -> list[Path]:
+        given = self._usages.targets[name]
+        includes = (
+            *given.public.include,
+            *given.include * (self._graph.kind(name) is Kind.HEADERS),
+        )
+        return [Path(os.path.normpath(self._checkout.root / each)) for each in includes]
+
+    def own_headers(self, name: str) -> list[Path]:
+        root, finder = self._checkout.root, self._checkout.finder
+        folders = (each for each in self._public_folders(name) if each.is_relative_to(root))
+        found = (path for each in folders for path in finder.below(os.path.relpath(each, root)))
+        return [root / path for path in found if is_header(path)]
+
+    def _headers(self, name: str, to: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
+        given, root, folders = (
+            self._usages.targets[name],
+            self._checkout.root,
+            self._public_folders(name),
+        )
+        patterns = given.install.headers if isinstance(given.install, keys.Install) else None
+        found = [each for each in self._usages.products(name) if is_header(each.name)]
+        found += self.own_headers(name) if patterns is None else ()
+        found += [
+            root / path
+            for each in patterns or ()
+            for path in self._checkout.finder.required(name, each)
+        ]
+        for path in found:
+            bases = [
+                each
+                for each in (*folders, *filter(None, [self._usages.outputs.get(name)]))
+                if path.is_relative_to(each)
+            ]
+            for base in bases or [path.parent]:
+                yield to / path.relative_to(base).as_posix(), path
+
+
+def _files_in(folder: Path, usage: Usage, suffix: str) -> Iterator[Path]:
+    """Where the libraries would be, if they were of this kind and in this folder."""
+    for library in usage.libraries:
+        file = library[1:] if library.startswith(":") else f"lib{library}{suffix}"
+        path = Path(library) if "/" in library else folder / file
+        if path.parent == folder and suffix in path.suffixes:
+            yield path
+
+
+def _with_neighbours(library: Path) -> dict[str, Path]:
+    """It and the libraries beside it that it needs, by the names that the loader asks for."""
+    found = {soname(library): library}
+    queue = [library]
+    for each in queue:
+        for name in needed_names(each):
+            if name not in found and each.with_name(Path(name).name).is_file():
+                found[name] = each.with_name(Path(name).name)
+                queue.append(found[name])
+    return found

@@ -1,0 +1,212 @@
+"""What torch's builder would make of the arguments of a just-in-time call."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+import shlex
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from platformdirs import user_cache_path
+
+from cupola.cpp_extension import _environment, _torch
+from cupola.cpp_extension._extensions import include_paths, library_paths
+from cupola.jit.loading import imported, obtain
+from cupola.jit.request import (
+    LoadError,
+    Request,
+    as_list,
+    check_name,
+)
+from cupola.model.project import (
+    Destination,
+    FileOptions,
+    Flags,
+    Kind,
+    Language,
+    LanguageFlags,
+    Macro,
+    Project,
+    Target,
+    Usage,
+)
+from cupola.model.settings import variable
+from cupola.model.toolchain import Torch
+from cupola.probe.packages import python_includes
+from cupola.wheels.files import replacing
+
+if TYPE_CHECKING:
+    from cupola.jit.request import Described
+
+Text = str | os.PathLike[str]
+Texts = Text | Sequence[Text] | None
+_PATH_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "--include-path", "--system-include")
+_AS_CXX = FileOptions(Language.CXX)
+
+
+def required_torch() -> Torch:
+    if torch := _torch.installed():
+        return torch
+    raise LoadError(
+        "this call builds against torch, which is not installed in this environment",
+        fix="install torch, or use cupola.load or cupola.load_inline",
+    )
+
+
+@dataclass(frozen=True)
+class _Module:
+    name: str
+    kind: Kind
+    sources: Sequence[Path]
+    inline: Sequence[str]
+    includes: Sequence[Path]
+    flags: LanguageFlags
+    for_nvcc: Flags
+    with_cuda: bool
+
+    def describe(self, work: Path) -> Described:
+        torch, is_program = required_torch(), self.kind is Kind.EXECUTABLE
+        if self.with_cuda:
+            _environment.require_cuda_in_torch()
+        cuda = _environment.required_toolkit() if self.with_cuda else None
+        device = "cuda" if cuda else "cpu"
+        macros = [Macro("TORCH_EXTENSION_NAME", self.name), Macro("TORCH_API_INCLUDE_EXTENSION_H")]
+        libraries = ["c10", "torch_cpu", "torch", *["torch_python"] * (not is_program)]
+        # Warnings in torch's headers are not the user's, even under -Werror.
+        system = tuple(word for each in torch.includes for word in ("-isystem", str(each)))
+        flags = LanguageFlags.joined(LanguageFlags(system, system, system), self.flags)
+        target = Target(
+            name=self.name,
+            output=work / "build" / (self.name if is_program else f"{self.name}.so"),
+            sources=(*self.sources, *(work / each for each in self.inline)),
+            usage=Usage(
+                includes=(
+                    *self.includes,
+                    *map(Path, include_paths(device, False)),
+                    *python_includes(),
+                ),
+                macros=(*macros * (not is_program), *torch.pybind11_tags),
+                flags=flags,
+                library_folders=tuple(map(Path, library_paths(device))),
+                libraries=(*libraries, *("c10_cuda", "torch_cuda", "cudart") * bool(cuda)),
+            ),
+            inherited=LanguageFlags(("-fPIC",), ("-fPIC",), self.for_nvcc),
+            standard=torch.standard,
+            kind=self.kind,
+            # Torch's builder gives every file but nvcc's to the C++ compiler.
+            files={
+                each: _AS_CXX for each in self.sources if Language.of(each) in (Language.C, None)
+            },
+            entry=f"PyInit_{self.name.rpartition('.')[2]}" * (self.kind is Kind.EXTENSION),
+            reloadable=True,
+        )
+        common = os.path.commonpath([each.parent for each in target.sources])
+        root = Path(common) if common != "/" else work
+        return Project(root, work / "build", (target,), Destination.TREE), torch, cuda
+
+
+def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
+    name, is_module = given["name"], given["is_python_module"]
+    is_program = given.get("is_standalone", False)
+    if is_module and is_program:
+        raise ValueError("is_standalone needs is_python_module=False")
+    check_name(name, is_module=is_module)
+    torch = required_torch()
+    home = Path(given["build_directory"] or _default_folder(torch, name)).absolute()
+    sources = [Path(os.path.abspath(each)) for each in as_list(given.get("sources"))]
+    inline = [each for each in ("main.cpp", "cuda.cu") if each in texts]
+    for path in (each for each in sources if not each.is_file()):
+        raise LoadError(f"the source {path} does not exist", fix="correct the path")
+    if not (sources or inline):
+        raise LoadError(f"{name} has no sources", fix="name some; a glob may have matched nothing")
+    includes = [
+        Path(os.path.abspath(each.strip())) for each in as_list(given["extra_include_paths"])
+    ]
+    cxx, cuda, link = (
+        _words(given[each], home) for each in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags")
+    )
+    has_cuda = Language.CUDA in map(Language.of, (*sources, *map(Path, inline)))
+    module = _Module(
+        name,
+        Kind.EXTENSION if is_module else Kind.EXECUTABLE if is_program else Kind.PLUGIN,
+        sources,
+        inline,
+        # Torch's inline sources lie in the build directory, and so find the headers there.
+        [*includes, *[home] * bool(inline and _holds_users_files(home, name))],
+        LanguageFlags(cxx, cxx, cuda, link),
+        tuple(_torch.current("COMMON_NVCC_FLAGS")),
+        has_cuda or bool(given["with_cuda"]),
+    )
+    said = [module.kind.value, cxx, cuda, link, module.for_nvcc, module.with_cuda]
+    request = Request(
+        name=name,
+        home=home,
+        sources=sources,
+        includes=module.includes,
+        texts=texts,
+        arguments=said,
+        torch=f"{torch.version} {torch.cuda} {torch.cxx11_abi}",
+        describe=module.describe,
+        verbose=given["verbose"],
+        places=[torch.root, str(_torch.assigned_cuda_home()[1])],
+    )
+    path = obtain(request)
+    _place_as_torch_would(path, home)
+    if is_program:
+        return str(path)
+    loaded = importlib.import_module("torch")
+    if is_module:
+        return imported(name, path)
+    loaded.ops.load_library(str(path))
+    return str(path)
+
+
+def _default_folder(torch: Torch, name: str) -> Path:
+    if given := variable(os.environ, "TORCH_EXTENSIONS_DIR"):
+        return Path(given.value, name)
+    device = "cu{}{}".format(*torch.cuda) if torch.cuda else "cpu"
+    python = "py{}{}".format(*sys.version_info) + sys.abiflags
+    return user_cache_path("torch_extensions") / f"{python}_{device}" / name
+
+
+def _words(flags: Texts, home: Path) -> Flags:
+    """Torch's builder has a shell split them, in the build directory. Nothing is expanded here."""
+    try:
+        words = shlex.split(" ".join(as_list(flags)).replace("$$", "$"))
+    except ValueError as error:
+        raise LoadError(
+            f"the flags {flags!r} can't be split: {error}", fix="close the quote"
+        ) from None
+
+    def placed(before: str, word: str) -> str:
+        if word[:2] in _PATH_OPTIONS and word[2:]:
+            return word[:2] + str(home / word[2:])
+        is_path = before in _PATH_OPTIONS or (word[:1] not in "-" and os.path.isfile(home / word))
+        # The module is loaded from a folder of its own.
+        return (
+            str(home / word) if is_path else re.sub(r"\$\{?ORIGIN\b\}?", lambda _: str(home), word)
+        )
+
+    return tuple(map(placed, ["", *words], words))
+
+
+def _holds_users_files(home: Path, name: str) -> bool:
+    """Otherwise the folder is not watched, since each load writes to it."""
+    return any(each.name not in ("cupola", f"{name}.so") for each in home.glob("*"))
+
+
+def _place_as_torch_would(module: Path, home: Path) -> None:
+    """Libraries look for `NAME.so` in the build directory, and some load it themselves."""
+    path = home / module.name
+    with suppress(OSError):
+        if module.is_relative_to(home) and not (path.exists() and path.samefile(module)):
+            # Without its log, torch's own builder will not take this file for the one that it made.
+            (home / ".ninja_log").unlink(missing_ok=True)
+            with replacing(path) as partial:
+                partial.symlink_to(module.relative_to(home))
