@@ -10,7 +10,7 @@ from pathlib import Path
 from queue import LifoQueue
 from typing import NamedTuple
 
-import cupola
+from cupola import headers
 from cupola.engine.processes import Processes
 
 _PROGRAM = (
@@ -68,6 +68,6 @@ class Trimmers:
                 process.communicate()
 
     def _start(self) -> subprocess.Popen[bytes]:
-        home = Path(cupola.__file__).parents[1]
+        home = Path(headers.__file__).parents[2]
         argv = (sys.executable, "-I", "-S", "-c", _PROGRAM, str(home))
         return self._processes.start(argv, stdin=subprocess.PIPE)
