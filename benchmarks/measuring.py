@@ -85,6 +85,7 @@ class Bench:
             "TORCH_CUDA_ARCH_LIST": "9.0",
             "CUPOLA_ARCHS": "9.0",
             "TORCH_NO_COMPILER_WRAPPER": "1",
+            "CCACHE_DISABLE": "1",
             "CUPOLA_CACHE_DIR": tempfile.mkdtemp(dir=self.work),
         }
         if for_peer:

@@ -5,7 +5,6 @@ is the sdist unpacked again, elsewhere, with the cache that the first build fill
 """
 
 import re
-import shutil
 from statistics import geometric_mean, median_low
 
 from against_torch import SETUP
@@ -66,12 +65,10 @@ def measure(bench, project, builder, command, files=None, *, ccache=False):
     else:
         run("fresh copy", bench.unpacked(project, "fresh", edited=False))
     if ccache:
-        launcher = shutil.which("ccache")
-        cached = environ | {
-            "CCACHE_DIR": environ["CUPOLA_CACHE_DIR"],
-            "CXX": f"{launcher} c++",
-            "PYTORCH_NVCC": f"{launcher} {bench.cuda.nvcc}",
-        }
+        # Torch's builder then uses the ccache that it finds on PATH.
+        switches = ("TORCH_NO_COMPILER_WRAPPER", "CCACHE_DISABLE")
+        cached = {name: value for name, value in environ.items() if name not in switches}
+        cached["CCACHE_DIR"] = environ["CUPOLA_CACHE_DIR"]
         for case in ("filling ccache", "ccache"):
             run(case, bench.unpacked(project, "ccache", edited=True), cached)
     return found
