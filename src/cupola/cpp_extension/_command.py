@@ -16,13 +16,10 @@ from setuptools.extension import Library
 
 from cupola.cpp_extension import _environment, _torch
 from cupola.cpp_extension._describe import Request, describe
-from cupola.engine.build import build
 from cupola.engine.console import open_console
-from cupola.engine.scheduler import make_links
 from cupola.model.errors import CupolaError
 from cupola.model.project import Destination, Language, Project, Target
 from cupola.model.report import Report
-from cupola.plan.cuda_libraries import link_names
 
 _COMPILER_METHODS = ("compile", "_compile", "link", "link_shared_object", "spawn")
 
@@ -139,6 +136,9 @@ class BuildExtension(build_ext):
         listing.write_bytes(os.fsencode("\0".join(current)))
 
     def _build(self, targets: list[Target]) -> None:
+        # A program that only loads an unchanged module should not pay for importing the engine.
+        from cupola.engine.build import build
+
         destination = Destination.IN_PLACE if self._in_place else Destination.WHEEL
         project = Project(Path.cwd(), self._folder(), tuple(targets), destination)
         with _shown_plainly():
@@ -169,6 +169,9 @@ class BuildExtension(build_ext):
         return _torch.unsupported()
 
     def _hand_over(self, reason: str) -> None:
+        from cupola.engine.scheduler import make_links
+        from cupola.plan.cuda_libraries import link_names
+
         open_console().say(f"note: {reason}, so torch's own builder runs")
         theirs = _torch.original("BuildExtension")
         if not _torch.unsupported() and (cuda := _environment.toolkit_if_sound()):
