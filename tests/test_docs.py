@@ -27,11 +27,12 @@ def test_the_pyproject_examples_build(described):
     files = {
         "csrc/core/a.cpp": "",
         "csrc/core/a.cu": "",
-        "csrc/hopper/h.cpp": "",
+        "kernels/hopper/h.cpp": "",
         "include/a.h": "",
     }
     files |= {"csrc/bindings.cpp": module("_native", '"bound"'), "tools/tables.py": tables}
-    described.write(files | {"pyproject.toml": first + sources + generated}).build()
+    output = described.write(files | {"pyproject.toml": first + sources + generated}).build().output
+    assert "note:" not in output
     assert described.answer("align._native") == "bound"
 
 

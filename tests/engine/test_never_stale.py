@@ -1,6 +1,6 @@
 """Whatever happens to two checkouts and their cache, a build gives what a clean one would.
 
-`ROUNDS=1000 ./dev test tests/engine/test_never_stale.py` runs it at length.
+`ROUNDS=1000 ./dev test --dist=load tests/engine/test_never_stale.py` runs it at length.
 """
 
 import os

@@ -48,7 +48,7 @@ def test_a_wheel_holds_the_package_and_nothing_left_over(described):
         wheel = { exclude = ["secret"], include = ["src/tiny/wanted.txt"] }
         [tool.cupola.targets]
         a = { module = "tiny.native", sources = ["a.cpp"] }
-        old = { module = "tiny.old", sources = ["a.cpp"], install = false }
+        old = { module = "tiny.old", sources = ["old.cpp"], install = false }
         check = { kind = "test", sources = ["b.c"] }
         [tool.cupola.targets.made]
         kind = "command"
@@ -59,6 +59,7 @@ def test_a_wheel_holds_the_package_and_nothing_left_over(described):
     described.describe(
         table,
         FILES
+        | {"old.cpp": module("old", '"old"')}
         | {f"src/tiny/{name}": "" for name in files}
         | {".gitignore": "ignored.txt\nwanted.txt\n", "src/tiny/sub/.gitignore": "*"},
     ).build()
