@@ -161,3 +161,11 @@ def test_a_size_may_be_written_in_the_usual_ways(text):
 def test_an_ambiguous_size_is_refused(text):
     with pytest.raises(CupolaError, match="a size with its unit"):
         Settings.from_variables({"CUPOLA_CACHE_SIZE": text})
+
+
+@pytest.mark.parametrize("text", ["", "0.2", "0.2 x", "1 2 3"])
+def test_a_damaged_record_of_a_jobs_cost_is_passed_over(described, text):
+    described.describe(TABLE, FILES).build()
+    for record in described.folder.glob("build/*/records/*.cost"):
+        record.write_text(text)
+    assert described.write({"b.c": "int b=5;"}).build().compiled() == ["b.c"]

@@ -76,7 +76,8 @@ class Freshness:
 
     def last_cost(self, step: Step) -> Cost | None:
         with suppress(OSError, ValueError):
-            return Cost(*map(float, self._path(step, "cost").read_text().split(" ", 1)))
+            seconds, memory = map(float, self._path(step, "cost").read_text().split())
+            return Cost(seconds, memory)
         return None
 
     def note_cost(self, step: Step, cost: Cost) -> None:
