@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import atexit
 import glob
 import os
 import shutil
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
@@ -21,6 +19,7 @@ from cupola.model.project import Language
 from cupola.model.settings import Gpu, Settings, Variable, variable
 from cupola.model.toolchain import Cuda
 from cupola.probe.cuda import NoToolkitError, find_cuda, no_toolkit
+from cupola.probe.places import folder_until_exit
 
 _PATH_AT_START = os.environ.get("PATH", os.defpath)
 
@@ -126,18 +125,11 @@ def _torch_lacks_cuda() -> bool:
 
 def _without_nvcc(folder: str) -> str:
     """A stand-in for a folder of programs, such as /usr/bin, with all of them but nvcc."""
-    mirror = tempfile.mkdtemp(prefix="cupola-path-")
-    owner = os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:
-            shutil.rmtree(mirror, ignore_errors=True)
-
+    mirror = folder_until_exit("cupola-path-")
     for program in Path(folder).absolute().iterdir():
         if program.name != "nvcc":
-            Path(mirror, program.name).symlink_to(program)
-    return mirror
+            (mirror / program.name).symlink_to(program)
+    return str(mirror)
 
 
 def hide_tracebacks() -> None:

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import atexit
 import importlib.machinery
 import importlib.util
 import os
 import re
-import shutil
 import sys
 import sysconfig
-import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -23,6 +20,7 @@ from cupola.jit.request import LoadError, Request, summary
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
 from cupola.model.settings import COMPILERS_VARIABLES
+from cupola.probe.places import folder_until_exit
 
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|.*ROCM.*|HIP.*|CC|CXX|AR|.*FLAGS"
@@ -100,11 +98,4 @@ def _writable(folder: Path) -> Path:
 @cache
 def _stand_in(folder: Path) -> Path:
     open_console().say(f"note: {folder} can't be written, so each process builds for itself")
-    made, owner = tempfile.mkdtemp(prefix="cupola-jit-"), os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:
-            shutil.rmtree(made, ignore_errors=True)
-
-    return Path(made)
+    return folder_until_exit("cupola-jit-")
