@@ -147,3 +147,43 @@ def test_operators_on_torchs_stable_abi_need_no_particular_python_or_torch(
     torch_of_version(small_torch, installed.folder, "2.9.1")
     refused = installed.python("-c", "import tiny.ops", check=False)
     assert "built for torch 2.10 or later, but this is torch 2.9.1" in refused.output
+
+
+@pytest.mark.parametrize("kind", ["static", "shared"])
+def test_a_host_survives_closing_a_plugin_whose_openmp_threads_still_run(described, kind):
+    count = """
+        int count(void) {
+          int n = 0;
+          #pragma omp parallel num_threads(2) reduction(+:n)
+          ++n;
+          return n;
+        }
+    """
+    host = """
+        #include <dlfcn.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        int main(int, char** words) {
+          void* plugin = dlopen(words[1], RTLD_NOW);
+          int n = ((int (*)())dlsym(plugin, "entry"))();
+          dlclose(plugin);
+          usleep(200000);
+          printf("%d", n);
+        }
+    """
+    described.describe(
+        f"""
+        targets.core = {{ kind = "{kind}", sources = ["core.c"], uses = ["openmp"] }}
+        targets.plug = {{ kind = "plugin", sources = ["plug.c"], uses = ["core"] }}
+        targets.host = {{ kind = "executable", sources = ["host.cpp"], libraries = ["dl"] }}
+        """,
+        {
+            "core.c": count,
+            "plug.c": 'int count(void);\n__attribute__((visibility("default")))\n'
+            "int entry(void) { return count(); }",
+            "host.cpp": host,
+        },
+    ).build()
+    [plugin] = described.folder.rglob("plug.so")
+    argv = [described.folder / "build/bin/host", plugin]
+    assert run(argv, described.folder, OMP_WAIT_POLICY="active").output == "2"

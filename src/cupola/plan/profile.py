@@ -35,6 +35,9 @@ def with_profile(target: Target, destination: Destination) -> Target:
         link.append("-s")
     if target.kind.is_program and target.host_symbols == "python":
         link.append("-rdynamic")
+    if profile.openmp and not target.kind.is_program:
+        # OpenMP's threads outlive each call, and crash if a host's dlclose unmaps their library.
+        link.append("-Wl,-z,nodelete")
     if target.kind is Kind.EXTENSION:
         link.append("-Wl,--gc-sections")
     compiling = (*mode, "-fPIC", *host)
