@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from cupola import headers
 from cupola.engine.processes import Processes
+from cupola.model.settings import Settings
 
 _PROGRAM = (
     "import sys; sys.path.append(sys.argv[1]); from cupola.headers.__main__ import main; main()"
@@ -30,7 +31,8 @@ class Trimmed(NamedTuple):
 
 
 class Trimmers:
-    def __init__(self, jobs: int, processes: Processes) -> None:
+    def __init__(self, jobs: int, processes: Processes, settings: Settings | None = None) -> None:
+        self._settings = settings
         self._processes = processes
         self._idle: LifoQueue[tuple[subprocess.Popen[bytes] | None, int]] = LifoQueue()
         for _ in range(-(-jobs // _JOBS_PER_TRIMMER)):
