@@ -16,7 +16,7 @@ from pathlib import Path
 from cupola.cli.install import install_wheel
 from cupola.cli.session import Session
 from cupola.cli.sources import obtain
-from cupola.cli.wheel import WheelBuilder
+from cupola.cli.wheel import WheelBuilder, make_output_folder
 from cupola.engine.verify import VERIFY_VARIABLE
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.model.errors import CupolaError
@@ -27,12 +27,7 @@ Settings = Mapping[str, Sequence[str]]
 
 
 def wheel(spec: str, output: Path, settings: Settings, environ: Environ) -> int:
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise CupolaError(
-            f"can't make the folder {output}: {error.strerror}", fix="name another with -o"
-        ) from error
+    make_output_folder(output)
     with _built_wheel(spec, settings, environ) as (session, built, _):
         partial = shutil.copy(built, output / f".{built.name}.part")
         os.replace(partial, output / built.name)

@@ -31,6 +31,13 @@ _PROJECT_SETTINGS = {
     "local-version": ("LIST", "parts to add to a dynamic version: gpu, torch, git"),
 }
 
+_MATRIX_LISTS = {
+    "python": ("pythons", "VERSION", "such as 3.12, or an interpreter's path; default: this one"),
+    "torch": ("torches", "VERSION", "such as 2.14 or 2.14.1; default: no torch"),
+    "cuda": ("cudas", "VERSION", "such as 12.8, or cpu, or a toolkit's path; default: torch's"),
+    "with": ("extra", "REQUIREMENT", "what the build needs but the project does not declare"),
+}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
@@ -93,6 +100,12 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
         if arguments.command == "test":
             return project.test(arguments.targets, settings, environ)
         return project.build(arguments.targets, arguments.prefix, settings, environ)
+    if arguments.command == "matrix":
+        from cupola.cli.matrix.cells import read_cells
+        from cupola.cli.matrix.command import matrix
+
+        cells = read_cells(arguments.pythons, arguments.torches, arguments.cudas, environ)
+        return matrix(arguments.spec, cells, arguments.extra, arguments.output, settings, environ)
     from cupola.cli import commands
 
     if arguments.command == "run":
@@ -124,9 +137,11 @@ def _flags(settings: Mapping[str, tuple[str, str]]) -> argparse.ArgumentParser:
 
 def _parser() -> argparse.ArgumentParser:
     everywhere, for_projects = _flags(_SETTINGS), _flags(_PROJECT_SETTINGS)
-    for_projects.add_argument(
-        "-C", action="append", metavar="NAME=VALUE", help="a setting, or options.NAME=VALUE"
-    )
+    for_cells = _flags({name: _PROJECT_SETTINGS[name] for name in ("build-type", "local-version")})
+    for each in (for_projects, for_cells):
+        each.add_argument(
+            "-C", action="append", metavar="NAME=VALUE", help="a setting, or options.NAME=VALUE"
+        )
     parser = argparse.ArgumentParser(
         prog="cupola",
         description="Builds Python packages that hold C++ or CUDA code.",
@@ -136,7 +151,7 @@ def _parser() -> argparse.ArgumentParser:
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def add(name: str, text: str, flags: int = 2) -> argparse.ArgumentParser:
-        parents = [everywhere, for_projects][:flags]
+        parents = [everywhere, for_cells if name == "matrix" else for_projects][:flags]
         return subparsers.add_parser(
             name, help=text, description=text, parents=parents, allow_abbrev=False
         )
@@ -146,9 +161,22 @@ def _parser() -> argparse.ArgumentParser:
     )
     wheel = add("wheel", "build a project's wheel against this environment's torch")
     wheel.add_argument("spec", help=_SPEC)
-    wheel.add_argument(
-        "-o", "--output", type=Path, default=Path("dist"), metavar="DIR", help="default: dist"
-    )
+    matrix = add("matrix", "build a project's wheels for several Pythons, torches and CUDAs")
+    matrix.add_argument("spec", nargs="?", default=".", help=f"{_SPEC}; default: this folder")
+    for name, (dest, metavar, text) in _MATRIX_LISTS.items():
+        matrix.add_argument(
+            f"--{name}",
+            action="extend",
+            nargs="+",
+            default=[],
+            dest=dest,
+            metavar=metavar,
+            help=text,
+        )
+    for each in (wheel, matrix):
+        each.add_argument(
+            "-o", "--output", type=Path, default=Path("dist"), metavar="DIR", help="default: dist"
+        )
     run = add("run", "run a command with torch.utils.cpp_extension served by Cupola", flags=1)
     run.add_argument(
         "--prebuild", type=Path, metavar="DIR", help="keep the modules that it loads there, to ship"

@@ -21,7 +21,7 @@ from cupola.probe.cuda import no_toolkit
 
 _LINES_SHOWN = 6
 # Many setup.py files import these without declaring them, since pip used to supply them.
-_ASSUMED = ("setuptools", "wheel")
+ASSUMED = ("setuptools", "wheel")
 
 
 class WheelBuilder:
@@ -39,7 +39,7 @@ class WheelBuilder:
         try:
             given = {name: values if values[1:] else values[0] for name, values in settings.items()}
             builder = build.ProjectBuilder(self._folder, runner=self._run_backend)
-            assumed = _ASSUMED if (self._folder / "setup.py").is_file() else ()
+            assumed = ASSUMED if (self._folder / "setup.py").is_file() else ()
             self._supply([*builder.build_system_requires, *assumed])
             self._supply(builder.get_requires_for_build("wheel", given))
             return Path(builder.build("wheel", self._work / "wheel", given))
@@ -134,6 +134,15 @@ class WheelBuilder:
             fix="install that module, which the project needs but does not declare"
             * missing_module,
         )
+
+
+def make_output_folder(output: Path) -> None:
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CupolaError(
+            f"can't make the folder {output}: {error.strerror}", fix="name another with -o"
+        ) from error
 
 
 def _last_words(lines: Sequence[str]) -> Sequence[str]:

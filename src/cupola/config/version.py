@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.version import InvalidVersion, Version
 
@@ -39,10 +39,25 @@ def project_version(document: Document, facts: Facts, *, for_sdist: bool = False
         raise Fault(_PLACE, problem, 'write version.file = "PATH", or version.git = true')
     recorded = _in_sdist(document)
     version = _from_file(document) if given.file else recorded or _from_git(document)
-    local = [*(version.local or "").split("."), *_local(document, facts, recorded, for_sdist)]
+    return with_local(version, _local(document, facts, recorded, for_sdist))
+
+
+def with_local(version: Version, parts: Iterable[str]) -> Version:
+    """The parts follow those that the version has, and none of them appears twice."""
+    local = f".{version.local or ''}."
+    for part in parts:
+        local = f"{local.replace(f'.{part}.', '.')}{part}."
     # The commit comes last, whether or not an sdist had it before the other parts were added.
-    ordered = sorted(dict.fromkeys(filter(None, local)), key=lambda each: each.startswith("git"))
+    ordered = sorted(filter(None, local.split(".")), key=lambda each: each.startswith("git"))
     return Version("+".join(filter(None, [version.public, ".".join(ordered)])))
+
+
+def cuda_part(version: tuple[int, int] | None) -> str:
+    return "cu{}{}".format(*version) if version else "cpu"
+
+
+def torch_part(release: Sequence[int]) -> str:
+    return "torch{}.{}".format(*release)
 
 
 def _local(
@@ -50,10 +65,10 @@ def _local(
 ) -> Iterator[str]:
     parts = facts.request.local_parts
     if "gpu" in parts and not for_sdist:
-        other = f"rocm{facts.rocm.release}" if facts.rocm else "cpu"
-        yield "cu{}{}".format(*facts.cuda.version) if facts.cuda else other
+        cuda = facts.cuda.version if facts.cuda else None
+        yield f"rocm{facts.rocm.release}" if facts.rocm else cuda_part(cuda)
     if "torch" in parts and not for_sdist and facts.torch:
-        yield "torch{}.{}".format(*facts.torch.release)
+        yield torch_part(facts.torch.release)
     if "git" in parts and recorded:
         yield from re.findall(r"\bgit[0-9a-f]{7}\b", recorded.local or "")
     elif "git" in parts:

@@ -1,0 +1,52 @@
+"""Packs the running Cupola as a wheel, so that no index or checkout is needed to install it."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+from pyproject_metadata import StandardMetadata
+
+from cupola.config.document import Document
+from cupola.wheels.archive import write_archive
+from cupola.wheels.files import mode_of
+
+_PACKAGE = Path(__file__).parents[1]
+_ABOUT = b"Wheel-Version: 1.0\nGenerator: cupola\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+
+
+def pack_cupola(folder: Path) -> Path:
+    installed = metadata.distribution("cupola")
+    stem = f"cupola-{installed.version}"
+    files = {
+        str(path.relative_to(_PACKAGE.parent)): path.read_bytes()
+        for path in sorted(_PACKAGE.rglob("*"))
+        if path.is_file() and path.parent.name != "__pycache__"
+    }
+    about = ["Metadata-Version: 2.1", "Name: cupola", f"Version: {installed.version}"]
+    about += (
+        f"Provides-Extra: {each}" for each in installed.metadata.get_all("Provides-Extra", [])
+    )
+    about += (f"Requires-Dist: {each}" for each in own_requirements())
+    scripts = installed.read_text("entry_points.txt") or ""
+    files[f"{stem}.dist-info/METADATA"] = "".join(f"{line}\n" for line in about).encode()
+    files[f"{stem}.dist-info/entry_points.txt"] = scripts.encode()
+    files[f"{stem}.dist-info/WHEEL"] = _ABOUT
+    members = [(zipfile.ZipInfo(name), data) for name, data in files.items()]
+    for entry, data in members:
+        entry.external_attr = (0o100000 | mode_of(data)) << 16
+    wheel = folder / f"{stem}-py3-none-any.whl"
+    write_archive(wheel, members, zipfile.ZipInfo(f"{stem}.dist-info/RECORD"))
+    return wheel
+
+
+def own_requirements() -> list[str]:
+    """An editable install's metadata is as old as the install, while its code is the checkout's."""
+    checkout = _PACKAGE.parents[1]
+    origin = json.loads(metadata.distribution("cupola").read_text("direct_url.json") or "{}")
+    if not origin.get("dir_info", {}).get("editable"):
+        return metadata.requires("cupola") or []
+    project = StandardMetadata.from_pyproject(Document(checkout).values, checkout)
+    return [str(each) for each in project.as_rfc822().get_all("Requires-Dist", [])]
