@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 def __getattr__(name: str) -> Any:
     if name == "CUDA_HOME":
         return _environment.cuda_home()
+    if name in _environment.ROCM_NAMES and not _torch.unsupported():
+        return _environment.rocm_names()[name]
     return _torch.attribute(name)
 
 

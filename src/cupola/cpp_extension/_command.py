@@ -14,11 +14,11 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 from setuptools.extension import Library
 
-from cupola.cpp_extension import _environment, _torch
+from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._describe import Request, describe
 from cupola.engine.console import open_console
 from cupola.model.errors import CupolaError
-from cupola.model.project import Destination, Language, Project, Target
+from cupola.model.project import Destination, Language, Project, Target, Usage
 from cupola.model.report import Report
 
 _COMPILER_METHODS = ("compile", "_compile", "link", "link_shared_object", "spawn")
@@ -119,7 +119,16 @@ class BuildExtension(build_ext):
         finally:
             self.compiler = request.compiler
         name = self.get_ext_fullname(extension.name)
-        return describe(extension, name, request, use_ninja=self.use_ninja)
+        return self._translated(describe(extension, name, request, use_ninja=self.use_ninja))
+
+    def _translated(self, target: Target) -> Target:
+        torch = _torch.installed()
+        if not (torch and _hip.needs_translation(target.usage.libraries)):
+            return target
+        from cupola.engine.translation import own_folders, translated
+
+        headers = own_folders(Path.cwd(), target.usage.includes)
+        return translated(target, Path.cwd(), self._folder(), torch, headers)[0]
 
     def _folder(self) -> Path:
         return Path(self.build_temp, "cupola").absolute()
@@ -143,7 +152,9 @@ class BuildExtension(build_ext):
         project = Project(Path.cwd(), self._folder(), tuple(targets), destination)
         with _shown_plainly():
             needed = any(
-                Language.of(each) is Language.CUDA for target in targets for each in target.sources
+                target.language(each) is Language.CUDA
+                for target in targets
+                for each in target.sources
             )
             cuda = _environment.required_toolkit() if needed else _environment.toolkit_if_sound()
             self._report += build(project, _torch.installed(), cuda, open_console(), os.environ)
@@ -179,10 +190,22 @@ class BuildExtension(build_ext):
             links = link_names(self._folder(), cuda)
             make_links(links)
             self.compiler.library_dirs += {str(link.parent) for link, _ in links}
+        for extension in self.extensions:
+            if not _torch.unsupported() and _hip.needs_translation(extension.libraries):
+                with _shown_plainly():
+                    self._translate_for_torch(extension)
         self.__class__ = type(type(self).__name__, (type(self), theirs), {})
         self._handed_over = True
         self._report = Report(handed_over=1)
         self.use_ninja = self.use_ninja and _torch.real().is_ninja_available()
+
+    def _translate_for_torch(self, extension: Extension) -> None:
+        """Torch's builder expects `CUDAExtension` to have done that."""
+        usage = Usage(tuple(map(Path, extension.include_dirs)), libraries=(*extension.libraries,))
+        sources = tuple(map(Path, extension.sources))
+        target = self._translated(Target(extension.name, Path(), sources, usage))
+        extension.sources = list(map(os.path.relpath, target.sources))
+        extension.include_dirs = [*map(str, target.usage.includes), *extension.include_dirs]
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import Any
 
 from setuptools import Extension
 
-from cupola.cpp_extension import _torch
+from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._extensions import TorchFreeExtension
 from cupola.model.errors import CupolaError
 from cupola.model.project import Flags, LanguageFlags, Macro, Target, Usage, as_flags
@@ -48,13 +48,15 @@ def describe(extension: Extension, name: str, request: Request, *, use_ninja: bo
     compiler, compiling, linking = request.compiler, request.compiling, request.linking
     torch = None if isinstance(extension, TorchFreeExtension) else _torch.installed()
     flags = _flags_by_compiler(name, compiling.get("extra_postargs"))
+    if torch and _environment.for_amd() and isinstance(compiling.get("extra_postargs"), Mapping):
+        flags["nvcc"] = _hip.renamed(flags.get("nvcc", ()))
     debug = ("-g",) * bool(compiling.get("debug"))
     added = _added_macros(extension, name, torch)
     build_folder = Path(compiling["output_dir"])
     cxx, cuda = (
         _from_build_folder((*flags.get(key, ()), *added), build_folder) for key in ("cxx", "nvcc")
     )
-    return Target(
+    target = Target(
         name=name,
         output=Path(request.output).absolute(),
         sources=_paths(request.sources),
@@ -75,6 +77,7 @@ def describe(extension: Extension, name: str, request: Request, *, use_ninja: bo
             cxx=_inherited_cxx(compiler, use_ninja=use_ninja) + debug,
             cuda=(*_flags(name, _torch.current("COMMON_NVCC_FLAGS")), *debug),
             link=_inherited_link(compiler),
+            hip=debug,
         ),
         standard=torch.standard if torch else 17,
         objects=_paths(request.objects, compiler.objects),
@@ -82,6 +85,7 @@ def describe(extension: Extension, name: str, request: Request, *, use_ninja: bo
         device_link=flags.get("nvcc_dlink"),
         optional=bool(extension.optional),
     )
+    return _hip.for_this_gpu(target, uses_torch=bool(torch))
 
 
 def _paths(*lists: Iterable[str] | None) -> tuple[Path, ...]:

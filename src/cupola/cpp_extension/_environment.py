@@ -17,16 +17,19 @@ from cupola.engine.console import open_console
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language
 from cupola.model.settings import Gpu, Settings, Variable, variable
-from cupola.model.toolchain import Cuda
+from cupola.model.toolchain import Cuda, Rocm
 from cupola.probe.cuda import NoToolkitError, find_cuda, no_toolkit
 from cupola.probe.places import folder_until_exit
+from cupola.probe.rocm import NoRocmError, find_rocm, folders_of
+from cupola.probe.torch import hip_version
 
+ROCM_NAMES = ("ROCM_HOME", "HIP_HOME", "IS_HIP_EXTENSION", "ROCM_VERSION")
 _PATH_AT_START = os.environ.get("PATH", os.defpath)
 
 
 def toolkit() -> Cuda | None:
     assigned, value = _torch.assigned_cuda_home()
-    if _gpu() is Gpu.NONE or (assigned and not value):
+    if _gpu() is Gpu.NONE or for_amd() or (assigned and not value):
         return None
     if assigned:
         return _find(Variable("the CUDA_HOME that setup.py assigned", str(value)))
@@ -55,13 +58,52 @@ def cuda_home() -> str | None:
     """None under a torch without CUDA: projects take that as the sign to build for the CPU."""
     cuda = None if _torch_lacks_cuda() else toolkit()
     if cuda is None and _gpu() is Gpu.CUDA:
-        require_cuda_in_torch() if _torch_lacks_cuda() else required_toolkit()
+        require_gpu_in_torch() if _torch_lacks_cuda() else required_toolkit()
     return str(cuda.root) if cuda else None
+
+
+def for_amd() -> bool:
+    """Whether what a project calls CUDA is HIP in this build."""
+    torch = _torch.installed()
+    return _gpu() is Gpu.HIP or bool(_gpu() is Gpu.AUTO and torch and torch.hip)
+
+
+def required_rocm() -> Rocm:
+    return _find_rocm(variable(os.environ, "ROCM_HOME", "ROCM_PATH", "HIP_PATH"))
+
+
+def rocm_if_sound() -> Rocm | None:
+    with suppress(CupolaError):
+        return required_rocm() if for_amd() else None
+    return None
+
+
+def rocm_folders(name: str) -> tuple[Path, ...]:
+    return folders_of(required_rocm(), name)
+
+
+def rocm_names() -> dict[str, object]:
+    """The values of `ROCM_NAMES`, by which projects decide to build for ROCm."""
+    rocm, torch = None, _torch.installed()
+    if _gpu() is Gpu.HIP:
+        if "torch" in sys.modules:
+            require_gpu_in_torch()
+        rocm = required_rocm()
+    elif for_amd():
+        with suppress(NoRocmError):
+            rocm = required_rocm()
+    version = hip_version(torch) if torch and torch.hip else rocm.release if rocm else ""
+    return {
+        "ROCM_HOME": rocm and str(rocm.root),
+        "HIP_HOME": rocm and str(rocm.root / "hip"),
+        "IS_HIP_EXTENSION": bool(rocm),
+        "ROCM_VERSION": tuple(map(int, version.split(".")[:2])) if version else None,
+    }
 
 
 def why_without_gpu(sources: Sequence[Path]) -> str:
     """Why none of these is a CUDA file, if the folders that they are in hold some."""
-    if any(Language.of(each) is Language.CUDA for each in sources):
+    if any(map(is_gpu_source, sources)):
         return ""
     here = Path.cwd()
     inside = [Path(os.path.relpath(each, here)).parts for each in sources]
@@ -72,22 +114,36 @@ def why_without_gpu(sources: Sequence[Path]) -> str:
     reason = "setup.py chose so, as many do where they see no GPU; its switch is often FORCE_CUDA=1"
     if _gpu() is Gpu.NONE:
         reason = "CUPOLA_GPU is none"
+    elif for_amd():
+        reason = reason if rocm_if_sound() else "ROCm was not found"
     elif torch and _torch_lacks_cuda():
         reason = f"torch {torch.version} has no CUDA"
     elif toolkit_if_sound() is None:
         reason = "no CUDA toolkit was found"
-    if _gpu() is Gpu.CUDA:
+    if _gpu() in (Gpu.CUDA, Gpu.HIP):
         raise CupolaError(
-            "CUPOLA_GPU is cuda, but the project would be built without GPU support",
+            f"CUPOLA_GPU is {_gpu().value}, but the project would be built without GPU support",
             evidence=[reason],
             fix="mend that, or unset CUPOLA_GPU",
         )
     return reason
 
 
-def require_cuda_in_torch() -> None:
+def is_gpu_source(path: Path) -> bool:
+    return Language.of(path) is Language.CUDA or path.suffix.lower() == ".hip"
+
+
+def require_gpu_in_torch() -> None:
     torch = _torch.installed()
-    if torch and not torch.cuda:
+    if torch and for_amd() and not torch.hip:
+        raise NoToolkitError(
+            f"CUPOLA_GPU is hip, but torch {torch.version} was built without ROCm",
+            evidence=[f"torch  {torch.root}"],
+            fix="install a ROCm build of torch, or unset CUPOLA_GPU",
+        )
+    if torch and torch.hip and _gpu() is Gpu.NONE:
+        required_toolkit()
+    if torch and not (torch.cuda or for_amd()):
         raise NoToolkitError(
             f"this project has CUDA code, but torch {torch.version} was built without CUDA",
             evidence=[f"torch  {torch.root}"],
@@ -112,6 +168,11 @@ def prepare_path() -> None:
 @cache
 def _find(named: Variable | None) -> Cuda | None:
     return find_cuda({**os.environ, "PATH": _PATH_AT_START}, _torch.installed(), named)
+
+
+@cache
+def _find_rocm(_named: Variable | None) -> Rocm:
+    return find_rocm(os.environ)
 
 
 def _gpu() -> Gpu:

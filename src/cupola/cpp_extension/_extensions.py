@@ -28,7 +28,11 @@ def include_paths(
         return list(_torch.original("include_paths")(device_type))
     torch = _torch.installed()
     paths = [str(each) for each in torch.includes] if torch and torch_include_dirs else []
-    if cuda or device_type in ("cuda", True):
+    for_gpu = cuda or device_type in ("cuda", True)
+    if for_gpu and _environment.for_amd():
+        paths += [str(torch.includes[0] / "THH")] if torch and paths else []
+        paths += map(str, _environment.rocm_folders("include"))
+    elif for_gpu:
         paths += map(str, _environment.required_toolkit().includes)
         extra = variable(os.environ, "CUDA_INC_PATH")
         paths += [extra.value] if extra else []
@@ -52,7 +56,10 @@ def library_paths(
         return list(_torch.original("library_paths")(device_type))
     torch = _torch.installed()
     paths = [str(torch.library_folder)] if torch and torch_include_dirs else []
-    if cuda or device_type in ("cuda", True):
+    for_gpu = cuda or device_type in ("cuda", True)
+    if for_gpu and _environment.for_amd():
+        paths += map(str, _environment.rocm_folders("lib"))
+    elif for_gpu:
         paths += map(str, _environment.required_toolkit().library_folders)
         paths += _in_cudnn("lib64", "lib")
     return paths
@@ -73,9 +80,9 @@ def CUDAExtension(name: str, sources: Sources, *args: Any, **kwargs: Any) -> Ext
     if _torch.unsupported():
         return _from_torch("CUDAExtension", name, sources, args, kwargs)
     _required_torch("CUDAExtension", "PyCudaExtension")
-    _environment.require_cuda_in_torch()
+    _environment.require_gpu_in_torch()
     extension = _cuda_extension(Extension, name, sources, args, kwargs)
-    libraries = [*_torch_libraries(extension), "cudart", "c10_cuda", "torch_cuda"]
+    libraries = [*_torch_libraries(extension), *gpu_libraries()]
     _add(extension, include_paths("cuda"), library_paths("cuda"), libraries)
     return extension
 
@@ -92,13 +99,20 @@ def PyCPUExtension(
 def PyCudaExtension(
     name: str, sources: Sources, *args: Any, include_pybind11: bool = True, **kwargs: Any
 ) -> Extension:
-    """As `PyCPUExtension`, with CUDA: it links cudart and defines `WITH_CUDA`."""
+    """As `PyCPUExtension`, with CUDA: it links the runtime and defines `WITH_CUDA`."""
     extension = _cuda_extension(TorchFreeExtension, name, sources, args, kwargs)
     includes = (_pybind11() if include_pybind11 else []) + include_paths("cuda", False)
-    _add(extension, includes, library_paths("cuda", False), ["cudart"])
+    _add(extension, includes, library_paths("cuda", False), gpu_libraries()[:1])
     if all(macro[0] != "WITH_CUDA" for macro in extension.define_macros):
         extension.define_macros = [*extension.define_macros, ("WITH_CUDA", None)]
     return extension
+
+
+def gpu_libraries() -> list[str]:
+    """The runtime, and torch's libraries for it."""
+    if _environment.for_amd():
+        return ["amdhip64", "c10_hip", "torch_hip"]
+    return ["cudart", "c10_cuda", "torch_cuda"]
 
 
 def _extension(

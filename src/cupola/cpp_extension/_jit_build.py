@@ -9,15 +9,16 @@ import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from platformdirs import user_cache_path
 
-from cupola.cpp_extension import _environment, _torch
-from cupola.cpp_extension._extensions import include_paths, library_paths
+from cupola.cpp_extension import _environment, _hip, _torch
+from cupola.cpp_extension._extensions import gpu_libraries, include_paths, library_paths
 from cupola.jit.loading import imported, obtain
+from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.jit.request import (
     LoadError,
     Request,
@@ -39,6 +40,7 @@ from cupola.model.project import (
 from cupola.model.settings import variable
 from cupola.model.toolchain import Torch
 from cupola.probe.packages import python_includes
+from cupola.probe.torch import hip_version
 from cupola.wheels.files import replacing
 
 if TYPE_CHECKING:
@@ -73,14 +75,18 @@ class _Module:
     def describe(self, work: Path) -> Described:
         torch, is_program = required_torch(), self.kind is Kind.EXECUTABLE
         if self.with_cuda:
-            _environment.require_cuda_in_torch()
-        cuda = _environment.required_toolkit() if self.with_cuda else None
-        device = "cuda" if cuda else "cpu"
+            _environment.require_gpu_in_torch()
+        for_amd = _environment.for_amd()
+        cuda = _environment.required_toolkit() if self.with_cuda and not for_amd else None
+        device = "cuda" if self.with_cuda else "cpu"
         macros = [Macro("TORCH_EXTENSION_NAME", self.name), Macro("TORCH_API_INCLUDE_EXTENSION_H")]
         libraries = ["c10", "torch_cpu", "torch", *["torch_python"] * (not is_program)]
         # Warnings in torch's headers are not the user's, even under -Werror.
         system = tuple(word for each in torch.includes for word in ("-isystem", str(each)))
         flags = LanguageFlags.joined(LanguageFlags(system, system, system), self.flags)
+        if for_amd:
+            # Torch's builder gives hipcc the flags of the C++ compiler too.
+            flags = replace(flags, cuda=("-DWITH_HIP", *flags.cxx, *self.flags.cuda))
         target = Target(
             name=self.name,
             output=work / "build" / (self.name if is_program else f"{self.name}.so"),
@@ -94,7 +100,7 @@ class _Module:
                 macros=(*macros * (not is_program), *torch.pybind11_tags),
                 flags=flags,
                 library_folders=tuple(map(Path, library_paths(device))),
-                libraries=(*libraries, *("c10_cuda", "torch_cuda", "cudart") * bool(cuda)),
+                libraries=(*libraries, *gpu_libraries() * self.with_cuda),
             ),
             inherited=LanguageFlags(("-fPIC",), ("-fPIC",), self.for_nvcc),
             standard=torch.standard,
@@ -108,7 +114,20 @@ class _Module:
         )
         common = os.path.commonpath([each.parent for each in target.sources])
         root = Path(common) if common != "/" else work
+        target = _hip.for_this_gpu(target, uses_torch=True)
+        if _hip.needs_translation(target.usage.libraries):
+            target = self._translated(target, root, work / "build")
         return Project(root, work / "build", (target,), Destination.TREE), torch, cuda
+
+    def _translated(self, target: Target, root: Path, build_folder: Path) -> Target:
+        from cupola.engine.translation import translated
+
+        rocm = _environment.required_rocm().root / "include"
+        headers = [each for each in self.includes if not each.is_relative_to(rocm)]
+        target, seen = translated(target, root, build_folder, required_torch(), headers)
+        # A module that is built ahead of time records the files that its steps depend on.
+        read = tuple(filter(os.path.isfile, seen))
+        return replace(target, depends=read) if WRITING_VARIABLE in os.environ else target
 
 
 def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
@@ -131,7 +150,7 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
     cxx, cuda, link = (
         _words(given[each], home) for each in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags")
     )
-    has_cuda = Language.CUDA in map(Language.of, (*sources, *map(Path, inline)))
+    has_cuda = any(map(_environment.is_gpu_source, (*sources, *map(Path, inline))))
     module = _Module(
         name,
         Kind.EXTENSION if is_module else Kind.EXECUTABLE if is_program else Kind.PLUGIN,
@@ -144,6 +163,8 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         has_cuda or bool(given["with_cuda"]),
     )
     said = [module.kind.value, cxx, cuda, link, module.for_nvcc, module.with_cuda]
+    if torch.hip:
+        said += map(_torch.current, ("COMMON_HIP_FLAGS", "COMMON_HIPCC_FLAGS"))
     request = Request(
         name=name,
         home=home,
@@ -154,6 +175,8 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         torch=f"{torch.version} {torch.cuda} {torch.cxx11_abi}",
         describe=module.describe,
         verbose=given["verbose"],
+        # A stamp would watch the translated copies, and not the user's files.
+        is_watchable=not (torch.hip and module.with_cuda),
         places=[torch.root, str(_torch.assigned_cuda_home()[1])],
     )
     path = obtain(request)
@@ -171,6 +194,8 @@ def _default_folder(torch: Torch, name: str) -> Path:
     if given := variable(os.environ, "TORCH_EXTENSIONS_DIR"):
         return Path(given.value, name)
     device = "cu{}{}".format(*torch.cuda) if torch.cuda else "cpu"
+    if torch.hip:
+        device = "rocm" + hip_version(torch).replace(".", "")
     python = "py{}{}".format(*sys.version_info) + sys.abiflags
     return user_cache_path("torch_extensions") / f"{python}_{device}" / name
 

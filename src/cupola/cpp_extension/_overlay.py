@@ -10,6 +10,7 @@ from typing import Any
 from cupola.cpp_extension import _environment, _torch
 from cupola.model.errors import CupolaError
 from cupola.probe.cuda import NoToolkitError
+from cupola.probe.rocm import NoRocmError
 
 
 def overlay(module: ModuleType) -> None:
@@ -24,6 +25,13 @@ def overlay(module: ModuleType) -> None:
     except CupolaError:
         # Torch's own reading stays, and the error comes once something needs the toolkit.
         home = module.CUDA_HOME
+    try:
+        rocm = _environment.rocm_names()
+    except (NoToolkitError, NoRocmError):
+        raise
+    except CupolaError:
+        rocm = {}
+    _torch.overlay(module, {name: rocm[name] for name in rocm if hasattr(module, name)})
     in_torchs_order = {name: _in_torchs_order(name) for name in ("load", "load_inline")}
     _torch.overlay(module, {**_torch.offered, **in_torchs_order, "CUDA_HOME": home})
 

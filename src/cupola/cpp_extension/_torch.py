@@ -11,7 +11,7 @@ from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
 
-from cupola.probe.torch import NVCC_FLAGS, find_torch
+from cupola.probe.torch import HIPCC_FLAGS, NVCC_FLAGS, ROCM_FLAGS, find_torch
 
 REAL = "torch.utils.cpp_extension"
 OURS = "cupola.cpp_extension"
@@ -20,12 +20,11 @@ installed = cache(find_torch)
 
 _WITHOUT_TORCH: dict[str, object] = {
     "COMMON_NVCC_FLAGS": list(NVCC_FLAGS),
+    "COMMON_HIP_FLAGS": list(ROCM_FLAGS),
+    "COMMON_HIPCC_FLAGS": list(HIPCC_FLAGS),
     "IS_WINDOWS": sys.platform == "win32",
     "IS_MACOS": sys.platform == "darwin",
     "IS_LINUX": sys.platform == "linux",
-    "IS_HIP_EXTENSION": False,
-    "ROCM_HOME": None,
-    "HIP_HOME": None,
     "CUDNN_HOME": os.environ.get("CUDNN_HOME") or os.environ.get("CUDNN_PATH"),
 }
 offered: dict[str, object] = {}
@@ -126,7 +125,4 @@ def _is_torchs(value: object, name: str, module: ModuleType) -> bool:
 
 def unsupported() -> str:
     """Why torch's own builder must do all the work on this machine, if it must."""
-    torch = installed()
-    if torch and torch.hip:
-        return "Cupola does not build for ROCm"
-    return "Cupola builds only on Linux" if torch and sys.platform != "linux" else ""
+    return "Cupola builds only on Linux" if installed() and sys.platform != "linux" else ""

@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
@@ -14,10 +15,18 @@ from pathlib import Path
 from cupola.engine.build import build
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
-from cupola.model.project import Destination, LanguageFlags, Project, Target, Usage
+from cupola.model.project import (
+    Destination,
+    FileOptions,
+    Language,
+    LanguageFlags,
+    Project,
+    Target,
+    Usage,
+)
 from cupola.model.report import Report, size
 from cupola.model.settings import COMPILERS_VARIABLES, Gpu, Settings, variable
-from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
+from cupola.model.toolchain import Compiler, Cuda, Rocm, Toolchain, Torch
 from cupola.plan.archs import arch_flags, archs_of
 from cupola.plan.compatibility import check_cuda_version
 from cupola.plan.hip import chosen_archs
@@ -29,13 +38,13 @@ from cupola.probe.packages import python_includes
 from cupola.probe.places import cache_folder
 from cupola.probe.programs import ask
 from cupola.probe.resources import available_memory, cores
-from cupola.probe.rocm import find_rocm
+from cupola.probe.rocm import find_rocm, folders_of
 from cupola.probe.toolchain import suitable_cuda_host, suitable_cxx
-from cupola.probe.torch import find_torch_for_backend
+from cupola.probe.torch import find_torch_for_backend, hip_version
 
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_\w+|CUDA(?:_HOME|_PATH|_VISIBLE_DEVICES|HOSTCXX)|NVCC_\w+|TORCH_CUDA_ARCH_LIST"
-    r"|\w*ROCM_\w+|HIP_PATH|CC|CXX|(?:C|CXX|CPP|CUDA|HIP|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
+    r"|\w*ROCM_\w+|HIP_PATH|HIPCC_\w+|CC|CXX|(?:C|CXX|CPP|CUDA|HIP|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
 )
 _MODULE = """
 #include <Python.h>
@@ -49,13 +58,24 @@ PyMODINIT_FUNC PyInit_trial() {
 }
 """
 _STATES = {
-    "state.cpp": 'const char* state() { return "cudaSuccess"; }',
+    "state.cpp": 'const char* state() { return "Success"; }',
     "state.cu": """
         __global__ void kernel() {}
         const char* state() {
           kernel<<<1, 1>>>();
           cudaError_t error = cudaGetLastError();
           return cudaGetErrorName(error ? error : cudaDeviceSynchronize());
+        }
+    """,
+    "state.hip": """
+        #include <hip/hip_runtime.h>
+        __global__ void kernel() {}
+        const char* state() {
+          int count = 0;
+          if (hipError_t error = hipGetDeviceCount(&count)) return hipGetErrorName(error);
+          kernel<<<1, 1>>>();
+          hipError_t error = hipGetLastError();
+          return hipGetErrorName(error ? error : hipDeviceSynchronize());
         }
     """,
 }
@@ -78,6 +98,9 @@ def examine(environ: Mapping[str, str]) -> Findings:
         found.add("torch", _torch_line(torch) if torch else "not installed")
     with found.catching():
         cxx = _compiler(found, environ, torch)
+    rocm = None
+    with found.catching():
+        rocm = _rocm(found, environ, settings, torch)
     with found.catching():
         cuda = _toolkit(found, environ, settings, torch)
         if cuda and cxx:
@@ -89,11 +112,15 @@ def examine(environ: Mapping[str, str]) -> Findings:
     if cuda and not found.problems:
         with found.catching():
             _trial(found, environ, cuda, has_gpu=gpus)
+    if rocm and not found.problems:
+        with found.catching():
+            _trial(found, environ, rocm, has_gpu=bool(rocm.gpus))
     return found
 
 
 def _torch_line(torch: Torch) -> str:
-    device = "CUDA {}.{}".format(*torch.cuda) if torch.cuda else "ROCm" if torch.hip else "the CPU"
+    other = f"ROCm, HIP {hip_version(torch)}" if torch.hip else "the CPU"
+    device = "CUDA {}.{}".format(*torch.cuda) if torch.cuda else other
     abi = f"{'' if torch.cxx11_abi else 'pre-'}C++11 ABI"
     return f"{torch.version}  {torch.root}  for {device}, C++{torch.standard}, {abi}"
 
@@ -112,18 +139,40 @@ def _named(compiler: Compiler) -> str:
     return f"{compiler.family} {compiler.release}  {compiler.program}"
 
 
+def _is_for_amd(settings: Settings, torch: Torch | None) -> bool:
+    return settings.gpu is Gpu.HIP or bool(settings.gpu is Gpu.AUTO and torch and torch.hip)
+
+
+def _rocm(
+    found: Findings, environ: Mapping[str, str], settings: Settings, torch: Torch | None
+) -> Rocm | None:
+    if not _is_for_amd(settings, torch):
+        with suppress(CupolaError):
+            rocm = find_rocm(environ)
+            found.add("HIP", f"{rocm.release}  {rocm.root}  unused without CUPOLA_GPU=hip")
+        return None
+    rocm = find_rocm(environ)
+    found.add("HIP", f"{rocm.release}  {rocm.root}  from {rocm.found_by}", _named(rocm.compiler))
+    found.add("GPUs", *(rocm.gpus or ["none visible"]))
+    found.add("archs", " ".join(chosen_archs(rocm, settings, None, found.notes.append)))
+    if torch and not torch.hip:
+        found.notes.append(f"torch {torch.version} has no ROCm, so HIP code can't use it")
+    elif torch and hip_version(torch).partition(".")[0] != rocm.release.partition(".")[0]:
+        found.notes.append(
+            f"torch was built with HIP {hip_version(torch)}, so modules from HIP {rocm.release} "
+            "may not load; set ROCM_PATH to a ROCm of torch's release"
+        )
+    return rocm
+
+
 def _toolkit(
     found: Findings, environ: Mapping[str, str], settings: Settings, torch: Torch | None
 ) -> Cuda | None:
-    if settings.gpu is Gpu.HIP:
-        rocm = find_rocm(environ)
-        found.add(
-            "HIP", f"{rocm.release}  {rocm.root}  from {rocm.found_by}", _named(rocm.compiler)
-        )
-        found.add("GPUs", *(rocm.gpus or ["none visible"]))
-        found.add("archs", " ".join(chosen_archs(rocm, settings, None, found.notes.append)))
     if settings.gpu in (Gpu.NONE, Gpu.HIP):
         found.add("CUDA", f"hidden by CUPOLA_GPU={settings.gpu.value}")
+        return None
+    if _is_for_amd(settings, torch):
+        found.add("CUDA", "unused, as torch is for ROCm")
         return None
     toolkits = all_toolkits(environ, torch)
     if (cuda := find_cuda(environ, torch)) is None:
@@ -165,13 +214,23 @@ def _gpus_and_archs(
 
 
 def _trial(
-    found: Findings, environ: Mapping[str, str], cuda: Cuda | None, *, has_gpu: bool
+    found: Findings, environ: Mapping[str, str], toolkit: Cuda | Rocm | None, *, has_gpu: bool
 ) -> None:
     """Builds a tiny module as any build would, and imports it in a process of its own."""
-    source = "state.cu" if cuda else "state.cpp"
     environ = {**environ, "CUPOLA_CACHE": "0"}
-    if cuda and not has_gpu:
-        environ["CUPOLA_ARCHS"] = min((each for each in cuda.archs if each.isdigit()), key=int)
+    kind, source, usage, arch = "C++", "state.cpp", Usage(), ""
+    if isinstance(toolkit, Cuda):
+        kind, source, usage = "CUDA", "state.cu", Usage(libraries=("cudart",))
+        arch = min((each for each in toolkit.archs if each.isdigit()), key=int)
+    elif toolkit:
+        folders = folders_of(toolkit, "lib")
+        kind, source = "HIP", "state.hip"
+        usage = Usage(
+            library_folders=folders, libraries=("amdhip64",), run_folders=tuple(map(str, folders))
+        )
+        arch = chosen_archs(toolkit, Settings.from_variables(environ), None, lambda _: None)[0]
+    if arch and not has_gpu:
+        environ["CUPOLA_ARCHS"] = arch
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         (root / "module.cpp").write_text(_MODULE)
@@ -180,12 +239,13 @@ def _trial(
             name="trial",
             output=root / "trial.so",
             sources=(Path("module.cpp"), Path(source)),
-            usage=Usage(python_includes(), libraries=("cudart",) * bool(cuda)),
-            inherited=LanguageFlags(cxx=("-fPIC",)),
+            usage=replace(usage, includes=python_includes()),
+            inherited=LanguageFlags(cxx=("-fPIC",), hip=("-fPIC", "-O3")),
+            files={Path("state.hip"): FileOptions(Language.HIP)},
         )
         project = Project(root, root / "build", (target,), Destination.IN_PLACE)
         try:
-            build(project, None, cuda, _Silent(), environ)
+            build(project, None, toolkit if isinstance(toolkit, Cuda) else None, _Silent(), environ)
         except CupolaError as error:
             evidence = (each for each in error.evidence if not each.startswith("full log: "))
             raise CupolaError(
@@ -197,13 +257,13 @@ def _trial(
         raise CupolaError(
             "a tiny module was built, but can't be imported", evidence=text.splitlines()[-1:]
         )
-    if has_gpu and text.strip() != "cudaSuccess":
+    if has_gpu and not text.strip().endswith("Success"):
         raise CupolaError(
             f"a tiny kernel was built, but running it gave {text.strip()}",
             fix="update the driver, or use an older toolkit; unset CUPOLA_ARCHS if it is set",
         )
-    ran = ", and its kernel ran" if has_gpu else "; no GPU to run it on" * bool(cuda)
-    found.add("trial", f"a {'CUDA' if cuda else 'C++'} module was built and imported{ran}")
+    ran = ", and its kernel ran" if has_gpu else "; no GPU to run it on" * bool(toolkit)
+    found.add("trial", f"a {kind} module was built and imported{ran}")
 
 
 class _Silent:

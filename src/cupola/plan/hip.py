@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from cupola.model.arch import ArchSet, parse_archs
 from cupola.model.errors import CupolaError
+from cupola.model.project import Flags, Target
 from cupola.model.settings import Settings, Variable
-from cupola.model.steps import SCRATCH, Step
+from cupola.model.steps import SCRATCH, Action, Step
 from cupola.model.toolchain import Rocm
 from cupola.plan import gnu
 from cupola.plan.unit import Unit
@@ -18,13 +21,28 @@ from cupola.plan.unit import Unit
 _COMMON_ARCHS = ("gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100")
 # The depfile has the host's pass alone. To this file, every pass adds what it reads.
 _EVERY_HEADER = ("-sys-header-deps", "-header-include-file", f"{SCRATCH}/headers.read")
+_ARCH_FLAG = re.compile(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)(?:=(.*))?")
+_OWN_FLAGS = "the project's --offload-arch"
+
+
+def take_archs(flags: Sequence[str]) -> tuple[Flags, Variable | None]:
+    """The other flags, and the archs that these name."""
+    rest, named = [], []
+    words = iter(flags)
+    for flag in words:
+        if found := _ARCH_FLAG.fullmatch(flag):
+            named.append(next(words, "") if found[1] is None else found[1])
+        else:
+            rest.append(flag)
+    return tuple(rest), Variable(_OWN_FLAGS, " ".join(named)) if named else None
 
 
 def chosen_archs(
     rocm: Rocm, settings: Settings, own: Variable | None, note: Callable[[str], object]
 ) -> list[str]:
-    """The first of these that names any: CUPOLA_ARCHS, torch's variable, the project's."""
-    for given in filter(None, (settings.archs, settings.default_amd_archs, own)):
+    """The first of these that names any: CUPOLA_ARCHS, flags, torch's variable, the project's."""
+    flagged = own if own and own.name == _OWN_FLAGS else None
+    for given in filter(None, (settings.archs, flagged, settings.default_amd_archs, own)):
         asked = parse_archs(given.value)
         for word in (*asked.unknown, *asked.amd):
             if word.partition(":")[0] not in rocm.archs:
@@ -62,3 +80,43 @@ def compile_step(unit: Unit, rocm: Rocm, archs: Sequence[str]) -> Step:
     step = gnu.compile_step(replace(unit, before=[*own, *unit.before], lean=None), rocm.compiler)
     shown = (each for each in step.for_editors if each not in ("-Xclang", *_EVERY_HEADER))
     return replace(step, archs=len(archs), for_editors=tuple(shown))
+
+
+def is_relocatable(flags: Sequence[str]) -> bool:
+    return [each for each in flags if each in ("-fgpu-rdc", "-fno-gpu-rdc")][-1:] == ["-fgpu-rdc"]
+
+
+def device_link_step(
+    target: Target, objects: Sequence[Path], output: Path, rocm: Rocm, archs: Sequence[str]
+) -> Step:
+    """Unlike nvcc's, its output has the host code of these objects and archives too."""
+    flags = (*target.inherited.hip, *target.usage.flags.hip)
+    links = {f"lib{index}{path.suffix}": path for index, path in enumerate(objects)}
+    # clang looks for device code only in the archives that -l names.
+    operands = (
+        f"-l{index}" if path.suffix == ".a" else f"{SCRATCH}/lib{index}{path.suffix}"
+        for index, path in enumerate(objects)
+    )
+    written = f"{SCRATCH}/linked.o"
+    argv = (
+        *rocm.compiler.command,
+        *("-Qunused-arguments", "--hip-link", "-fgpu-rdc", "-r", "-no-hip-rt"),
+        # The object that clang makes for the GPU's code does not say that it needs no such stack.
+        "-Wl,-z,noexecstack",
+        *[each for each in flags if re.fullmatch(r"-O[0-3sz]", each)][-1:],
+        *(f"--offload-arch={each}" for each in archs),
+        *(f"-L{SCRATCH}", "-Wl,--whole-archive", *operands, "-Wl,--no-whole-archive"),
+        *("-o", written),
+    )
+    return Step(
+        Action.DEVICE_LINK,
+        target.name,
+        target.name,
+        argv=argv,
+        output=output,
+        written=written,
+        tools=rocm.compiler.identity,
+        inputs=tuple(objects),
+        scratch_links=tuple(links.items()),
+        optional=target.optional,
+    )

@@ -5,6 +5,7 @@ hipcc pastes its arguments into a shell command, so the builds call that clang t
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 import shlex
@@ -22,6 +23,10 @@ _USUAL_PLACE = Path("/opt/rocm")
 _TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 # Every ROCm knows this one. Without an arch, hipcc would look for a GPU.
 _TRIAL = ("--offload-arch=gfx906", "-x", "hip", "-c", os.devnull, "-###")
+
+
+class NoRocmError(CupolaError):
+    """None is installed, as against a wrong or broken one."""
 
 
 def find_rocm(environ: Mapping[str, str]) -> Rocm:
@@ -62,6 +67,11 @@ def find_rocm(environ: Mapping[str, str]) -> Rocm:
     )
 
 
+def folders_of(rocm: Rocm, name: str) -> tuple[Path, ...]:
+    """Its `include` or `lib`, unless that is the system's, which is searched unasked."""
+    return () if rocm.root == Path("/usr") else (rocm.root / name,)
+
+
 def visible_gpus(nodes: Path = _TOPOLOGY) -> tuple[str, ...]:
     """The driver gives gfx90a as 90010."""
     numbers: list[int] = []
@@ -81,12 +91,16 @@ def _find_hipcc(environ: Mapping[str, str]) -> tuple[Path, str]:
             f"{named.name} is {named.value!r}, which names no folder with a bin/hipcc",
             fix=f"set {named.name} to ROCm's folder, or unset it",
         )
+    # A torch from AMD's wheels was built with the ROCm that they bring.
+    wheel = importlib.util.find_spec("_rocm_sdk_core")
+    if wheel and wheel.origin and (path := Path(wheel.origin).parent / "bin/hipcc").is_file():
+        return path, "AMD's wheels"
     if on_path := shutil.which("hipcc", path=environ.get("PATH")):
         return Path(on_path), "PATH"
     if (_USUAL_PLACE / "bin/hipcc").is_file():
         return _USUAL_PLACE / "bin/hipcc", "its usual place"
-    raise CupolaError(
-        "CUPOLA_GPU is hip, but ROCm was not found",
+    raise NoRocmError(
+        "this build is for AMD's GPUs, but ROCm was not found",
         evidence=[
             "ROCM_HOME, ROCM_PATH and HIP_PATH are not set",
             f"looked for hipcc on PATH and in {_USUAL_PLACE}",

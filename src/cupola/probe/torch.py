@@ -24,6 +24,14 @@ NVCC_FLAGS = (
     "--expt-relaxed-constexpr",
 )
 """What torch's headers expect of nvcc."""
+ROCM_FLAGS = ("-D__HIP_PLATFORM_AMD__=1", "-DUSE_ROCM=1", "-DHIPBLAS_V2")
+"""What those of a ROCm build expect of every compiler."""
+HIPCC_FLAGS = (
+    "-DCUDA_HAS_FP16=1",
+    "-D__HIP_NO_HALF_OPERATORS__=1",
+    "-D__HIP_NO_HALF_CONVERSIONS__=1",
+    "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
+)
 
 
 def find_torch() -> Torch | None:
@@ -76,6 +84,12 @@ def describe_torch(root: Path) -> Torch:
         archs=tuple(sorted({Arch(int(number)) for number in archs})),
     )
     return torch if torch.release >= (2, 9) else replace(torch, pybind11_tags=_pybind11_tags(torch))
+
+
+def hip_version(torch: Torch) -> str:
+    """Of the HIP that it was built with, if any."""
+    text = (torch.root / "version.py").read_text("latin-1")
+    return "".join(re.findall(r"(?m)^hip\b[^=\n]*= *['\"]([^'\"]+)", text))
 
 
 def _pybind11_tags(torch: Torch) -> tuple[Macro, ...]:
