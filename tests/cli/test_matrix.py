@@ -1,11 +1,14 @@
 """Real uv, kept offline, with a folder of wheels that have torch's layout."""
 
+import fcntl
 import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import sysconfig
+import time
 import zipfile
 from importlib import metadata
 from pathlib import Path
@@ -13,7 +16,7 @@ from pathlib import Path
 import pytest
 from described import module, names_in, unpacked
 from packaging.requirements import Requirement
-from projects import answering, require, run
+from projects import answering, clean_environment, require, run
 
 from cupola.wheels.archive import write_archive
 from cupola.wheels.itself import own_requirements, pack_cupola
@@ -215,6 +218,33 @@ def test_a_cupola_that_was_installed_from_a_wheel_gets_into_the_cells(project, o
     path = f"{Path(uv).parent}:{os.environ['PATH']}"
     result = run([tmp_path / "outer/bin/cupola", "matrix"], project.folder, PATH=path, **offline)
     assert result.last_line == "cupola: wrote 1 wheel to dist"
+
+
+def test_a_cancelled_matrix_ends_its_build_and_leaves_no_environment(project, offline, tmp_path):
+    script = """
+    import fcntl, time
+    fcntl.flock(lock := open("lock", "w"), fcntl.LOCK_EX)
+    open("started", "w").close()
+    time.sleep(60)
+    open("survived", "w").close()
+    """
+    project.write({"setup.py": script})
+    (temporary := tmp_path / "temporary").mkdir()
+    with subprocess.Popen(
+        [sys.executable, "-m", "cupola", "matrix"],
+        cwd=project.folder,
+        env=clean_environment(TMPDIR=temporary, **offline),
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        while process.poll() is None and not (project.folder / "started").exists():
+            time.sleep(0.05)
+        process.terminate()
+        assert "not built" in process.communicate()[1]
+    with (project.folder / "lock").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    assert not (project.folder / "survived").exists()
+    assert not list(temporary.iterdir())
 
 
 @pytest.mark.parametrize(

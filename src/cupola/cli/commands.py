@@ -84,6 +84,8 @@ def _built_wheel(
     spec: str, settings: Settings, environ: Environ
 ) -> Iterator[tuple[Session, Path, str]]:
     """The work folder stays after a failure that names a log in it."""
+    # Python's own way of ending would leave the backend running.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     work = Path(tempfile.mkdtemp(prefix="cupola-"))
     session = Session(environ)
     keep = False

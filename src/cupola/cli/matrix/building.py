@@ -16,8 +16,9 @@ _LINES_SHOWN = 8
 _IN_A_MATRIX = {
     "fix: pip install torch": "fix: name its versions with --torch",
     "fix: install that module,": "fix: add that module with --with,",
+    "fix: unset CUPOLA_GPU": "fix: give --cuda a version in place of cpu",
 }
-"""What is installed by hand reaches no cell."""
+"""What is installed or set by hand would not reach a cell."""
 
 
 def build_wheel(

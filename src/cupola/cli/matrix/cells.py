@@ -55,7 +55,7 @@ class Cell:
     @property
     def name(self) -> str:
         """Fit for a file's name."""
-        python = re.sub(r"[^\w.]+", "_", self.columns[0]).strip("_")[-100:]
+        python = re.sub(r"[^\w.]+", "_", self.columns[0])[-100:]
         parts = [f"py{python}", self.torch and f"torch{self.torch}", self.cuda and self.cuda.label]
         return "-".join(str(each) for each in parts if each)
 
