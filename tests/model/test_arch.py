@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cupola.model.arch import Arch, ArchSet, parse_archs
+from cupola.model.arch import Arch, ArchSet, parse_archs, supported_as
 
 
 @pytest.mark.parametrize(
@@ -55,3 +57,17 @@ def test_anything_else_is_unknown(word):
 )
 def test_printed_archs_read_back(archs, separator):
     assert parse_archs(separator.join(map(str, archs))).archs == tuple(archs)
+
+
+@given(st.text() | st.text("0189.+ ;,afsm_ptxgPTX:-"))
+def test_any_text_is_archs_that_read_back_or_unknown_words(text):
+    parsed = parse_archs(text)
+    words = [*map(str, parsed.archs), *(each.value for each in parsed.sets), *parsed.amd]
+    assert parse_archs(" ".join(words)) == replace(parsed, unknown=())
+    assert words or parsed.unknown or not any(map(str.isalnum, text))
+
+
+@given(st.tuples(*[st.integers(20, 199)] * 3), st.sampled_from([">={},<{}", " >= {} ; < {} "]))
+def test_a_range_supports_just_the_archs_between_its_bounds(numbers, form):
+    low, arch, high = map(Arch, numbers)
+    assert supported_as(arch, [form.format(low, high)]) == (arch if low <= arch < high else None)

@@ -32,3 +32,11 @@ def test_clang_builds_lean_and_hosts_nvcc(small_torch):
     built = small_torch.extension(files, kind="CUDAExtension").build(CXX=clang)
     assert built.last_line.endswith("3 files compiled, 2 lean")
     assert small_torch.answer() == "clang"
+
+
+def test_the_projects_host_compiler_wins_over_cc_and_an_active_conda_environment(project):
+    flags = {"nvcc": ["-ccbin", require("clang++-19", "clang++")]}
+    project.extension({"k.cu": KERNEL}, f"extra_compile_args={flags}", kind="PyCudaExtension")
+    project.build(CC="gcc", NVCC_PREPEND_FLAGS=" -ccbin=g++")
+    assert project.answer() == "clang"
+    assert "redefinition" not in project.log()

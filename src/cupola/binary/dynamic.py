@@ -78,7 +78,8 @@ def needed_names(library: Path) -> list[str]:
 
 
 def defines(library: Path, symbol: str) -> bool:
-    return bool(_Library(library).defined_among({symbol: _gnu_hash(symbol)}))
+    name = os.fsencode(symbol).decode("latin-1")
+    return bool(_Library(library).defined_among({name: _gnu_hash(name)}))
 
 
 def demangle(names: Iterable[str]) -> list[str]:

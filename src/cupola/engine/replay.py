@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -10,6 +11,8 @@ _PREFIX = "#$ "
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
 _PREPROCESS = re.compile(r'.* -E .* -o "([^"]+\.ii)" *')
 _TOOL = re.compile(r'"?(?:[^" ]*/)?(cicc|ptxas)"? ')
+_THREADS = re.compile(r"(?:-t=?|--threads=)\d+")
+_PASSES_ON = re.compile(r"-X[a-z]+|--\w+-options")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,23 @@ class Replay:
     stages: list[list[str]]
     """Shell commands. Those of one stage don't depend on one another."""
     messages: str
+
+
+def dry_run(argv: Sequence[str], folder: str) -> list[str]:
+    """The command that makes nvcc list its commands, with their files in `folder`.
+
+    With threads, it would list them in any order and with their output sent away, or fail.
+    """
+    kept: list[str] = []
+    words = iter(argv)
+    for word in words:
+        if _PASSES_ON.fullmatch(word):
+            kept += [word, next(words, "")]
+        elif word in ("-t", "--threads"):
+            next(words, "")
+        elif not _THREADS.fullmatch(word):
+            kept.append(word)
+    return [*kept, "--dryrun", "--keep", "--keep-dir", folder]
 
 
 def parse_dry_run(output: str) -> Replay:

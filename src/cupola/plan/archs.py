@@ -14,11 +14,13 @@ from cupola.model.toolchain import Cuda, Toolchain
 Note = Callable[[str], None]
 
 _GENCODE = ("-gencode", "--generate-code")
-_OPTIONS = (*_GENCODE, "-arch", "--gpu-architecture", "-code", "--gpu-code")
+_CODE = ("-code", "--gpu-code")
+_OPTIONS = (*_GENCODE, *_CODE, "-arch", "--gpu-architecture")
 _NAMED = re.compile(r"(?:sm|compute|lto)_(\d+[af]?)")
-# Every architecture that some nvcc has had and a later one has not. The list only ever matters
-# below nvcc's oldest, where it tells a retired name from a mistyped one, and for the renamed 10.1.
-_RETIRED = frozenset({20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 101})
+# Below nvcc's oldest arch, these tell a retired name from a mistyped one. Any later number counts
+# as retired there, so that a new toolkit may drop more.
+_EARLY = frozenset({20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72})
+_RENAMED = {101: 110}
 
 
 def take_arch_flags(flags: Sequence[str]) -> tuple[list[str], list[list[str]]]:
@@ -57,12 +59,14 @@ def arch_flags(
 def archs_of(flags: Sequence[str], toolchain: Toolchain) -> list[Arch]:
     """What the flags that `arch_flags` gave build for."""
     words = []
+    has_codes = any(flag.partition("=")[0] in _CODE for flag in flags)
     for flag in flags:
         option, _, value = flag.partition("=")
-        codes = value.partition("code=")[2] if option in _GENCODE else value
-        words += [codes.replace("lto_", "sm_")]
-        if len(flags) == 1 and option in ("-arch", "--gpu-architecture"):
-            words += [codes.replace("sm_", "compute_")]
+        if option in _GENCODE or option in _CODE:
+            words += re.findall(r"(?<!arch=)\b(?:sm|compute|lto)_\w+", value)
+        elif not has_codes:
+            words += [value, value.replace("sm_", "compute_")]
+    words = [word.replace("lto_", "sm_") for word in dict.fromkeys(words)]
     return _Chooser(toolchain, lambda _: None).listed(Variable("the flags", " ".join(words)))
 
 
@@ -149,7 +153,8 @@ class _Chooser:
         if name in self._cuda.archs:
             return True
         number = int(name.rstrip("af"))
-        if number not in _RETIRED or Arch(number) in self._plain or number > self._plain[-1].number:
+        is_old = number < self._plain[0].number and (number in _EARLY or number > max(_EARLY))
+        if not (is_old or Arch(_RENAMED.get(number, 0)) in self._plain):
             raise self._refusal(str(Arch(number, name.lstrip("0123456789"))), source)
         self._note(
             f"CUDA {self._cuda.release} has dropped arch {Arch(number)}, "

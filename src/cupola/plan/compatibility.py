@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from cupola.model.errors import CupolaError
+from cupola.model.installing import toolkit_advice, torch_advice
 from cupola.model.project import Target
 from cupola.model.settings import Settings
 from cupola.model.toolchain import Cuda, Torch
@@ -59,9 +60,8 @@ def check_cuda_version(cuda: Cuda, torch: Torch, note: Callable[[str], object]) 
     if torch.cuda[0] == cuda.version[0]:
         note(f"building with CUDA {cuda.release}, though torch was built with {theirs}")
         return
-    toolkit = 'pip install "cupola[cuda13]"' if torch.cuda[0] == 13 else f"install CUDA {theirs}"
     raise CupolaError(
         f"CUDA {cuda.release} can't build for torch {torch.version}, which uses CUDA {theirs}",
         evidence=[f"nvcc   {cuda.nvcc}   from {cuda.found_by}", f"torch  {torch.root}"],
-        fix=f"{toolkit} and unset CUDA_HOME, or install a torch built for CUDA {cuda.version[0]}",
+        fix=f"{toolkit_advice(torch.cuda)} and unset CUDA_HOME, or {torch_advice(cuda.version[0])}",
     )

@@ -52,9 +52,11 @@ def with_nvtx3(target: Target, toolchain: Toolchain, note: Callable[[str], objec
         return target
     note(f"CUDA {cuda.release} has NVTX as headers alone, which are used in place of -l{_OLD_NVTX}")
     link = tuple(flag for flag in usage.flags.link if flag != f"-l{_OLD_NVTX}")
+    # Debian's headers are in /usr/include, which is never among the toolkit's folders.
+    homes = cuda.includes or (cuda.root / "include",)
     usage = replace(
         usage,
-        includes=(*(each / "nvtx3" for each in cuda.includes), *usage.includes, *cuda.includes),
+        includes=(*(each / "nvtx3" for each in homes), *usage.includes, *cuda.includes),
         libraries=(*(each for each in usage.libraries if each != _OLD_NVTX), "dl"),
         flags=replace(usage.flags, link=link),
     )

@@ -11,13 +11,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cupola.model.errors import CupolaError
+from cupola.model.installing import toolkit_advice
 from cupola.model.settings import Variable, variable
 from cupola.model.toolchain import Cuda, Torch
 from cupola.probe.machine import destination_packages
 from cupola.probe.programs import ask, identity
 
 _USUAL_PLACES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda")
-_PARTS = ("cudafe++", "ptxas", "fatbinary", "nvlink", "nvcc.profile")
+_PARTS = ("cudafe++", "cicc", "ptxas", "fatbinary", "nvlink", "nvcc.profile")
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 
 
@@ -50,18 +51,15 @@ def all_toolkits(environ: Mapping[str, str], torch: Torch | None) -> list[Cuda]:
 
 
 def no_toolkit(torch: Torch | None) -> NoToolkitError:
-    major = torch.cuda[0] if torch and torch.cuda else 13
-    fix = 'pip install "cupola[cuda13]", or set CUDA_HOME to your toolkit'
-    if major != 13:
-        fix = f"install CUDA {major} from NVIDIA or conda (its wheels hold no nvcc); set CUDA_HOME"
     return NoToolkitError(
         "this project has CUDA code, but no CUDA toolkit was found",
         evidence=[
             "CUDA_HOME and CUDA_PATH are not set",
             "looked for nvcc on PATH, in NVIDIA's wheels and in conda's environment",
             f"looked in {', '.join(_USUAL_PLACES)}",
+            *_without_nvcc(_wheel_folders(torch)),
         ],
-        fix=fix,
+        fix=f"{toolkit_advice(torch.cuda if torch else None)}, or set CUDA_HOME to your toolkit",
     )
 
 
@@ -91,11 +89,28 @@ def _named(named: Variable, environ: Mapping[str, str], torch: Torch | None) -> 
         if len(found) == 1:
             return found.popitem()[1]
     problem = "more than one toolkit" if found else "no folder with a working bin/nvcc"
+    nearby = (each for place in places for each in (place, place.parent, *place.glob("*/")))
+    wheels = _without_nvcc([each for each in nearby if each.parent.name == "nvidia"])
+    elsewhere = [f"found {nvcc} ({by})" for by, nvcc in _candidates(environ, torch)]
+    fix = f"set {named.name} to one toolkit's folder, or unset it"
+    if wheels or not elsewhere:
+        fix += f"; to get a toolkit, {toolkit_advice(torch.cuda if torch else None)}"
     raise CupolaError(
         f"{named.name} is {named.value!r}, which names {problem}",
-        evidence=[f"found {nvcc} ({by})" for by, nvcc in _candidates(environ, torch)],
-        fix=f"set {named.name} to one toolkit's folder, or unset it",
+        evidence=[*wheels, *elsewhere],
+        fix=fix,
     )
+
+
+def _without_nvcc(wheels: Sequence[Path]) -> list[str]:
+    """Why the first of these folders that looks like a toolkit is none."""
+    for folder in wheels:
+        # From CUDA 13, a folder named for the version takes the place of these.
+        if folder.name in ("cuda_nvcc", "cuda_runtime"):
+            return [f"{folder} is from NVIDIA's wheels for CUDA 12 or 11, which hold no nvcc"]
+        if re.fullmatch(r"cu\d+", folder.name) and not (folder / "bin/nvcc").exists():
+            return [f"{folder} has some of NVIDIA's wheels, but not the one with nvcc"]
+    return []
 
 
 def _candidates(environ: Mapping[str, str], torch: Torch | None) -> Iterator[tuple[str, Path]]:
@@ -106,11 +121,15 @@ def _candidates(environ: Mapping[str, str], torch: Torch | None) -> Iterator[tup
         ("conda", Path(prefix)) for prefix in (sys.prefix, environ.get("CONDA_PREFIX")) if prefix
     ]
     for pattern in _USUAL_PLACES:
-        folders = sorted(Path(pattern).parent.glob(Path(pattern).name), reverse=True)
+        folders = sorted(Path(pattern).parent.glob(Path(pattern).name), key=_numbers, reverse=True)
         places += [("its usual place", folder) for folder in folders]
     for found_by, folder in places:
         if (folder / "bin/nvcc").is_file():
             yield found_by, folder / "bin/nvcc"
+
+
+def _numbers(folder: Path) -> list[int]:
+    return list(map(int, re.findall(r"\d+", folder.name)))
 
 
 def _wheel_folders(torch: Torch | None) -> list[Path]:
@@ -139,7 +158,11 @@ def _describe(
     release = re.search(r"release (\d+)\.(\d+)", ask([nvcc, "--version"], clean)[1])
     if release is None:
         return None
-    root = nvcc.parent.parent
+    inner, root = nvcc, nvcc.parent.parent
+    if "TOP" not in said:
+        # Debian spreads the toolkit over /usr, and keeps the real nvcc beside a gcc of its own.
+        root = next((each for each in nvcc.parents if _is_toolkit(each)), root)
+        nvcc = root / "bin/nvcc"
     version = int(release[1]), int(release[2])
     includes = _folders(said.get("INCLUDES", ""), "-I") or _existing([root / "include"])
     listed = _folders(said.get("LIBRARIES", ""), "-L")
@@ -148,9 +171,10 @@ def _describe(
     )
     wheels = _matching_wheels(version[0], torch)
     wheel_libraries = _existing([folder / "lib" for folder in wheels])
-    loader_knows = _LOADER_CACHE.read_bytes() if _LOADER_CACHE.is_file() else b""
+    needs_path = _loaders_runtime(version[0]) not in own
     manual = ask([nvcc, "--help"], clean)[1]
-    parts = (nvcc, *map(nvcc.with_name, _PARTS), *sorted(root.glob("nvvm/*/*")))
+    beside = (each.with_name(name) for each in (nvcc, inner) for name in (each.name, *_PARTS))
+    parts = (*dict.fromkeys(filter(Path.is_file, beside)), *sorted(root.glob("nvvm/*/*")))
     return Cuda(
         root=root,
         nvcc=nvcc,
@@ -162,16 +186,23 @@ def _describe(
         library_folders=own,
         stubs=_existing([folder / "stubs" for folder in own]),
         versioned_libraries=_versioned((*own, *wheel_libraries)),
-        run_folders=tuple(
-            folder
-            for folder in dict.fromkeys((*wheel_libraries, *own))
-            if folder in wheel_libraries or b"libcudart.so.%d\0" % version[0] not in loader_knows
-        ),
+        run_folders=tuple(dict.fromkeys((*wheel_libraries, *own * needs_path))),
         lto_layout=_lto_layout(root),
         takes_seed="--frandom-seed" in manual,
         identity=identity(parts),
         programs=parts,
     )
+
+
+def _is_toolkit(folder: Path) -> bool:
+    return (folder / "bin/nvcc").is_file() and (folder / "include/cuda_runtime.h").is_file()
+
+
+def _loaders_runtime(major: int) -> Path | None:
+    """The folder of the cudart that the loader takes unasked, which may be another toolkit's."""
+    known = _LOADER_CACHE.read_bytes() if _LOADER_CACHE.is_file() else b""
+    found = re.search(rb"\0(/[^\0]*/libcudart\.so\.%d(?:\.0)?)\0" % major, known)
+    return Path(os.fsdecode(found[1])).resolve().parent if found else None
 
 
 def _lto_layout(root: Path) -> tuple[tuple[str, Path], ...]:
@@ -218,7 +249,8 @@ def _gap_fillers(includes: Sequence[Path], wheels: Sequence[Path]) -> Iterator[P
 
 def _versioned(folders: Sequence[Path]) -> tuple[Path, ...]:
     by_link_name: dict[str, Path] = {}
-    for folder in folders:
+    # Debian and conda keep CUDA's libraries among all their others, which are not ours to name.
+    for folder in (each for each in folders if not (each / "libstdc++.so.6").exists()):
         for library in sorted(folder.glob("lib*.so*")):
             by_link_name.setdefault(library.name.partition(".so")[0], library)
     return tuple(library for library in by_link_name.values() if library.suffix != ".so")

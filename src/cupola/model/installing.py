@@ -1,0 +1,27 @@
+"""The commands that bring a CUDA toolkit, or a torch that suits one."""
+
+from __future__ import annotations
+
+FIRST_NVCC_WHEEL = 13
+# Torch is built for only some releases of each CUDA, and these have served longest.
+_TORCH_BUILDS = {11: "cu118", 12: "cu126"}
+
+
+def toolkit_advice(version: tuple[int, int] | None = None) -> str:
+    major, minor = version or (FIRST_NVCC_WHEEL, 0)
+    if major == FIRST_NVCC_WHEEL:
+        return 'pip install "cupola[cuda13]"'
+    if major > FIRST_NVCC_WHEEL:
+        return f'pip install "cuda-toolkit[nvcc,cccl,cudart,crt]=={major}.{minor}.*"'
+    # conda-forge's nvcc begins with CUDA 12.
+    channel = "conda-forge" if major >= 12 else f"nvidia/label/cuda-{major}.{minor}.0"
+    return (
+        f"install CUDA {major}.{minor}, whose pip wheels hold no nvcc, from NVIDIA or with "
+        f"`conda install -c {channel} cuda-toolkit={major}.{minor}`"
+    )
+
+
+def torch_advice(major: int) -> str:
+    build = _TORCH_BUILDS.get(major, f"cu{major}0")
+    command = f"uv pip install --reinstall-package torch --torch-backend={build} torch"
+    return f"install a torch built for CUDA {major}, as with `{command}`"
