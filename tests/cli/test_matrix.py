@@ -27,8 +27,12 @@ SETUP = """
 from torch.version import __version__ as version
 if version.startswith("2.12"):
     raise RuntimeError("this torch is too old")
-# Stands for a module that only some cells build.
-extra = [CppExtension("extra", ["extra.cpp"])] * version.startswith("2.14")
+# Stands for a file that only some cells build.
+from setuptools.command.build import build
+def run(self, rest=build.run):
+    rest(self)
+    Path(self.build_lib, f"for-{version}").touch()
+build.run = run
 """
 PURE = "from setuptools import setup\nsetup(name='tiny', version='1.0', py_modules=[])"
 
@@ -109,12 +113,8 @@ def table(result):
 
 
 def test_a_failed_cell_loses_no_other_and_no_cell_sees_anothers_build(project, offline, tmp_path):
-    project.write(
-        {
-            "a.cpp": answering("BUILT_FOR", "#include <ATen/ATen.h>"),
-            "extra.cpp": module("extra", '""'),
-        }
-    ).setup('CppExtension("tiny", ["module.cpp", "a.cpp"]), *extra', prelude=SETUP)
+    files = {"a.cpp": answering("BUILT_FOR", "#include <ATen/ATen.h>")}
+    project.extension(files, kind="CppExtension", prelude=SETUP)
     (temporary := tmp_path / "100% temporary").mkdir()
     arguments = ["matrix", "--torch", "2.14,2.12", "2.13.0", "--cuda", "CPU"]
     result = project.cupola(*arguments, check=False, TMPDIR=temporary, **offline)
@@ -132,9 +132,9 @@ def test_a_failed_cell_loses_no_other_and_no_cell_sees_anothers_build(project, o
     assert list(log.parent.iterdir()) == [log]
     assert not list(temporary.iterdir())
 
-    for name, version, modules in ((new, "2.14.1", 2), (old, "2.13.0", 1)):
+    for name, version in ((new, "2.14.1"), (old, "2.13.0")):
         wheel = project.folder / "dist" / name
-        assert len(names_in(wheel)) == modules
+        assert names_in(wheel)[:-1] == [f"for-{version}+cpu"]
         installed = unpacked(wheel, tmp_path / version)
         torch = offline["UV_CONFIG_FILE"].parent / f"wheels/torch-{version}+cpu-py3-none-any.whl"
         unpacked(torch, installed.folder)
