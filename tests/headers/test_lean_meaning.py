@@ -51,7 +51,7 @@ class Project:
     def trim(self, passes: Sequence[bytes], *, cut_bodies: bool) -> list[bytes]:
         reader = Reader([str(self.root / "library")])
         program = Program([list(reader.sections(each)) for each in passes])
-        return list(program.trimmed(cut_bodies=cut_bodies))
+        return list(program.edited(program.answer(cut_bodies=cut_bodies)))
 
     def compile(self, text: bytes) -> bytes:
         (self.root / "main.ii").write_bytes(text)

@@ -18,7 +18,7 @@ LIBRARY = (
 def trim(user: str, library: str = LIBRARY, flags: str = "") -> str:
     text = f'# 1 "/library/lib.h" 1\n{library}\n# 2 "/project/main.cpp" 2{flags}\n{user}\n'
     program = Program([list(Reader(["/library"]).sections(text.encode()))])
-    return next(program.trimmed(cut_bodies=True)).decode()
+    return next(program.edited(program.answer(cut_bodies=True))).decode()
 
 
 COUNT = 20_000

@@ -62,10 +62,14 @@ class Store:
             if is_ours:
                 yield Entry(path, facts, data)
 
-    def count_hit(self, entry: Entry) -> None:
-        with self._lock, suppress(OSError):
-            self._counts["hits"] += 1
+    def note_use(self, entry: Entry) -> None:
+        with suppress(OSError):
             os.utime(entry.path)
+
+    def count_hit(self, entry: Entry) -> None:
+        self.note_use(entry)
+        with self._lock:
+            self._counts["hits"] += 1
 
     def count_miss(self) -> None:
         with self._lock:

@@ -6,12 +6,14 @@ import json
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from queue import LifoQueue
 from typing import NamedTuple
 
 from cupola import headers
 from cupola.engine.processes import Processes
+from cupola.engine.store import Store
 from cupola.model.settings import Settings
 
 _PROGRAM = (
@@ -32,30 +34,30 @@ class Trimmed(NamedTuple):
 
 class Trimmers:
     def __init__(self, jobs: int, processes: Processes, settings: Settings | None = None) -> None:
-        self._settings = settings
         self._processes = processes
+        # If the cache can't be written, the compile's own entry leads to the note.
+        self._store = Store(settings, lambda _: None) if settings and settings.cache else None
         self._idle: LifoQueue[tuple[subprocess.Popen[bytes] | None, int]] = LifoQueue()
         for _ in range(-(-jobs // _JOBS_PER_TRIMMER)):
             self._idle.put((None, 0))
 
     def trim(self, files: Sequence[str], libraries: Sequence[Path], *, cut_bodies: bool) -> Trimmed:
-        request = {"files": files, "libraries": list(map(str, libraries)), "cut_bodies": cut_bodies}
+        request = {
+            "files": files,
+            "libraries": list(map(str, libraries)),
+            "cut_bodies": cut_bodies,
+            "cache": self._store is not None,
+        }
         process, served = self._idle.get()
         try:
             with self._processes.slot(_BYTES_NEEDED):
                 process = process or self._start()
-                assert process.stdin is not None
-                assert process.stdout is not None
-                try:
-                    process.stdin.write(json.dumps(request).encode() + b"\n")
-                    process.stdin.flush()
-                    answer = process.stdout.readline()
-                except BrokenPipeError:
-                    answer = b""
+                _tell(process, json.dumps(request))
+                answer = self._serve(process)
             served += 1
             if answer.startswith(b"{") and served < _REQUESTS_PER_PROCESS:
                 return Trimmed(**json.loads(answer))
-            rest, _ = process.communicate()
+            rest = self._finish(process)
             process, served = None, 0
             if answer.startswith(b"{"):
                 return Trimmed(**json.loads(answer))
@@ -67,9 +69,40 @@ class Trimmers:
         while not self._idle.empty():
             process, _ = self._idle.get()
             if process:
-                process.communicate()
+                self._finish(process)
 
     def _start(self) -> subprocess.Popen[bytes]:
         home = Path(headers.__file__).parents[2]
         argv = (sys.executable, "-I", "-S", "-c", _PROGRAM, str(home))
         return self._processes.start(argv, stdin=subprocess.PIPE)
+
+    def _serve(self, process: subprocess.Popen[bytes]) -> bytes:
+        """Lets the trimmer use the cache, and returns its first line about anything else."""
+        assert process.stdout is not None
+        while (line := process.stdout.readline()).startswith(b'{"key"') and self._store:
+            message = json.loads(line)
+            key, size = message["key"], message.get("size")
+            if size is None:
+                if entry := next(self._store.entries(key), None):
+                    self._store.note_use(entry)
+                data = entry.data if entry else b""
+                _tell(process, str(len(data)), data)
+            elif len(data := process.stdout.read(size)) == size:
+                self._store.add(key, "trimmer", {}, data)
+        return line
+
+    def _finish(self, process: subprocess.Popen[bytes]) -> bytes:
+        """Returns what it still had to say."""
+        assert process.stdin is not None
+        assert process.stdout is not None
+        with suppress(BrokenPipeError):
+            process.stdin.close()
+        with process:
+            return self._serve(process) + process.stdout.read()
+
+
+def _tell(process: subprocess.Popen[bytes], line: str, data: bytes = b"") -> None:
+    assert process.stdin is not None
+    with suppress(BrokenPipeError):
+        process.stdin.writelines([line.encode(), b"\n", data])
+        process.stdin.flush()

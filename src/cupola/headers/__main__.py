@@ -1,7 +1,8 @@
 """Trims preprocessed files in place, on request from the engine.
 
 One process serves many compiles, since they share nearly all their text. A request is a line of
-JSON on standard input, and its answer a line on standard output.
+JSON on standard input, and its answer a line on standard output. Before an answer, and when the
+requests end, the process may turn to the engine's cache.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 from cupola.headers.lean import Program
+from cupola.headers.memory import INDEX, Shelf, encode
 from cupola.headers.text import Origin, Reader, UnsureError
 
 # With less library text than this, trimming costs more time than it saves.
@@ -22,22 +24,46 @@ _WORTHWHILE_CHARACTERS = 1_000_000
 _reader = cache(Reader)
 
 
+class _EnginesCache:
+    """Data travels after a line that gives its size."""
+
+    def get(self, key: str) -> bytes:
+        _send({"key": key})
+        return sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))
+
+    def put(self, key: str, data: bytes) -> None:
+        _send({"key": key, "size": len(data)}, data)
+
+
 def main() -> None:
     # Collecting garbage as it arises would take a fifth of the time.
     gc.disable()
-    for line in sys.stdin:
+    shelf = _EnginesCache()
+    for line in sys.stdin.buffer:
         request = json.loads(line)
         try:
-            files = list(map(Path, request["files"]))
-            answer = _trim(files, tuple(request["libraries"]), cut_bodies=request["cut_bodies"])
-            print(json.dumps({"trimmed": answer}), flush=True)
+            trimmed = _trim(
+                list(map(Path, request["files"])),
+                tuple(request["libraries"]),
+                shelf if request["cache"] else None,
+                cut_bodies=request["cut_bodies"],
+            )
+            _send({"trimmed": trimmed})
         except (UnsureError, OSError) as error:
-            print(json.dumps({"error": str(error)}), flush=True)
+            _send({"error": str(error)})
         gc.freeze()
+    INDEX.save(shelf)
     os._exit(0)
 
 
-def _trim(files: list[Path], libraries: tuple[str, ...], *, cut_bodies: bool) -> bool:
+def _send(message: dict[str, object], data: bytes = b"") -> None:
+    sys.stdout.buffer.writelines([json.dumps(message).encode(), b"\n", data])
+    sys.stdout.buffer.flush()
+
+
+def _trim(
+    files: list[Path], libraries: tuple[str, ...], shelf: Shelf | None, *, cut_bodies: bool
+) -> bool:
     reader = _reader(libraries)
     passes = [list(reader.sections(files[0].read_bytes()))]
     library = (each for each in passes[0] if each.origin is Origin.LIBRARY)
@@ -45,6 +71,15 @@ def _trim(files: list[Path], libraries: tuple[str, ...], *, cut_bodies: bool) ->
     if size < _WORTHWHILE_CHARACTERS:
         return False
     passes += [list(reader.sections(file.read_bytes())) for file in files[1:]]
-    for file, text in zip(files, Program(passes).trimmed(cut_bodies=cut_bodies), strict=True):
+    program = Program(passes)
+    if shelf is None:
+        answer = program.answer(cut_bodies=cut_bodies)
+    elif stored := shelf.get(key := program.key(cut_bodies=cut_bodies)):
+        answer = json.loads(stored)
+    else:
+        INDEX.load(shelf, libraries)
+        answer = program.answer(cut_bodies=cut_bodies)
+        shelf.put(key, encode(answer).encode())
+    for file, text in zip(files, program.edited(answer), strict=True):
         file.write_bytes(text)
     return True

@@ -39,6 +39,11 @@ PLAIN_FUNCTION = re.compile(
     rf"inline {_RESULT}(Tensor::)?(?!operator)(\w+)\([^()]*\) (?:const )?\{{[^{{}}]*\}}"
     rf"|{_EXPORT}{_RESULT}(?!operator)(\w+)\(const [\w:]+ &[^()]*\);"
 )
+# So are the compiler's thousands of vector functions, of which torch includes all for one.
+INTRINSIC = re.compile(
+    r"extern __inline [\w ]+\s__attribute__ ?\(\(__gnu_inline__, __always_inline__, "
+    r"__artificial__\)\)\s+(_\w+) ?\([^()]*\)\s*\{[^{}<\[]*\}"
+)
 
 _EMITTING = re.compile(
     r"\b_*(?:constructor|destructor|used|retain|section|alias|ifunc|weak|init_priority"

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from cupola.headers import grammar
 from cupola.headers.members import Member, members_of, with_overrides
 from cupola.headers.namespaces import Namespaces, Scopes
 from cupola.headers.outline import NAME, Scope, skeleton
 from cupola.headers.shapes import OPERAND, Kind, Shape, declares_in_another_scope
-from cupola.headers.text import Origin, Section
+from cupola.headers.text import Section
 
 _TYPES = (Kind.CLASS, Kind.ENUM, Kind.ALIAS)
 _CONDITIONAL = (Kind.OPERATOR, Kind.SPECIALIZATION, Kind.ASSERTION)
@@ -22,6 +23,9 @@ _INSTANTIATION = re.compile(r"template(?<!extern template)\s+(?:class|struct|uni
 _VIRTUAL = re.compile(r"virtual\b[^;{]*(?:\{\}[^;{]*)*")
 _C_TYPE = re.compile(r"Py\w*Object|\w+_t")
 _NOT_A_WORD = str.maketrans(dict.fromkeys(string.punctuation.replace("_", "") + "\0", " "))
+_STATEMENTS = frozenset(
+    "asm break case catch continue do else for goto if return switch throw try while".split()  # noqa: SIM905
+)
 _CALLED = re.compile(r"(\w+)\s*\(")
 
 
@@ -55,14 +59,21 @@ class Declaration:
         return self.shape.kind is Kind.FUNCTION and not self.code.startswith("using")
 
 
+class Marks(NamedTuple):
+    """Names that a section makes special wherever they are declared."""
+
+    virtual: set[str]
+    instantiated: set[str]
+
+
 class Library:
     def __init__(
         self,
         declarations: Collection[Declaration],
         namespaces: Namespaces,
-        sections: Iterable[Section],
+        marked: Iterable[Marks],
     ) -> None:
-        """`sections` are all of the program, inside the library and out."""
+        """`marked` is from all of the program, inside the library and out."""
         self.namespaces = namespaces
         self.by_name: dict[str, list[Declaration]] = defaultdict(list)
         self.roots: list[Declaration] = []
@@ -72,18 +83,14 @@ class Library:
         self.virtual: set[str] = set()
         self.instantiated: set[str] = set()
         """Names in explicit instantiations, which emit every member of a class."""
-        self.words: set[str] = set()
-        """Every identifier in the library's text."""
         self.specialized = {
             each.name for each in declarations if each.shape.kind is Kind.SPECIALIZATION
         }
         self.members = cache(self._members)
         self.visible = cache(self._visible)
-        for section in sections:
-            virtual, instantiated, words = _scan(section)
+        for virtual, instantiated in marked:
             self.virtual |= virtual
             self.instantiated |= instantiated
-            self.words |= words
         self._index(declarations)
 
     def lookup(self, name: str, scopes: Scopes) -> list[Declaration]:
@@ -183,11 +190,16 @@ def _is_type(operand: str, where: Declaration, homes: dict[str, set[Scope]]) -> 
 
 
 @cache
-def _scan(section: Section) -> tuple[set[str], set[str], set[str]]:
+def marks(section: Section) -> Marks:
     code = section.code
     virtual = _CALLED.findall(" ".join(_VIRTUAL.findall(code))) if "virtual" in code else ()
     instantiated = (
         NAME.findall(" ".join(_INSTANTIATION.findall(code))) if "template" in code else ()
     )
-    words = code.translate(_NOT_A_WORD).split() if section.origin is Origin.LIBRARY else ()
-    return set(virtual), set(instantiated), set(words)
+    return Marks(set(virtual), set(instantiated))
+
+
+@cache
+def words_of(section: Section) -> set[str]:
+    """All that might be the name of something in it."""
+    return set(section.code.translate(_NOT_A_WORD).split()) - _STATEMENTS

@@ -9,11 +9,12 @@ from functools import cache
 from typing import NamedTuple
 
 from cupola.headers import grammar
+from cupola.headers.memory import INDEX
 from cupola.headers.outline import NAME, body_start, member_spans, skeleton
 from cupola.headers.text import Span
 
 
-class Role(enum.Enum):
+class Role(enum.IntEnum):
     METHOD = enum.auto()
     STATIC = enum.auto()
     VIRTUAL = enum.auto()
@@ -44,10 +45,10 @@ _FRIEND_CLASS = re.compile(r"friend (?:class|struct) [\w: ]+;")
 
 @cache
 def members_of(code: str, class_name: str) -> list[Member]:
-    start = body_start(code)
-    spans = member_spans(code, start) if code.startswith("{", start) else ()
-    texts = ((span, code[slice(*span)]) for span in spans)
-    return [Member(span, text, *_classify(text, class_name)) for span, text in texts]
+    return [
+        Member((start, end), code[start:end], Role(role), name)
+        for start, end, role, name in _classified(code, class_name)
+    ]
 
 
 def with_overrides(members: list[Member], code: str, virtual: Collection[str]) -> list[Member]:
@@ -67,6 +68,13 @@ def roles_by_name(code: str, class_name: str) -> dict[str, Role]:
     """Where a static function overloads others, it decides: it can be named without a call."""
     members = sorted(members_of(code, class_name), key=lambda each: each.role is Role.STATIC)
     return {member.name: member.role for member in members if member.name}
+
+
+@INDEX.keeps(list)
+def _classified(code: str, class_name: str) -> list[tuple[int, int, int, str]]:
+    opening = body_start(code)
+    spans = member_spans(code, opening) if code.startswith("{", opening) else ()
+    return [(start, end, *_classify(code[start:end], class_name)) for start, end in spans]
 
 
 def _classify(code: str, class_name: str) -> tuple[Role, str]:

@@ -29,7 +29,8 @@ def _balanced(opening: str, closing: str) -> str:
 PARENS = re.compile(_balanced("(", ")"))
 BRACES = re.compile(_balanced("{", "}"))
 ATTRIBUTE = re.compile(
-    rf"(?:__attribute__|__declspec|alignas)\s*{PARENS.pattern}|\[\[[^\]]*\]\]|__extension__"
+    rf"__(?:attribute__|declspec)\s*{PARENS.pattern}|alignas\s*{PARENS.pattern}"
+    r"|\[\[[^\]]*\]\]|__extension__"
 )
 _HEAD = re.compile(rf"[^;{{}}()]*(?:{PARENS.pattern}[^;{{}}()]*)*")
 _SCOPE_EDGE = re.compile(
@@ -61,7 +62,10 @@ def skeleton(head: str) -> str:
     head = PARENS.sub("()", head)
     if "<" in head:
         head = _without_angles(head)
-    head = _SPECIFIER_CALL.sub(r"\1 ", _DECLTYPE.sub("decltype@", head))
+    if "decltype" in head or "typeof" in head:
+        head = _DECLTYPE.sub("decltype@", head)
+    if "noexcept" in head or "explicit" in head or "throw" in head:
+        head = _SPECIFIER_CALL.sub(r"\1 ", head)
     return " ".join(head.split())
 
 
@@ -131,7 +135,8 @@ def _end_of_declaration(code: str, start: int) -> int:
         head_end = _matched(_HEAD, code, position).end()
         if code.startswith(";", head_end):
             return head_end + 1
-        if _OPENS_NAMESPACE.search(PARENS.sub("", code[position:head_end])):
+        head = code[position:head_end]
+        if "namespace" in head and _OPENS_NAMESPACE.search(PARENS.sub("", head)):
             raise UnsureError("a namespace opens inside a declaration")
         position = _matched(BRACES, code, head_end).end()
         following = _matched(_NEXT, code, position)

@@ -7,12 +7,13 @@ from functools import cache
 from typing import NamedTuple
 
 from cupola.headers.members import Role, roles_by_name
-from cupola.headers.uses import Form, Use, template_parameters, uses, variables
+from cupola.headers.memory import INDEX
+from cupola.headers.uses import Form, Use, revive_uses, template_parameters, uses, variables
 
 _UNQUALIFIED = (Form.BARE, Form.CALL, Form.EMPTY_CALL, Form.BEFORE_ANGLE)
 _ENUMERATOR = re.compile(r"(?<=[{,])\s*\w+\s*(?=[,}=])")
 # A using-declaration, or an inner class's base, can bring a hidden name back into view.
-_UNHIDES = re.compile(r"\busing\s+(?!\w+\s*=)|\b(?:struct|class)\s+\w+[^;{(>,]*:[^;]*\{")
+_UNHIDES = re.compile(r"\busing\s+(?!\w+\s*=)|\b(?:struct|class)\s+\w+[^;{(>,]*:[^;]*\{", re.ASCII)
 
 
 class Class(NamedTuple):
@@ -27,6 +28,7 @@ class Reading(NamedTuple):
 
 
 @cache
+@INDEX.keeps(lambda stored: Reading(revive_uses(stored[0]), frozenset(stored[1])))
 def read(code: str, owner: Class | None, *, inside: bool, declares: str = "") -> Reading:
     """`code` belongs to the class `owner`, and stands `inside` its braces or after them.
 

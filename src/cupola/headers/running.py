@@ -25,13 +25,27 @@ _MADE = "made"
 _DERIVED_FROM = "derived from"
 _BASES = re.compile(r"\b(?:struct|class)\b[^;{}()]{0,200}?[^:]:([^:][^;{}]*)\{")
 _COLON = re.compile(r"(?<!:):(?!:)")
-_POINTED_AT = re.compile(r"\b\w+(?:\s+const)?\s*(?:[*&]|::)|(?:ptr|Ptr)<[\w\s:]*>(?!\s*::)")
+_POINTED_AT = re.compile(r"\b\w+\b(?:\s+const)?\s*(?:[*&]|::)|[pP]tr<[\w\s:]*>(?!\s*::)", re.ASCII)
 _NULLABLE = re.compile(r"\*|(?:ptr|optional|vector|function|Ref|list)\s*<|Ptr\b")
 _TYPE_NAME = re.compile(r"(?:(\w+)\s*::\s*)?\b([A-Za-z_]\w*)\b(?!\s*::)")
 _LIST_MARK = re.compile(r"[<({]|[>)}]|,|=")
 _PARAMETER_NAME = re.compile(r"(?<=[\w>&*])(?<!const)(?:\s+|(?<=[>&*]))\w+$")
 _MAYBE_VARIABLE = (Form.BARE, Form.BEFORE_ANGLE, Form.DECLARED)
 _CONVERSION_STEPS = 2
+
+
+class Hints(NamedTuple):
+    """What code outside the library shows of the way in which it uses names."""
+
+    variables: frozenset[str] = frozenset()
+    made: frozenset[str] = frozenset()
+    bases: frozenset[str] = frozenset()
+
+
+def hints(code: str, words: Collection[str]) -> Hints:
+    """Only about those words."""
+    groups = variables(code), _named_by_value(code), _bases(code)
+    return Hints(*(frozenset(name for name in group if name in words) for group in groups))
 
 
 class _Function(NamedTuple):
@@ -80,10 +94,10 @@ class Running(Walk):
         return cut_body(code, constructor_in_class=member.role is Role.CONSTRUCTOR)
 
     def start_from_code(
-        self, code: str, found: Collection[Use], visible: Scopes, *, foreign: bool
+        self, shown: Hints, found: Collection[Use], visible: Scopes, *, foreign: bool
     ) -> None:
         """A variable is often called like one of torch's functions, such as `index` or `grad`."""
-        if names := variables(code):
+        if names := shown.variables:
             found = {
                 Use(Form.TYPE, use.name)
                 if use.name in names and use.form in _MAYBE_VARIABLE
@@ -91,19 +105,17 @@ class Running(Walk):
                 for use in found
             }
         self.start_from(found, visible, foreign=foreign)
-        self._note_made(code)
+        self._note_made(shown.made)
+        self._note_bases(shown.bases)
 
-    def _note_made(self, code: str) -> None:
-        """Counts the classes that the code names other than through a pointer as constructed."""
-        new = _named_by_value(code) - self._made
+    def _note_made(self, names: frozenset[str]) -> None:
+        new = names - self._made
         self._made |= new
         for name in new:
             self._establish(_MADE, name)
-        for bases in _BASES.findall(code) if "struct" in code or "class" in code else ():
-            self._note_bases(bases)
 
-    def _note_bases(self, bases: str) -> None:
-        for name in NAME.findall(bases):
+    def _note_bases(self, names: Collection[str]) -> None:
+        for name in names:
             self._establish(_MADE, name)
             self._establish(_DERIVED_FROM, name)
 
@@ -136,7 +148,9 @@ class Running(Walk):
         super()._follow(use, visible, foreign=foreign)
 
     def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
-        self._note_made(_without_declarator(code, owner.name) if owner else code)
+        rest = _without_declarator(code, owner.name) if owner else code
+        self._note_made(_named_by_value(rest))
+        self._note_bases(_bases(rest))
         super()._read(code, where, owner)
 
     def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
@@ -150,7 +164,7 @@ class Running(Walk):
         self._read_head(declaration)
         made = _how_made(code)
         bases = "".join(_COLON.split(code[: body_start(code)])[1:])
-        self._when(made, name, partial(self._note_bases, bases))
+        self._when(made, name, partial(self._note_bases, NAME.findall(bases)))
         outside = self.library.outside.get((declaration.scope, name), ())
         defined_outside = {each.name for each in outside}
         for member in self.library.members(declaration):
@@ -291,7 +305,14 @@ def _local_names(code: str, class_code: str, class_name: str) -> frozenset[str]:
 
 @cache
 def _named_by_value(code: str) -> frozenset[str]:
+    """The classes that the code names other than through a pointer count as constructed."""
     return frozenset(NAME.findall(_POINTED_AT.sub(" ", code)))
+
+
+@cache
+def _bases(code: str) -> list[str]:
+    found = _BASES.findall(code) if "struct" in code or "class" in code else ()
+    return NAME.findall(" ".join(found))
 
 
 @cache

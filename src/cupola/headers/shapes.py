@@ -12,7 +12,7 @@ from cupola.headers.outline import ATTRIBUTE, NAME, body_start, skeleton
 from cupola.headers.text import UnsureError
 
 
-class Kind(enum.Enum):
+class Kind(enum.IntEnum):
     ALWAYS = enum.auto()
     """It may emit code or data, or change a lookup, without being named."""
     CLASS = enum.auto()
@@ -67,6 +67,8 @@ def shape_of(code: str, *, internal: bool) -> Shape:
             return Shape(Kind.FUNCTION, (match[2] or match[3],), ("Tensor",) if match[1] else ())
     elif (match := grammar.PLAIN_STRUCT.fullmatch(code)) and "inline" not in code:
         return Shape(Kind.CLASS, (match[1],))
+    elif (match := grammar.INTRINSIC.fullmatch(code)) and code.count("__attribute__") == 1:
+        return Shape(Kind.FUNCTION, (match[1],))
     if grammar.is_emitted(code):
         return ALWAYS
     head = code[: body_start(code)]

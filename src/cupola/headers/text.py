@@ -18,7 +18,7 @@ class UnsureError(Exception):
     """The text holds something whose meaning the analysis can't vouch for."""
 
 
-class Origin(enum.Enum):
+class Origin(enum.IntEnum):
     LIBRARY = enum.auto()
     """A header whose unused declarations may go."""
     SYSTEM = enum.auto()
@@ -67,7 +67,7 @@ class Section:
         """The text after the ordered edits, with every other token still on its file and line."""
         parts = []
         position = 0
-        for start, end, replacement in _joined(edits):
+        for start, end, replacement in edits:
             parts += [self.raw[position:start], replacement]
             position = start
             for match in _DIRECTIVE.finditer(self.raw, start, end):
@@ -159,7 +159,8 @@ def _merge(pieces: tuple[Section, ...]) -> Section:
     )
 
 
-def _joined(edits: Iterable[Edit]) -> Iterator[Edit]:
+def joined(edits: Iterable[Edit]) -> Iterator[Edit]:
+    """Each removal becomes part of the edit that it touches."""
     current = None
     for edit in edits:
         if current and current[1] == edit[0] and not edit[2]:

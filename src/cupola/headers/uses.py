@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
+from itertools import starmap
+from typing import Any, NamedTuple
+
+from cupola.headers.memory import INDEX
 
 
 class Form(enum.IntEnum):
@@ -47,7 +50,7 @@ _PART = re.compile(rf"(::)?\s*({_ID})", re.ASCII)
 _TEMPLATE_KEYWORD = re.compile(r"\btemplate\s")
 _INERT_ATTRIBUTE = re.compile(r'__attribute__\s*\(\(\s*\w+\s*(?:\(""\s*\)\s*)?\)\)')
 _VARIABLE = re.compile(
-    rf"(?:\b(?!return\b|throw\b|case\b|else\b|sizeof\b)\w+|>)(?:\s*[&*]+\s*|\s+)({_ID})\s*(?=[,)=;{{:\[])",
+    rf"(?:\b(?!return\b|throw\b|case\b|else\b|sizeof\b)\w+\b|>)(?:\s*[&*]+\s*|\s+)({_ID})\s*(?=[,)=;{{:\[])",
     re.ASCII,
 )
 _TEMPLATE_HEADER = re.compile(r"\s*template\s*<([^<>]*(?:<[^<>]*>[^<>]*)*)")
@@ -88,7 +91,17 @@ def uses(code: str) -> set[Use]:
     return set().union(*map(_uses_in_phrase, set(_PHRASE.findall(code))))
 
 
-def foreign_uses(declarations: Iterable[str]) -> set[Use]:
+def revive_uses(stored: Any) -> frozenset[Use]:
+    return frozenset(starmap(_use, stored))
+
+
+@cache
+def _use(form: int, name: str, qualifier: str) -> Use:
+    return Use(Form(form), name, qualifier)
+
+
+@INDEX.keeps(revive_uses)
+def foreign_uses(declarations: tuple[str, ...]) -> frozenset[Use]:
     """The uses in system headers, read faster and more coarsely than by `uses`.
 
     Outside templates, such code never meets a library's types, so only its plain names count.
@@ -102,7 +115,7 @@ def foreign_uses(declarations: Iterable[str]) -> set[Use]:
         code = code.replace(loose, tight)
     words = set(code.translate(_SEPARATORS).split())
     names = set(" ".join(plain).translate(_SEPARATORS).replace("(", " ").split())
-    return set().union(*map(uses, words | names))
+    return frozenset().union(*map(uses, words | names))
 
 
 @cache

@@ -32,7 +32,7 @@ NAMED = "named"
 _CALLED_IMPLICITLY = """begin end get size data await_ready await_suspend await_resume
     await_transform initial_suspend final_suspend get_return_object return_value return_void
     get_return_object_on_allocation_failure yield_value unhandled_exception""".split()  # noqa: SIM905
-_MAY_DECLARE_TYPE = re.compile(r"\b(?:struct|class|union|enum|auto)\b")
+_MAY_DECLARE_TYPE = re.compile(r"\b(?:struct|class|union|enum|auto)\b", re.ASCII)
 _COMPOUND_ASSIGNMENT = re.compile(r"[^{]*\boperator\s*(?:[-+*/%^&|]|<<|>>)=")
 _STRING_LITERAL = re.compile(r'^[^({]*operator\s*""\s*(\w+)\s*\([^,()]*,')
 _AS_MEMBER = {
@@ -71,12 +71,10 @@ class Walk(ABC):
 
         `foreign` code names nothing of the library, so none of its classes derives from one.
         """
-        known = self.library.words
         for use in found:
-            if use.name in known:
-                self._follow(use, visible, foreign=foreign)
-                if use.form in (Form.TYPE, Form.BARE, Form.DECLARED, Form.BEFORE_ANGLE):
-                    self._outer_names.add(use.name)
+            self._follow(use, visible, foreign=foreign)
+            if use.form in (Form.TYPE, Form.BARE, Form.DECLARED, Form.BEFORE_ANGLE):
+                self._outer_names.add(use.name)
 
     def settle(self) -> None:
         for root in self.library.roots:
