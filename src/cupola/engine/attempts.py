@@ -12,15 +12,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial, reduce
+from itertools import count
 from pathlib import Path
 
+from cupola.binary.coff import export_list
 from cupola.binary.elf import Elf, reading
-from cupola.engine.depfile import parse_depfile, traced_file
+from cupola.engine.depfile import listed_files, traced_file
+from cupola.engine.long_commands import within_limit
 from cupola.engine.processes import Outcome, Processes
 from cupola.engine.replay import parse_dry_run
 from cupola.engine.trimmers import Trimmers
 from cupola.headers import ABSENT
-from cupola.model.steps import PREPROCESSED, SCRATCH, Action, Lean, Step
+from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, Action, Lean, Step
 
 _LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*')
 
@@ -47,12 +50,16 @@ class Attempt:
         for name, path in step.scratch_links:
             (self._scratch / name).parent.mkdir(parents=True, exist_ok=True)
             (self._scratch / name).symlink_to(path)
+        if step.exported:
+            Path(self._placed(EXPORTS)).write_bytes(export_list(step.exported).encode())
         if step.action is Action.COMMAND:
             # What an earlier run wrote must not pass for this one's.
             shutil.rmtree(step.output, ignore_errors=True)
             step.output.mkdir(parents=True)
         for path in (step.output, *step.products):
             path.parent.mkdir(parents=True, exist_ok=True)
+        for path in step.products:
+            path.unlink(missing_ok=True)
 
     def __enter__(self) -> Attempt:
         return self
@@ -98,19 +105,16 @@ class Attempt:
 
     def keep_output(self) -> list[str]:
         """Moves the output into place, and returns the files that went into it."""
-        if self._written != self._step.output:
-            beside = self._step.output.with_name(f"{self._step.output.name}.part")
+        output = self._step.output
+        # Windows does not let a file be replaced while a program has it loaded.
+        is_same = self._step.always and output.is_file() and _same_bytes(self._written, output)
+        if self._written != output and not is_same:
+            beside = output.with_name(f"{output.name}.part")
             shutil.move(self._written, beside)
-            beside.replace(self._step.output)
-        read = self._traced + [
-            path
-            for depfile in self._scratch.glob("*.d")
-            for path in parse_depfile(os.fsdecode(depfile.read_bytes()))
-        ]
-        for listing in self._scratch.glob("*.read"):
-            lines = os.fsdecode(listing.read_bytes()).splitlines()
-            read += (re.sub(r"\\(.)", r"\1", each) for each in lines)
-        return [path for path in read if not path.startswith(str(self._processes.scratch))]
+            beside.replace(output)
+        read = (*self._traced, *listed_files(self._scratch))
+        own = os.path.normcase(self._processes.scratch)
+        return [path for path in read if not os.path.normcase(path).startswith(own)]
 
     def text_by_file(self, read: Iterable[str]) -> dict[str, int]:
         """How many bytes of each file one pass of the compiler had to parse."""
@@ -164,11 +168,13 @@ class Attempt:
             return
         placed = [list(map(self._placed, argv)) for argv in commands]
         self.commands += map(shlex.join, placed)
+        files = (self._scratch / f"arguments{index}.rsp" for index in count())
+        short = [within_limit(argv, self._step.dialect, next(files)) for argv in placed]
         # A project's own command may not be one that can run twice.
         name = self._step.label * (self._step.action is not Action.COMMAND)
         with ThreadPoolExecutor(len(placed)) as pool:
             run = partial(self._processes.run, variables=variables, need=self._need, retry_as=name)
-            self.outcome = reduce(Outcome.then, pool.map(run, placed), self.outcome)
+            self.outcome = reduce(Outcome.then, pool.map(run, short), self.outcome)
 
     def _separate_trace(self) -> None:
         messages = []
@@ -181,3 +187,7 @@ class Attempt:
 
     def _placed(self, word: str) -> str:
         return word.replace(SCRATCH, str(self._scratch))
+
+
+def _same_bytes(one: Path, other: Path) -> bool:
+    return one.read_bytes() == other.read_bytes()

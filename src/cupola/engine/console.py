@@ -117,6 +117,11 @@ def open_console(*, hidden: bool = False) -> Console:
 
 def _show_around_installer(text: str) -> None:
     """Writes to the terminal itself, if there is one and this is its foreground job."""
+    if sys.platform == "win32":
+        with suppress(OSError), open("CONOUT$", "w", encoding="utf-8", errors="replace") as console:
+            width = os.get_terminal_size(console.fileno()).columns - 1
+            console.write(f"\r{text[:width]:{width}}\r")
+        return
     with suppress(OSError), open("/dev/tty", "wb", buffering=0) as terminal:
         if os.tcgetpgrp(terminal.fileno()) == os.getpgrp() and os.environ.get("TERM") != "dumb":
             width = os.get_terminal_size(terminal.fileno()).columns or 80

@@ -2,11 +2,33 @@
 
 from __future__ import annotations
 
+import json
 import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
 
 _WORD = re.compile(r"(?:\\[ \t#]|\S)+")
 _ESCAPE = re.compile(r"\\([ \t#])|\$(\$)")
 _ARCHIVE_MEMBER = re.compile(r"\(([^()]+\.a)\).+|(.+\.a)\(.+\)|-l\S+ \((.+)\)")
+
+
+def listed_files(folder: Path) -> Iterator[str]:
+    """From every list that a compile left in this folder, in any of the compilers' forms."""
+
+    def texts(pattern: str) -> Iterator[str]:
+        for path in folder.glob(pattern):
+            yield path.read_text(sys.getfilesystemencoding(), "surrogateescape")
+
+    for text in texts("*.d"):
+        yield from parse_depfile(text)
+    for text in texts("*.read"):
+        yield from (re.sub(r"\\(.)", r"\1", line) for line in text.splitlines())
+    for path in folder.glob("deps.json"):
+        # Unlike /showIncludes, this does not depend on the language of MSVC's messages.
+        data = json.loads(path.read_bytes())["Data"]
+        yield from data["Includes"]
+        yield from filter(None, [data.get("PCH")])
 
 
 def parse_depfile(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,6 +19,8 @@ _SEVERITY = re.compile(
     r"(?:(?:fatal|catastrophic|internal compiler) )?"
     r"(error|Error|fatal|warning|note|remark)(?: #[\w-]+)? *:"
 )
+# In any language, MSVC's messages have a code, whose first digit tells an error from a warning.
+_MSVC_CODE = re.compile(r"\b(?:C[1237]|LNK[12]|D8)\d{3} ?:|\b((?:C[456]|LNK4|D9)\d{3}) ?:")
 _LINKER_ERROR = re.compile(
     r"undefined reference|multiple definition|cannot find|ld[.\w]*: (?!warning)(?!.*:$)"
 )
@@ -48,6 +51,11 @@ def failure(step: Step, outcome: Outcome, log: Path) -> CupolaError:
 
 
 def not_written(step: Step, product: Path) -> CupolaError:
+    if step.action is Action.LINK:
+        return CupolaError(
+            f"{step.label} exports nothing, so nothing can be linked against it",
+            fix="mark its functions with __declspec(dllexport), or remove its `visibility`",
+        )
     return CupolaError(
         f"the command {step.label} did not write {product.relative_to(step.output)}",
         evidence=[f"looked for {product}"],
@@ -81,7 +89,7 @@ def own_warnings(output: str, root: Path) -> list[str]:
     found = dict.fromkeys(
         _shortened(line)
         for line, severity in _severities(_COLOR.sub("", output).splitlines())
-        if severity == "warning" and line.startswith(str(root)) >= line.startswith("/")
+        if severity == "warning" and line.startswith(str(root)) >= os.path.isabs(line)
         if "site-packages" not in line.partition(" ")[0]
     )
     more = [f"and {len(found) - _MOST_WARNINGS} more warnings"] * (len(found) > _MOST_WARNINGS)
@@ -100,9 +108,11 @@ _ERRORS = ("error", "Error", "fatal")
 def _severities(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Each line with its severity. Quoted source and a message's own text don't count."""
     for line in lines:
-        match = None if _QUOTED_SOURCE.match(line) else _SEVERITY.search(line)
-        if match:
+        is_quoted = _QUOTED_SOURCE.match(line)
+        if not is_quoted and (match := _SEVERITY.search(line)):
             yield line, match[1]
+        elif not is_quoted and (match := _MSVC_CODE.search(line)):
+            yield line, "warning" if match[1] else "error"
         else:
             yield line, "error" if not line.startswith(" ") and _LINKER_ERROR.search(line) else ""
 

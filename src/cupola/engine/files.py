@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cupola.model.steps import Action, Step
+from cupola.probe.programs import changed_at
 
 MISSING = "missing"
 _PROBED_HEADER = re.compile(rb'(?i)has_include\w*\s*\(\s*[<"]([^>"\n]+)')
@@ -21,7 +23,9 @@ _COMPUTED_PROBE = re.compile(
 )
 _ASSEMBLER_INCLUDE = re.compile(rb'\.incbin|\.include\s+\\?"')
 _ABSOLUTE_PATH = re.compile(rb'(?:"|include\s*<)(/[^">\n]+)')
-_SHARED_LIBRARY = re.compile(r".*\.so(?:\.\d+)*")
+_SHARED_LIBRARY = re.compile(r".*\.(?:so(?:\.\d+)*|dylib)")
+_LIBRARY_SUFFIXES = (".a", ".so", ".dylib", ".tbd")
+_SEPARATOR = re.compile(r"[/\\]" if os.altsep else "/")
 CLOCK_MACRO = re.compile(rb"__(?:TIME|DATE|TIMESTAMP)__")
 
 
@@ -54,7 +58,8 @@ class Files:
             stat = os.stat(path)
             state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             # torch's libraries are gigabytes, and none of their code enters the module.
-            if not by_content and ".so" in path and _SHARED_LIBRARY.fullmatch(path):
+            may_be_library = ".so" in path or ".dylib" in path
+            if not by_content and may_be_library and _SHARED_LIBRARY.fullmatch(path):
                 return File(str(state))
             file = self._contents(path, state)
         except OSError:
@@ -71,15 +76,16 @@ class Files:
             if step.action is Action.COMPILE:
                 names.update(_spellings(path, folders), self.of(path).probes)
             else:
-                stem = re.sub(r"\.(?:a|so)$", "", os.path.basename(path))
-                names.update((f"{stem}.a", f"{stem}.so"))
+                stem = re.sub(r"\.(?:a|so|dylib|tbd)$", "", os.path.basename(path))
+                names.update(stem + suffix for suffix in _LIBRARY_SUFFIXES)
         if step.action is Action.COMPILE:
             # A name in quotes is looked for beside the including file first.
             folders += {os.path.join(os.path.dirname(path), "") for path in inputs}
         by_first_part = defaultdict(list)
         for name in names:
-            by_first_part[name.partition("/")[0]].append(name)
-        candidates = {name for name in names if name.startswith("/")}
+            # Many file systems ignore letter case.
+            by_first_part[_SEPARATOR.split(name, 1)[0].lower()].append(name)
+        candidates = set(filter(os.path.isabs, names))
         found: dict[str, str] = {}
         for folder in folders:
             entries, precompiled = self._listing(folder)
@@ -100,7 +106,7 @@ class Files:
 
     def _listing(self, folder: str) -> tuple[frozenset[str], list[str]]:
         try:
-            return self._entries(folder, os.stat(folder).st_ctime_ns)
+            return self._entries(folder, changed_at(os.stat(folder)))
         except OSError:
             return frozenset(), []
 
@@ -111,8 +117,10 @@ def digest(value: object) -> str:
 
 def _spellings(path: str, folders: Collection[str]) -> list[str]:
     """What an `#include` may have called it."""
+    if os.altsep:
+        path, folders = os.path.normcase(path), list(map(os.path.normcase, folders))
     names = [path[len(folder) :] for folder in folders if path.startswith(folder)]
-    return names or [path[slash.end() :] for slash in re.finditer("/", path)]
+    return names or [path[slash.end() :] for slash in _SEPARATOR.finditer(path)]
 
 
 def _read(path: str, _state: object) -> File:
@@ -126,17 +134,22 @@ def _read(path: str, _state: object) -> File:
     paths = _ABSOLUTE_PATH.findall(data) if b'"/' in data or b"</" in data else ()
     return File(
         summary,
-        probes=tuple(map(os.fsdecode, probes)),
+        probes=tuple(map(_as_path, probes)),
         volatile=bool(
             (may_probe and _COMPUTED_PROBE.search(data))
             or (b".inc" in data and _ASSEMBLER_INCLUDE.search(data))
         ),
         reads_clock=(b"__TIME" in data or b"__DATE" in data) and bool(CLOCK_MACRO.search(data)),
         asks_its_name=b"__builtin_FILE" in data or b"source_location" in data,
-        paths=tuple(map(os.fsdecode, paths)),
+        paths=tuple(map(_as_path, paths)),
     )
+
+
+def _as_path(text: bytes) -> str:
+    return text.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def _list(folder: str, _changed: int) -> tuple[frozenset[str], list[str]]:
     names = os.listdir(folder)
-    return frozenset([*names, "..", "."]), [name for name in names if name.endswith(".gch")]
+    precompiled = [name for name in names if name.endswith(".gch")]
+    return frozenset([*map(str.lower, names), "..", "."]), precompiled

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import platform
 import re
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -16,6 +18,7 @@ from cupola import headers
 from cupola.engine.files import MISSING, Files, digest
 from cupola.model.settings import COMPILERS_VARIABLES
 from cupola.model.steps import Action, Cost, Step
+from cupola.probe.programs import changed_at
 
 
 class Snapshot(NamedTuple):
@@ -50,6 +53,8 @@ class Freshness:
         """Nothing, if it is fresh."""
         record = self._load(step)
         inputs = record.get("inputs")
+        if step.always and step.action is Action.LINK:
+            return "linkers for Windows don't say what they read"
         if step.always:
             return "it does not list both its sources and its outputs"
         if not record:
@@ -93,7 +98,7 @@ class Freshness:
         stamp.write_text("{}")
         known = [*map(str, step.inputs), *self._named_in_flags(step)]
         return Snapshot(
-            stamp.stat().st_ctime_ns,
+            changed_at(stamp.stat()),
             {path: self.files.of(path).digest for path in known},
             {path: self.files.of(path).digest for path in map(str, step.after)},
         )
@@ -111,7 +116,7 @@ class Freshness:
             if path in before.generated:
                 return self.files.of(path).digest == before.generated[path]
             with suppress(OSError):
-                return os.stat(path).st_ctime_ns < before.time
+                return changed_at(os.stat(path)) < before.time
             return False
 
         record: dict[str, object] = {"command": self._command(step), "remember": remember}
@@ -135,7 +140,8 @@ class Freshness:
         ]
 
     def _outputs(self, step: Step) -> list[str]:
-        paths = step.products or (step.output,)
+        is_folder = step.action is Action.COMMAND and step.products
+        paths = (*step.products, *[step.output] * (not is_folder))
         return [self.files.of(str(path), by_content=True).digest for path in paths]
 
     def _path(self, step: Step, suffix: str = "json") -> Path:
@@ -175,6 +181,8 @@ def _trimmer() -> str:
 
 @cache
 def _processor() -> list[str]:
+    if sys.platform != "linux":
+        return [platform.node(), platform.processor()]
     features = re.findall(
         r"(?m)^(?:model name|flags|Features|CPU part)\b.*", Path("/proc/cpuinfo").read_text()
     )

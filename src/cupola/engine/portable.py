@@ -20,7 +20,8 @@ _KEEPS_PATHS = re.compile(
 _NEEDS_RUNNING = re.compile(
     rf"(?:^|[=, ])(?:@(?!{SCRATCH})|--?options-file|-optf|--?save-temps|--?keep\b|-gsplit-dwarf"
     r"|--?coverage|-f(?:test-coverage|(?:auto-)?profile|dump|stack-usage|time-trace|modules"
-    r"|opt-info|callgraph|save-optim)|-include-pch|-B|-specs|--config|-wrapper|--?time\b)"
+    r"|opt-info|callgraph|save-optim)|-include-pch|-B|-specs|--config|-wrapper|--?time\b"
+    r"|/(?:Y[cu]|F[ARrp]|analyze|reference|headerUnit|interface))"
 )
 _MARK = re.compile(r"\x01(\d+)")
 

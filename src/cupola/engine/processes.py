@@ -3,33 +3,31 @@
 from __future__ import annotations
 
 import math
-import os
 import re
-import signal
 import subprocess
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cupola.engine.budget import Budget
 
-# The watchdog leads the compilers' process group. However the build ends, even by SIGKILL, the
-# pipe closes; it then ends the group, sparing itself, and removes the scratch folder.
-_WATCHDOG = (
-    'trap "" TERM INT HUP; read -r _; kill -s TERM 0; rm -rf "$0" || { sleep 1; rm -rf "$0"; }'
-)
+if sys.platform == "win32":
+    from cupola.engine.job_objects import Group
+else:
+    from cupola.engine.process_group import Group
+
 # The plan has already merged these into nvcc's arguments.
 _CONSUMED = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
-_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+_SIGKILL = 9
+_KILLED = (-_SIGKILL, 128 + _SIGKILL)
 _OUT_OF_MEMORY = re.compile(
     r"(?m)^(?:\S+: fatal error: Killed signal|nvcc error.* signal 9\b|Killed$|virtual memory exh"
     r"|\S+: error: unable to execute command: Killed|collect2: fatal error: .* signal 9\b"
-    r"|(?:cc1\w*|LLVM ERROR|Catastrophic error): out of memory)"
+    r"|(?:cc1\w*|LLVM ERROR|Catastrophic error): out of memory|.* (?:C1002|C1060|LNK1102) ?:)"
 )
 
 
@@ -55,26 +53,28 @@ class Outcome(NamedTuple):
 
 class Processes:
     def __init__(
-        self, budget: Budget, cwd: Path, environ: Mapping[str, str], say: Callable[[str], None]
+        self,
+        budget: Budget,
+        cwd: Path,
+        environ: Mapping[str, str],
+        say: Callable[[str], None],
+        encoding: str = sys.getfilesystemencoding(),
     ) -> None:
+        """`encoding` is that of the compilers' messages."""
+        self._encoding = encoding
         # nvcc pastes the names of its temporary files into shell commands.
-        plain = re.fullmatch(r"[\w/.-]+", tempfile.gettempdir())
+        plain = sys.platform == "win32" or re.fullmatch(r"[\w/.-]+", tempfile.gettempdir())
         self.scratch = Path(tempfile.mkdtemp(prefix="cupola-", dir=None if plain else "/tmp"))
         self._cwd = cwd
         self._environ = {name: value for name, value in environ.items() if name not in _CONSUMED}
-        self._environ["TMPDIR"] = str(self.scratch)
+        self._environ |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.scratch))
+        # Apple's ar has no option for leaving dates out.
+        self._environ["ZERO_AR_DATE"] = "1"
         self._budget = budget
         self._say = say
         self._starting = threading.Lock()
         self._stopped = False
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, self.scratch],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env={"PATH": environ.get("PATH", "") + os.pathsep + os.defpath},
-            **_in_group(0),
-        )
+        self._group = Group(self.scratch, environ)
 
     def run(
         self,
@@ -100,11 +100,9 @@ class Processes:
                 return Outcome(127, f"error: cannot run {argv[0]}: {error.strerror}\n")
             assert process.stdout is not None
             with process.stdout:
-                output = os.fsdecode(process.stdout.read())
-            _, status, used = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-        cpu = used.ru_utime + used.ru_stime
-        return Outcome(process.returncode, output, cpu, used.ru_maxrss * 1024)
+                output = process.stdout.read().decode(self._encoding, "surrogateescape")
+            cpu, memory = self._group.wait(process)
+        return Outcome(process.returncode, output, cpu, memory)
 
     @contextmanager
     def slot(self, need: float) -> Iterator[None]:
@@ -123,26 +121,16 @@ class Processes:
         with self._starting:
             if self._stopped:
                 raise StoppedError
-            return subprocess.Popen(
+            return self._group.start(
                 argv,
+                {**self._environ, **(variables or {})},
                 cwd=self._cwd,
-                env={**self._environ, **(variables or {})},
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                **_in_group(self._watchdog.pid),
             )
 
     def stop(self) -> None:
         with self._starting:
             self._stopped = True
-        assert self._watchdog.stdin is not None
-        with suppress(OSError):
-            self._watchdog.stdin.close()
-        self._watchdog.wait()
-
-
-def _in_group(leader: int) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        return {"process_group": leader}
-    return {"preexec_fn": partial(os.setpgid, 0, leader)}
+        self._group.end()

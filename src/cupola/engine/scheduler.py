@@ -113,9 +113,10 @@ class _Schedule:
 
     def run(self) -> dict[Step, Done]:
         plan, freshness = self._plan, self._freshness
-        processes = Processes(self._budget, plan.root, self._environ, self._console.say)
-        trimmers = Trimmers(self._jobs, processes)
-        store = Store(self._settings, self._console.say)
+        say = self._console.say
+        processes = Processes(self._budget, plan.root, self._environ, say, plan.encoding)
+        trimmers = Trimmers(self._jobs, processes, self._settings)
+        store = Store(self._settings, say)
         cache = Cache(store, plan.root, freshness) if self._settings.cache else None
         with closing(store), closing(trimmers), ThreadPoolExecutor(self._jobs) as pool:
             try:

@@ -20,6 +20,8 @@ _Signature = tuple[int, int, int, int] | None
 
 def machine() -> list[object]:
     """What the probes go by, beyond files and variables. Only a restart brings other GPUs."""
+    if sys.platform == "win32":
+        return [sys.prefix]
     boot = Path("/proc/sys/kernel/random/boot_id")
     return [
         sys.prefix,
@@ -50,6 +52,9 @@ def write_stamp(
 
     `made` are the build's own outputs, which may be newer.
     """
+    if sys.platform == "win32":
+        # There, an edit that keeps a file's size and date leaves no trace in what `stat` gives.
+        return
     signatures = {path: _signature(path) for path in watched}
     if all(each is None or each[3] < since for each in signatures.values()):
         data = marshal.dumps((value, signatures | {path: _signature(path) for path in made}))

@@ -9,12 +9,13 @@ import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from cupola.binary.dynamic import defines, demangle, undefined_symbols
+from cupola.binary.dynamic import demangle
 from cupola.engine import diagnosis
 from cupola.engine.attempts import Attempt
 from cupola.engine.cache import Cache, Result, Slot
 from cupola.engine.forecast import Forecast
 from cupola.engine.freshness import Freshness, Snapshot
+from cupola.engine.outputs import check_output
 from cupola.engine.processes import Processes
 from cupola.engine.trimmers import Trimmers
 from cupola.model.steps import Action, Cost, Plan, Step
@@ -161,7 +162,7 @@ class Worker:
         self._write_log(self.log, attempt.commands, outcome.output)
         if not attempt.succeeded:
             raise diagnosis.failure(step, outcome, self.log)
-        _check_output(step, attempt.written)
+        check_output(step, attempt.written)
         read = attempt.keep_output()
         if (reading := self._freshness.record(step, before, read, result.level)) and slot:
             slot.keep(reading, result)
@@ -177,13 +178,3 @@ class Worker:
     def _write_log(self, log: Path, commands: list[str], output: str) -> None:
         with self._logging, log.open("ab") as file:
             file.write(os.fsencode("".join(f"$ {each}\n" for each in commands) + f"{output}\n"))
-
-
-def _check_output(step: Step, written: Path) -> None:
-    if missing := [each for each in step.products if not each.is_file()]:
-        raise diagnosis.not_written(step, missing[0])
-    if check := step.check:
-        if names := undefined_symbols(written, search=check.search, providers=check.providers):
-            raise diagnosis.undefined(step, demangle(names))
-        if check.entry and not defines(written, check.entry):
-            raise diagnosis.no_entry(step, check.entry)

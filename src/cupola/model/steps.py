@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import enum
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from cupola.model.project import Kind
+from cupola.model.system import System
 
 Argv = tuple[str, ...]
 
@@ -21,6 +23,14 @@ class Action(enum.Enum):
     LINK = "linked"
     ARCHIVE = "archived"
     COMMAND = "ran"
+
+
+class Dialect(enum.Enum):
+    """How a tool reads its arguments from a file."""
+
+    GNU = "gnu"
+    MSVC = "msvc"
+    NVCC = "nvcc"
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,8 @@ class Lean:
 
 PREPROCESSED = f"{SCRATCH}/lean.ii"
 DEPFILE = f"{SCRATCH}/deps.d"
+DEPENDENCIES_JSON = f"{SCRATCH}/deps.json"
+EXPORTS = f"{SCRATCH}/exports.def"
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,9 @@ class SymbolCheck:
     providers: tuple[Path, ...]
     entry: str = ""
     """A symbol that it must export."""
+    system: System = System.LINUX
+    python: bool = False
+    """On macOS, where the providers are not read: Python's own symbols may be left undefined."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +89,7 @@ class Step:
     after: tuple[Path, ...] = ()
     """Outputs of other steps that it waits for, and may or may not read."""
     products: tuple[Path, ...] = ()
-    """What a command writes. Its `output` is their folder."""
+    """What a command writes, in the folder that is its `output`; or a link's import library."""
     always: bool = False
     """Its inputs are not known, so it is never fresh."""
     for_editors: Argv = ()
@@ -84,6 +99,9 @@ class Step:
     reads_torch: bool = False
     archs: int = 0
     """How many GPU archs it compiles for."""
+    dialect: Dialect | None = None
+    exported: tuple[Path, ...] = ()
+    """Objects and archives, all of whose symbols the engine lists in the scratch file `EXPORTS`."""
 
     @property
     def for_gpu(self) -> bool:
@@ -105,3 +123,5 @@ class Plan:
     """Symbolic links to make first, each with what it points at."""
     notes: tuple[str, ...] = ()
     """Where the build departs from what was asked."""
+    encoding: str = sys.getfilesystemencoding()
+    """Of the compilers' messages."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -24,10 +25,15 @@ def ask(argv: Sequence[str | Path], environ: Mapping[str, str]) -> tuple[bool, s
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, str(error)
-    return done.returncode == 0, os.fsdecode(done.stdout)
+    return done.returncode == 0, done.stdout.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def identity(programs: Iterable[Path]) -> str:
     """Text that changes when one of the programs is replaced."""
     found = [(path.resolve(), path.stat()) for path in programs if path.is_file()]
-    return ";".join(f"{path}:{stat.st_size}:{stat.st_ctime_ns}" for path, stat in found)
+    return ";".join(f"{path}:{stat.st_size}:{changed_at(stat)}" for path, stat in found)
+
+
+def changed_at(stat: os.stat_result) -> int:
+    """On Windows, `st_ctime` is when the file was made."""
+    return max(stat.st_ctime_ns, stat.st_mtime_ns) if sys.platform == "win32" else stat.st_ctime_ns

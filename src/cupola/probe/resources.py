@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ _FILES = {
 
 
 def cores(system: Path = Path("/")) -> int:
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
     counts = [len(os.sched_getaffinity(0))]
     for folder, version in _groups(system, "cpu"):
         names = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
@@ -28,6 +31,10 @@ def cores(system: Path = Path("/")) -> int:
 
 def available_memory(system: Path = Path("/")) -> float:
     """Bytes that can be taken without swapping, and without passing a control group's limit."""
+    if sys.platform != "linux":
+        import psutil
+
+        return float(psutil.virtual_memory().available)
     amounts = [math.inf]
     with suppress(OSError, ValueError):
         amounts.append(_field(system / "proc/meminfo", "MemAvailable") * 1024)

@@ -1,0 +1,40 @@
+"""The operating systems that outputs are made for, and what each calls its files."""
+
+from __future__ import annotations
+
+import enum
+
+
+class System(enum.Enum):
+    LINUX = "linux"
+    MACOS = "macos"
+    WINDOWS = "windows"
+
+    @classmethod
+    def of(cls, platform: str) -> System:
+        """`platform` is spelt as by `sysconfig.get_platform`."""
+        if platform.startswith(("win", "mingw")):
+            return cls.WINDOWS
+        return cls.MACOS if platform.startswith("macosx") else cls.LINUX
+
+    @property
+    def plugin_suffix(self) -> str:
+        return ".dll" if self is System.WINDOWS else ".so"
+
+    @property
+    def module_suffix(self) -> str:
+        return ".pyd" if self is System.WINDOWS else ".so"
+
+    @property
+    def shared_suffix(self) -> str:
+        return ".dylib" if self is System.MACOS else self.plugin_suffix
+
+    def program(self, stem: str) -> str:
+        return f"{stem}.exe" if self is System.WINDOWS else stem
+
+    def shared_library(self, stem: str) -> str:
+        return f"{'lib' * (self is not System.WINDOWS)}{stem}{self.shared_suffix}"
+
+    def static_library(self, stem: str) -> str:
+        """On Windows, the name that the linkers of both MSVC and MinGW find by its stem."""
+        return f"{stem}.lib" if self is System.WINDOWS else f"lib{stem}.a"
