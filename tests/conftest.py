@@ -1,9 +1,10 @@
+import shutil
 import subprocess
 
 import pytest
 from described import Described
 from hypothesis import settings
-from projects import Project, clean_environment
+from projects import Project, clean_environment, require
 
 from cupola.probe.cuda import find_cuda
 from cupola.probe.torch import find_torch
@@ -78,3 +79,18 @@ def small_torch(tmp_path):
     built = Project(tmp_path / "project", PYTHONPATH=root.parent)
     built.torch = root
     return built
+
+
+@pytest.fixture
+def rocm_torch(small_torch):
+    """One that says it was built for ROCm, with the real torch's hipify."""
+    require("hipcc")
+    root = small_torch.torch
+    (root / "version.py").write_text("__version__ = '2.14.0+rocm5.2'\ncuda = None\nhip = '5.2.1'\n")
+    (root / "include/ATen/hip").mkdir()
+    (root / "include/ATen/hip/HIPContext.h").write_text('#define CONTEXT "context"\n')
+    shutil.copytree(find_torch().root / "utils/hipify", root / "utils/hipify")
+    for name in ("c10", "torch"):
+        (root / f"lib/lib{name}_cuda.so").rename(root / f"lib/lib{name}_hip.so")
+    small_torch.variables["CUPOLA_ARCHS"] = "gfx90a"
+    return small_torch

@@ -70,6 +70,29 @@ def test_the_ctc_example_builds(amd, tmp_path):
     assert archs(ctc, "build/*/in-place/ctc/lib/libctc.so") == ["gfx90a"]
 
 
+def test_device_code_calls_across_files_and_into_a_static_library(amd):
+    table = """
+        targets.far = { kind = "static", sources = ["far.cu"], device-link = true }
+        targets.tiny = { sources = ["a.cu", "near.cu"], uses = ["far"] }
+    """
+    caller = "__device__ int far(), near();\n__global__ void k(int* x) { *x = far() + near(); }"
+    files = {f"{name}.cu": f"__device__ int {name}() {{ return 1; }}" for name in ("far", "near")}
+    files["far.cu"] += '\nconst char* text() { return "linked"; }'
+    files["a.cu"] = module("tiny", "text()", f"const char* text();\n{caller}")
+    amd.describe(table, files).build(CUPOLA_ARCHS="gfx908 gfx90a")
+    assert (amd.answer(), archs(amd, "tiny*.so")) == ("linked", ["gfx908", "gfx90a"])
+
+
+def test_a_target_that_uses_torch_is_translated_and_followed(amd, rocm_torch):
+    amd.variables |= rocm_torch.variables
+    source = module("tiny", "CONTEXT NAME", "#include <ATen/cuda/CUDAContext.h>\n#include <name.h>")
+    table = 'targets.tiny = { sources = ["a.cu"], include = ["inc"], uses = ["torch"] }'
+    amd.describe(table, {"a.cu": source, "inc/name.h": '#define NAME " cudaFree"'}).build()
+    assert amd.build().compiled() == []
+    amd.write({"inc/name.h": '#define NAME " cudaMalloc"'}).build()
+    assert amd.answer() == "context hipMalloc"
+
+
 def test_a_snippet_is_loaded(amd):
     source = module("tiny", '"loaded"', KERNEL)
     call = f"cupola.load_inline('tiny', {source!r}, uses='python-headers')"
@@ -86,7 +109,6 @@ def test_a_snippet_is_loaded(amd):
         (', uses = ["cuda.cublas"]', {}, "but CUPOLA_GPU is hip"),
         (', uses = ["gpu.dnn"]', {}, "MIOpen development package"),
         (', uses = ["torch"]', {}, "HIP code that uses torch"),
-        (", device-link = true", {}, "does not do for HIP"),
         ("", {"ROCM_PATH": "/nowhere"}, "ROCM_PATH is '/nowhere'"),
         ("", {"PATH": "/nowhere"}, "apt install hipcc"),
     ],

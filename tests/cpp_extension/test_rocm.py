@@ -2,14 +2,11 @@
 
 import json
 import re
-import shutil
 import sys
 
 import pytest
 from described import needed
 from projects import MODULE, answering, require
-
-from cupola.probe.torch import find_torch
 
 KERNEL = """
     #include <cuda_runtime.h>
@@ -33,21 +30,6 @@ FLAGS = """
              SHOW(WITH_HIP) SHOW(__OPTIMIZE__);
     }
 """
-
-
-@pytest.fixture
-def rocm_torch(small_torch):
-    """One that says it was built for ROCm, with the real torch's hipify."""
-    require("hipcc")
-    root = small_torch.torch
-    (root / "version.py").write_text("__version__ = '2.14.0+rocm5.2'\ncuda = None\nhip = '5.2.1'\n")
-    (root / "include/ATen/hip").mkdir()
-    (root / "include/ATen/hip/HIPContext.h").write_text('#define CONTEXT "context"\n')
-    shutil.copytree(find_torch().root / "utils/hipify", root / "utils/hipify")
-    for name in ("c10", "torch"):
-        (root / f"lib/lib{name}_cuda.so").rename(root / f"lib/lib{name}_hip.so")
-    small_torch.variables["CUPOLA_ARCHS"] = "gfx90a"
-    return small_torch
 
 
 def archs(project):
@@ -175,3 +157,14 @@ def test_doctor_tries_the_rocm_that_torch_calls_for(rocm_torch):
     assert report["problems"] == []
     assert [each.split()[1] for each in report["facts"]["trial"]] == ["C++", "HIP"]
     assert "torch was built with HIP 99.1.2" in " ".join(report["notes"])
+
+
+def test_device_code_is_linked_across_files(loading):
+    caller = "__device__ int far(int);\n__global__ void kernel(int* x) { *x = far(*x); }"
+    files = {
+        "a.cu": answering('"linked"', caller),
+        "b.cu": "__device__ int far(int x) { return x; }",
+    }
+    call = "load('tiny', ['module.cpp', 'a.cu', 'b.cu'], extra_cuda_cflags=['-fgpu-rdc'])"
+    code = f"from cupola.cpp_extension import load\nprint({call}.answer())"
+    assert loading.write(files).python("-c", code).output == "linked\n"

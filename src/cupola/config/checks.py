@@ -44,14 +44,12 @@ def check_target(name: str, checkout: Checkout, usages: Usages, module: str) -> 
 
 
 def _check_hip(name: str, checkout: Checkout, usages: Usages) -> None:
-    if not usages.sources(name).has_hip:
+    if not usages.sources(name).has_hip or TORCHES.isdisjoint(checkout.graph.visible(name)):
         return
-    if not TORCHES.isdisjoint(checkout.graph.visible(name)):
-        problem = "has HIP code that uses torch, which only a setup.py can build"
-        raise Fault(target_place(name), problem, "move the kernels into a library without torch")
-    if usages.targets[name].device_link:
-        problem = "has `device-link`, which Cupola does not do for HIP"
-        raise Fault(target_place(name), problem, "define the device functions in headers")
+    if not (torch := checkout.dependencies.torch()).hip:
+        problem = f"has HIP code that uses torch, but torch {torch.version} was built without ROCm"
+        fix = "install a ROCm build of torch, or move the kernels into a library without torch"
+        raise Fault(target_place(name), problem, fix)
 
 
 def _check_not_hidden(name: str, checkout: Checkout, module: str) -> None:

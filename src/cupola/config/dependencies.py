@@ -15,7 +15,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.project import LanguageFlags, Macro, Usage
 from cupola.model.toolchain import Cuda, Rocm, Torch
 from cupola.probe import packages
-from cupola.probe.torch import NVCC_FLAGS
+from cupola.probe.torch import HIPCC_FLAGS, NVCC_FLAGS, ROCM_FLAGS
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,8 @@ class Dependencies:
             # Types pass between a module and torch only through torch's own copy of pybind11.
             if (self.torch().includes[0] / "pybind11").is_dir():
                 names = [name for name in names if name != "pybind11"]
+            on_gpu = any(name.startswith("gpu.") for name in names)
+            names += ["torch.hip"] * bool(on_gpu and self.facts.rocm and self.torch().hip)
             names += ["torch.cuda"] * cuda + ["torch.python"] * (
                 python and "torch" in names and not abi3
             )
@@ -178,6 +180,9 @@ class Dependencies:
 
     def _torch(self, part: str) -> Usage:
         torch = self.torch()
+        if part == "hip":
+            flags = LanguageFlags(ROCM_FLAGS, ROCM_FLAGS, hip=(*ROCM_FLAGS, *HIPCC_FLAGS))
+            return Usage(flags=flags, libraries=("c10_hip", "torch_hip"))
         usage = Usage(
             includes=torch.includes,
             flags=LanguageFlags(cuda=NVCC_FLAGS),

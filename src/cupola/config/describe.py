@@ -14,6 +14,7 @@ from cupola.config.document import target_place
 from cupola.config.parsing import Fault
 from cupola.config.shipping import Shipping
 from cupola.config.usage import Usages
+from cupola.engine.translation import own_folders
 from cupola.model.errors import CupolaError
 from cupola.model.project import (
     Destination,
@@ -26,6 +27,7 @@ from cupola.model.project import (
     Target,
 )
 from cupola.model.settings import words
+from cupola.plan import hip
 from cupola.plan.nvcc import is_relocatable
 
 
@@ -123,6 +125,9 @@ class Description:
             if kind is Kind.PLUGIN and not self.torch_use(name)
             else ("python" if python else "none"),
             entry=f"PyInit_{last}" if kind is Kind.EXTENSION and last.isascii() else "",
+            translated=tuple(own_folders(checkout.root, usage.includes))
+            if sources.has_hip and not TORCHES.isdisjoint(graph.visible(name))
+            else None,
             depth=len(self.layout.places[name].parents) - 1,
         )
 
@@ -155,11 +160,14 @@ class Description:
 
     def _is_relocatable(self, name: str) -> bool:
         """Its device code may call that of a static library which was built for being called."""
-        if not self.usages.sources(name).has_cuda:
+        sources = self.usages.sources(name)
+        if not (sources.has_cuda or sources.has_hip):
             return False
         statics = (each for each in self.graph.linked(name) if self.graph.kind(each) is Kind.STATIC)
         return any(
-            self._targets[each].device_link or is_relocatable(self.usages.of(each).flags.cuda)
+            self._targets[each].device_link
+            or (sources.has_cuda and is_relocatable(self.usages.of(each).flags.cuda))
+            or (sources.has_hip and hip.is_relocatable(self.usages.of(each).flags.hip))
             for each in (name, *statics)
         )
 

@@ -18,7 +18,6 @@ from platformdirs import user_cache_path
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._extensions import gpu_libraries, include_paths, library_paths
 from cupola.jit.loading import imported, obtain
-from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.jit.request import (
     LoadError,
     Request,
@@ -116,18 +115,10 @@ class _Module:
         root = Path(common) if common != "/" else work
         target = _hip.for_this_gpu(target, uses_torch=True)
         if _hip.needs_translation(target.usage.libraries):
-            target = self._translated(target, root, work / "build")
+            rocm = _environment.required_rocm().root / "include"
+            headers = tuple(each for each in self.includes if not each.is_relative_to(rocm))
+            target = replace(target, translated=headers)
         return Project(root, work / "build", (target,), Destination.TREE), torch, cuda
-
-    def _translated(self, target: Target, root: Path, build_folder: Path) -> Target:
-        from cupola.engine.translation import translated
-
-        rocm = _environment.required_rocm().root / "include"
-        headers = [each for each in self.includes if not each.is_relative_to(rocm)]
-        target, seen = translated(target, root, build_folder, required_torch(), headers)
-        # A module that is built ahead of time records the files that its steps depend on.
-        read = tuple(filter(os.path.isfile, seen))
-        return replace(target, depends=read) if WRITING_VARIABLE in os.environ else target
 
 
 def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
@@ -175,8 +166,6 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         torch=f"{torch.version} {torch.cuda} {torch.cxx11_abi}",
         describe=module.describe,
         verbose=given["verbose"],
-        # A stamp would watch the translated copies, and not the user's files.
-        is_watchable=not (torch.hip and module.with_cuda),
         places=[torch.root, str(_torch.assigned_cuda_home()[1])],
     )
     path = obtain(request)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from cupola.engine.console import Console
 from cupola.engine.files import Files
 from cupola.engine.scheduler import run_plan
+from cupola.engine.translation import translated
 from cupola.engine.verify import VERIFY_VARIABLE, verify_plan
 from cupola.model.project import Project
 from cupola.model.report import Report
@@ -35,6 +36,8 @@ def build(
     project = replace(
         project, targets=tuple(with_lerp_noted(project.root, each) for each in project.targets)
     )
+    if torch:
+        project = _with_translations(project, torch, files or Files())
     toolchain = find_toolchain(
         project, settings, environ, torch, cuda, lambda text: console.say(f"note: {text}")
     )
@@ -48,3 +51,13 @@ def build(
         files.seen.update(str(each) for step in steps.steps for each in step.programs)
         files.seen.update([str(torch.root / "version.py")] if torch else ())
     return run_plan(steps, settings, console, environ, files)
+
+
+def _with_translations(project: Project, torch: Torch, files: Files) -> Project:
+    targets = []
+    for target in project.targets:
+        if (headers := target.translated) is not None:
+            target, seen = translated(target, project.root, project.build_folder, torch, headers)
+            files.seen.update(map(str, seen))
+        targets.append(target)
+    return replace(project, targets=tuple(targets))

@@ -139,9 +139,11 @@ def _flag_variables() -> dict[str, str]:
 
 
 def _has_archs(built: list[str]) -> bool:
-    asked = variable(os.environ, "CUPOLA_ARCHS", "TORCH_CUDA_ARCH_LIST")
+    for_amd = any(each.startswith("gfx") for each in built)
+    torchs = "PYTORCH_ROCM_ARCH" if for_amd else "TORCH_CUDA_ARCH_LIST"
+    asked = variable(os.environ, "CUPOLA_ARCHS", torchs)
     archs = parse_archs(asked.value if asked and built else "")
-    if Settings.from_variables(os.environ).gpu is Gpu.HIP:
+    if for_amd or Settings.from_variables(os.environ).gpu is Gpu.HIP:
         return all(each.startswith("gfx") for each in built) and set(archs.amd) <= set(built)
     return all(code in built for each in archs.archs for code in each.codes)
 

@@ -196,6 +196,9 @@ class Target:
     reloadable: bool = False
     """Another version of it may be loaded into the same process."""
 
+    translated: tuple[Path, ...] | None = None
+    """If its sources go through torch's hipify: the include folders whose headers do too."""
+
     def language(self, source: Path) -> Language | None:
         options = self.files.get(source)
         return (options and options.language) or Language.of(source)

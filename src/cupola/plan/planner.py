@@ -123,6 +123,23 @@ class _TargetPlanner:
         if target.kind is Kind.STATIC:
             yield archive_step(self._project, target, objects, toolchain)
             return
+        for_amd = [each for each in compiles if target.language(each) is Language.HIP]
+        relocatable = [each for each in for_amd if hip.is_relocatable(self._hip_flags(each))]
+        archives = [each for each in target.linked if each.relocatable and toolchain.rocm]
+        if relocatable or archives:
+            assert toolchain.rocm is not None
+            parts = [compiles[each].output for each in relocatable]
+            objects = [
+                *(each for each in objects if each not in parts),
+                self._folder / "device-link.o",
+            ]
+            parts += [each.path for each in archives]
+            yield hip.device_link_step(
+                target, parts, objects[-1], toolchain.rocm, self._amd_archs()
+            )
+            target = replace(
+                target, linked=tuple(each for each in target.linked if each not in archives)
+            )
         on_device = [
             step.output
             for source, step in compiles.items()
@@ -206,10 +223,7 @@ class _TargetPlanner:
     def _compile_hip(self, source: Path, options: FileOptions) -> Step | None:
         target, rocm = self._target, self._toolchain.rocm
         assert rocm is not None
-        asked = hip.chosen_archs(rocm, self._settings, target.archs, self._note)
-        if not (archs := hip.restricted(asked, target.supported_archs)):
-            raise _supports_none(target, asked)
-        if not (archs := hip.restricted(archs, options.supported_archs)):
+        if not (archs := hip.restricted(self._amd_archs(), options.supported_archs)):
             self._note(f"{source} supports none of the archs asked for, and is left out")
             return None
         flags, own = take_standard([*target.usage.flags.hip, *options.flags.hip])
@@ -217,6 +231,19 @@ class _TargetPlanner:
             source, target.inherited.hip, [*flags, f"-std={self._standard(own, None)}"]
         )
         return hip.compile_step(unit, rocm, archs)
+
+    def _amd_archs(self) -> list[str]:
+        target, rocm = self._target, self._toolchain.rocm
+        assert rocm is not None
+        asked = hip.chosen_archs(rocm, self._settings, target.archs, self._note)
+        if not (archs := hip.restricted(asked, target.supported_archs)):
+            raise _supports_none(target, asked)
+        return archs
+
+    def _hip_flags(self, source: Path) -> list[str]:
+        target = self._target
+        own = target.files.get(source, _NO_OPTIONS).flags.hip
+        return [*target.inherited.hip, *target.usage.flags.hip, *own]
 
     def _cuda_flags(self, of_file: Sequence[str] = ()) -> list[str]:
         settings, own = self._settings, [*self._target.usage.flags.cuda, *of_file]

@@ -42,7 +42,7 @@ def with_profile(target: Target, destination: Destination) -> Target:
         link.append("-Wl,--gc-sections")
     compiling = (*mode, "-fPIC", *host)
     # The GPU's passes have no sanitizers, and clang's OpenMP is not that of gcc, which may link.
-    hip = [*mode, "-fPIC"]
+    hip = [*mode, "-fPIC", *["-fgpu-rdc"] * profile.relocatable]
     for flag in (each for each in host if each != "-fopenmp"):
         hip += ["-Xarch_host", flag] if flag.startswith(("-fsan", "-fno-san")) else [flag]
     # What the compiler adds by itself, such as libstdc++, is kept only if it is used.
