@@ -188,3 +188,15 @@ def test_a_setup_py_that_leaves_out_its_cuda_files_is_reported(project):
     project.write({"k.cu": KERNEL})
     assert "built without GPU support: setup.py chose so" in project.build().last_line
     assert "would be built without GPU support" in project.failure(CUPOLA_GPU="cuda")
+
+
+def test_device_code_that_is_optimized_at_link_time_is_linked_so(described):
+    table = """[tool.cupola.targets.a]
+        kind = "executable"
+        sources = ["*.cu"]
+        device-link = true
+        flags.cuda = ["-dlto"]"""
+    caller = "__device__ int far();\n__global__ void k(int* x) { *x = far(); }"
+    files = {"a.cu": printing("%d", 1, caller), "b.cu": "__device__ int far() { return 1; }"}
+    described.describe(table, files).build()
+    assert described.output("a") == "1"

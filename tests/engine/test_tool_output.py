@@ -23,7 +23,7 @@ def names(alphabet):
 
 @pytest.mark.parametrize("family", COMPILERS)
 @settings(max_examples=20)
-@given(names("a #$:;%*?=,'@()[]é"))
+@given(names("a \t#$:;%*?=,'@()[]é"))
 def test_a_name_survives_a_response_file_and_a_depfile(tmp_path_factory, family, stems):
     folder = tmp_path_factory.mktemp("names")
     headers = [f"h{stem}.h" for stem in stems]

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from described import module, printing
+from projects import require
 
 TABLE = """
     configure = "conf.py:more"
@@ -118,3 +119,12 @@ def test_a_link_that_comes_to_life_is_seen(settled, tmp_path, link, text, shown)
     assert [is_short(settled), is_short(settled)] == [False, True]
     settled.write({"../outside/file": text}).build()
     assert settled.output("a") == shown
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++-19"])
+def test_a_header_with_a_backslash_in_its_name_is_never_stale(described, compiler):
+    table = 'targets.a = { kind = "executable", sources = ["a.cpp"] }'
+    described.describe(table, {"a.cpp": printing("%d", "V", '#include "h\\ .h"')})
+    for value in "1234":
+        described.write({"h\\ .h": f"#define V {value}"}).build(CXX=require(compiler))
+        assert described.output("a") == value

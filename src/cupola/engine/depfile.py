@@ -8,8 +8,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-_WORD = re.compile(r"(?:\\[ \t#]|\S)+")
-_ESCAPE = re.compile(r"\\([ \t#])|\$(\$)")
+# gcc doubles the backslashes before a space or a tab. clang leaves a tab as it is.
+_WORD = re.compile(r"(?:\\ |[^ ])+")
+_ESCAPE = re.compile(r"(\\*)\1\\([ \t])|\\(#)|\$(\$)")
 _ARCHIVE_MEMBER = re.compile(r"\(([^()]+\.a)\).+|(.+\.a)\(.+\)|-l\S+ \((.+)\)")
 
 
@@ -35,7 +36,7 @@ def parse_depfile(text: str) -> list[str]:
     """The prerequisites of a rule whose target has no colon in its name."""
     _, _, prerequisites = text.replace("\\\n", " ").partition(":")
     words = _WORD.findall(prerequisites.partition("\n")[0])
-    return [_ESCAPE.sub(lambda match: match[1] or match[2], word) for word in words]
+    return [_ESCAPE.sub(r"\1\2\3\4", word) for word in words]
 
 
 def traced_file(line: str) -> str:

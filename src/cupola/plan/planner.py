@@ -267,8 +267,8 @@ class _TargetPlanner:
     def _device_link_flags(self) -> list[str]:
         compile_flags = self._cuda_flags()
         flags, _ = take_arch_flags(self._target.device_link or ())
-        if not any("dlto" in flag or "lto_" in flag for flag in compile_flags):
-            flags = [flag for flag in flags if flag != "-dlto"]
+        is_lto = any("dlto" in flag or "lto_" in flag for flag in compile_flags)
+        flags = [flag for flag in flags if flag != "-dlto"] + ["-dlto"] * is_lto
         archs = [re.sub(r"\blto_", "sm_", flag) for flag in self._split_archs(compile_flags)[1]]
         return [*nvcc.host_options(compile_flags), *flags, *archs]
 
