@@ -127,6 +127,16 @@ LOOKUP = {
         "#if VERSION > 1\nint branch = 1;\n#else\nint branch;\n#endif",
     ),
     "spaces_around_colons": Case(SHADOWED, ":: torch\n::\nzeros\n( )"),
+    "global_name_from_inside_a_namespace": Case(
+        BETTER + "using namespace at; namespace c10 { inline int f() { return ::pick(0); } }",
+        "c10::f()",
+    ),
+    "global_name_after_greater_than": Case(
+        """inline int pick(int) { return 1; }
+        namespace c10 { inline int f() { return !(1>::pick(0)); } }""",
+        "c10::f()",
+        system=WORSE,
+    ),
     "using_declaration": Case(BETTER, "pick(0)", WORSE + "using at::pick;"),
     "alias_of_an_alias": Case(
         BETTER, "pick(0)", WORSE + "namespace a = ::at; namespace b = a; using namespace b;"
@@ -340,6 +350,16 @@ def test_wrongly_cut_body_leaves_an_absent_symbol(project: Project) -> None:
     [cut] = project.trim([project.preprocess()], cut_bodies=True)
     assert ABSENT.encode() in project.compile(cut)
     project.assert_prints("1")
+
+
+def test_a_member_of_a_template_keeps_no_namesake_in_the_namespace(project: Project) -> None:
+    library = """namespace at { struct arg { int namesake; };
+        template <class T> struct traits { template <int N> using arg = T; };
+        template <class T> int f() { return typename traits<T>::template arg<0>(1); } }"""
+    project.write_case(Case(library, "at::f<int>()"))
+    [trimmed] = project.trim([project.preprocess()], cut_bodies=False)
+    assert b"namesake" not in trimmed
+    assert project.output(trimmed) == "1"
 
 
 def test_passes_keep_what_any_of_them_uses(project: Project) -> None:

@@ -33,10 +33,10 @@ class Trimmed(NamedTuple):
 
 
 class Trimmers:
-    def __init__(self, jobs: int, processes: Processes, settings: Settings | None = None) -> None:
+    def __init__(self, jobs: int, processes: Processes, settings: Settings) -> None:
         self._processes = processes
         # If the cache can't be written, the compile's own entry leads to the note.
-        self._store = Store(settings, lambda _: None) if settings and settings.cache else None
+        self._store = Store(settings, lambda _: None) if settings.cache else None
         self._idle: LifoQueue[tuple[subprocess.Popen[bytes] | None, int]] = LifoQueue()
         for _ in range(-(-jobs // _JOBS_PER_TRIMMER)):
             self._idle.put((None, 0))

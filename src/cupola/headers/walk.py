@@ -164,9 +164,11 @@ class Walk(ABC):
         form, name, qualifier = use
         self._mentioned.add(name)
         if form is Form.QUALIFIED:
-            found = self._find(
-                name, self.library.namespaces.named(qualifier) if qualifier else visible
-            )
+            scopes = self.library.namespaces.named(qualifier)
+            if not qualifier:
+                # In a system header, a space may have parted the name from its qualifier.
+                scopes = visible if foreign else scopes & visible
+            found = self._find(name, scopes)
             if qualifier not in ("", "std") and (not found or qualifier in self.library.by_name):
                 self._establish(CALLED, name)
             return
