@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 
 from cupola.model.errors import CupolaError
+from cupola.model.system import as_text
 
 _LINES_SHOWN = 8
 
@@ -23,9 +23,7 @@ def run_pip(
         stderr=subprocess.PIPE,
         check=False,
     )
-    lines = [
-        line for line in os.fsdecode(done.stderr).splitlines() if not line.startswith("WARNING")
-    ]
+    lines = [line for line in as_text(done.stderr).splitlines() if not line.startswith("WARNING")]
     complaint = lines[-_LINES_SHOWN:] if done.returncode else []
     if done.returncode and check:
         raise CupolaError(

@@ -21,10 +21,11 @@ def build(
     names: Sequence[str], prefix: Path | None, settings: ConfigSettings, environ: Mapping[str, str]
 ) -> int:
     console, root, stamp = open_console(), project_root(), None
-    with suppress(OSError):
-        # The first build makes this folder, which is itself a change of the project's.
-        since = file_time(root / environ.get("CUPOLA_BUILD_DIR", "build"))
-        stamp = Stamp(request_key(root, [names, dict(settings)], environ), since)
+    build_dir = root / environ.get("CUPOLA_BUILD_DIR", "build")
+    # The first build makes this folder, which is itself a change of the project's.
+    if any(build_dir.glob(".cupola-*")):
+        with suppress(OSError):
+            stamp = Stamp(request_key(root, [names, dict(settings)], environ), file_time(build_dir))
     with _checkout(settings, environ) as checkout:
         _check_named(names, checkout)
         if prefix:

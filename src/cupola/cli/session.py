@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import sys
-import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +15,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.report import Report
 from cupola.model.settings import Gpu, Settings
 from cupola.probe.cuda import find_cuda
+from cupola.probe.places import folder_until_exit
 from cupola.probe.torch import find_torch
 
 _HOOK = Path(__file__).with_name("hook")
@@ -44,8 +44,9 @@ class Session:
         self.prepend("PYTHONPATH", _HOOK)
         # A cached wheel may have been built against another torch.
         self.environ |= {"PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}
-        self._events = tempfile.NamedTemporaryFile(prefix="cupola-events-")  # noqa: SIM115
-        self.environ[EVENTS_VARIABLE] = self._events.name
+        # On Windows, a NamedTemporaryFile can't be opened a second time.
+        self._events = (folder_until_exit("cupola-events-") / "events").open("w+b", buffering=0)
+        self.environ[EVENTS_VARIABLE] = str(self._events.name)
         self._unread = b""
         self._ended = threading.Event()
         self._listener = threading.Thread(target=self._listen, daemon=True)

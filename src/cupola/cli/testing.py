@@ -19,7 +19,9 @@ from cupola.config.describe import Description
 from cupola.engine.console import Console
 from cupola.model.errors import CupolaError
 from cupola.model.project import Sanitizer
+from cupola.model.system import System, as_text
 from cupola.probe.programs import ask
+from cupola.wheels.dlls import dll_folders
 from cupola.wheels.in_place import import_folders
 
 _SKIPPED = 77
@@ -55,7 +57,8 @@ def _run(description: Description, name: str) -> tuple[str, str, str]:
     sanitizers = {one for each in profiles if each for one in each.sanitizers}
     if sanitizers & _RUNTIMES.keys():
         argv = [*_without_randomization(), *argv]
-    environ = _environment(description, sanitizers if target.command else set())
+    on_linux = description.checkout.facts.system is System.LINUX
+    environ = _environment(description, name, sanitizers if target.command and on_linux else set())
     seconds = target.timeout or _DEFAULT_SECONDS
     with tempfile.TemporaryFile() as log:
         try:
@@ -77,11 +80,13 @@ def _run(description: Description, name: str) -> tuple[str, str, str]:
             status, why = 1, "timed out, "
         finally:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                if sys.platform != "win32":
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
             process.wait()
         log.seek(0)
         outcome = {0: "passed", _SKIPPED: "skipped"}.get(status, "failed")
-        return outcome, why * (outcome == "failed"), os.fsdecode(log.read())
+        return outcome, why * (outcome == "failed"), as_text(log.read())
 
 
 def _without_randomization() -> list[str]:
@@ -90,14 +95,15 @@ def _without_randomization() -> list[str]:
     return command if shutil.which("setarch") and ask([*command, "true"], os.environ)[0] else []
 
 
-def _environment(description: Description, to_preload: set[Sanitizer]) -> dict[str, str]:
+def _environment(description: Description, test: str, to_preload: set[Sanitizer]) -> dict[str, str]:
     checkout = description.checkout
     environ = dict(checkout.request.environ)
 
     def prepend(name: str, *values: object) -> None:
-        environ[name] = ":".join(filter(None, [*map(str, values), environ.get(name)]))
+        environ[name] = os.pathsep.join(filter(None, [*map(str, values), environ.get(name)]))
 
     prepend("PYTHONPATH", *import_folders(checkout))
+    prepend("PATH", *filter(os.path.isabs, dll_folders(description, test)))
     prepend("PATH", checkout.build_dir / "bin", os.path.dirname(sys.executable))
     for runtime in [name for each, name in _RUNTIMES.items() if each in to_preload][:1]:
         compiler = checkout.facts.compiler

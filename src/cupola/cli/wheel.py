@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 from cupola.cli.pip import run_pip
 from cupola.cli.session import Session
 from cupola.model.errors import CupolaError
+from cupola.model.system import as_text
 from cupola.probe.cuda import no_toolkit
 
 _LINES_SHOWN = 6
@@ -110,7 +111,7 @@ class WheelBuilder:
         return name != "torch"
 
     def _backend_failure(self, error: Exception) -> CupolaError:
-        output = os.fsdecode(self._log.read_bytes()) if self._log.is_file() else ""
+        output = as_text(self._log.read_bytes()) if self._log.is_file() else ""
         lines = [line for line in output.splitlines() if line.strip()] or [str(error)]
         if "No module named 'torch'" in lines[-1]:
             return _no_torch()

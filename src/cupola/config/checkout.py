@@ -143,7 +143,7 @@ class Checkout:
         return oldest
 
     def layout(self, destination: Destination) -> Layout:
-        return Layout(self.graph, destination, self.home, abi3=bool(self.abi3))
+        return Layout(self.graph, destination, self.home, self.facts.system, abi3=bool(self.abi3))
 
     def requirements(self, names: Iterable[str]) -> list[str]:
         """What an installer must add to the build's environment for these targets."""

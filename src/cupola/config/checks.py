@@ -12,6 +12,14 @@ from cupola.config.parsing import Fault
 from cupola.config.usage import Usages
 from cupola.model.project import Kind, Language
 
+WRITTEN_BY_CUPOLA = "# Written by Cupola.\n"
+
+
+def is_loader(path: Path) -> bool:
+    """Whether it is the package that a build put around a module."""
+    is_package = path.name == "__init__.py" and path.is_file()
+    return is_package and path.read_bytes().startswith(WRITTEN_BY_CUPOLA.encode())
+
 
 def check_target(name: str, checkout: Checkout, usages: Usages, module: str) -> None:
     given, kind = usages.targets[name], checkout.graph.kind(name)
@@ -55,7 +63,7 @@ def _check_hip(name: str, checkout: Checkout, usages: Usages) -> None:
 def _check_not_hidden(name: str, checkout: Checkout, module: str) -> None:
     for package in checkout.packages:
         path = package.parent.joinpath(*module.split("."), "__init__.py")
-        if path.is_relative_to(package) and path.is_file() and not path.is_symlink():
+        if path.is_relative_to(package) and path.is_file() and not is_loader(path):
             raise Fault(
                 target_place(name),
                 f"is the module {module}, which the package of that name would hide",

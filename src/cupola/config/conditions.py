@@ -102,13 +102,14 @@ def _tests(condition: keys.Condition, facts: Facts, dependencies: Dependencies) 
     for name, values in condition.options.items():
         yield any(same_value(facts.request.options[name], each) for each in _values(values))
     if condition.platform is not None:
-        yield facts.platform in listed(condition.platform)
+        yield facts.system.value in listed(condition.platform)
     if condition.build_type is not None:
         yield facts.request.debug == (condition.build_type == "debug")
     if condition.python is not None:
         yield in_range(platform.python_version().rstrip("+"), condition.python)
     if condition.compiler is not None:
-        yield facts.compiler.family in listed(condition.compiler)
+        family = "msvc" if facts.compiler.has_msvc_dialect else facts.compiler.family
+        yield family in listed(condition.compiler)
     if condition.torch is not None:
         yield bool(facts.torch and in_range(facts.torch.version, condition.torch))
     if condition.found is not None:

@@ -31,7 +31,7 @@ class Configuration:
         self.targets: dict[str, Any] = copy.deepcopy(document.table.get("targets", {}))
         self.defaults: dict[str, Any] = copy.deepcopy(document.table.get("defaults", {}))
         self.options = MappingProxyType(dict(self._facts.request.options))
-        self.platform = self._facts.platform
+        self.platform = self._facts.system.value
 
     @cached_property
     def compiler(self) -> str:

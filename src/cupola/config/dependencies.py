@@ -13,8 +13,10 @@ from packaging.specifiers import SpecifierSet
 from cupola.config.facts import Facts
 from cupola.model.errors import CupolaError
 from cupola.model.project import LanguageFlags, Macro, Usage
+from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Rocm, Torch
 from cupola.probe import packages
+from cupola.probe.apple import find_openmp
 from cupola.probe.torch import HIPCC_FLAGS, NVCC_FLAGS, ROCM_FLAGS
 
 
@@ -168,6 +170,9 @@ class Dependencies:
                 return packages.from_python_package(rest, self.facts.environ)
             if kind == "libpython":
                 return packages.libpython()
+            if self.facts.system is System.MACOS:
+                torch = self.facts.torch if self.facts.names_torch else None
+                return find_openmp(self.facts.environ, torch)
             packages.check_openmp(self.facts.compiler, self.facts.environ)
         except CupolaError as error:
             raise MissingError(name, error.fix, error.message, *error.evidence) from None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-import sys
 from collections.abc import Callable
 from functools import cached_property
 
@@ -16,12 +15,13 @@ from cupola.config.request import Request
 from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Gpu, Settings, Variable
+from cupola.model.system import System
 from cupola.model.toolchain import Compiler, Cuda, Rocm, Toolchain, Torch
 from cupola.plan.archs import arch_flags, archs_of
 from cupola.plan.hip import chosen_archs
 from cupola.probe.compilers import find_cxx
 from cupola.probe.cuda import find_cuda, no_toolkit
-from cupola.probe.machine import find_gpus, find_python
+from cupola.probe.machine import find_gpus, find_python, find_system
 from cupola.probe.rocm import find_rocm
 from cupola.probe.suitable import Need, suitable
 from cupola.probe.torch import find_torch_for_backend
@@ -43,13 +43,14 @@ class Facts:
         self.notes: list[str] = []
         self.without_gpu = ""
         """Why there is no GPU support, once something has asked whether there is."""
-        self.platform = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
+        self.system = find_system()
         self.cpu = CPUS.get(platform.machine().lower(), platform.machine())
 
     @cached_property
     def compiler(self) -> Compiler:
         found, requires = find_cxx(self.environ), self.config.requires
-        ranges = {name: getattr(requires, name) for name in ("gcc", "clang")}
+        ranges = {name: getattr(requires, name) for name in ("gcc", "clang", "msvc")}
+        ranges["clang-cl"] = requires.clang if found.family == "clang-cl" else None
         need = Need("this project", {name: each for name, each in ranges.items() if each})
         chosen = suitable(found, [need], self.environ, ["CXX"], self.notes.append)
         if chosen is not found:
@@ -57,7 +58,8 @@ class Facts:
         return chosen
 
     def check_compiler(self) -> None:
-        if self.config.requires.gcc or self.config.requires.clang:
+        requires = self.config.requires
+        if requires.gcc or requires.clang or (requires.msvc and self.system is System.WINDOWS):
             self.compiler  # noqa: B018
 
     @cached_property

@@ -40,7 +40,7 @@ class Condition:
 
     gpu: bool | GpuName | tuple[GpuName, ...] = key("the kind of GPU built for; `true` for any")
     platform: Platform | tuple[Platform, ...] = key("the operating system")
-    compiler: Family | tuple[Family, ...] = key("the C++ compiler's family")
+    compiler: Family | tuple[Family, ...] = key("the C++ compiler's family; clang-cl is `msvc`")
     arch: forms.CpuOrGpuArch | tuple[forms.CpuOrGpuArch, ...] = key(
         "the CPU (`x86_64`, `aarch64`), or a GPU arch or range (`>=9.0`) among the project's"
     )

@@ -12,6 +12,7 @@ from cupola.config.document import TABLE
 from cupola.config.graph import LIBRARIES, Graph
 from cupola.config.parsing import Fault
 from cupola.model.project import Destination, Kind
+from cupola.model.system import System
 
 _SHIPPED_IN_WHEELS = (Kind.EXTENSION, Kind.PLUGIN, Kind.SHARED, Kind.EXECUTABLE)
 _SHIPPED_IN_TREES = (Kind.PLUGIN, Kind.SHARED, Kind.STATIC, Kind.HEADERS, Kind.EXECUTABLE)
@@ -40,13 +41,20 @@ def import_name(project_name: str) -> str:
 class Layout:
     """Places start from site-packages, or from the prefix of an install tree."""
 
-    def __init__(self, graph: Graph, destination: Destination, home: str, *, abi3: bool) -> None:
+    def __init__(
+        self, graph: Graph, destination: Destination, home: str, system: System, *, abi3: bool
+    ) -> None:
         """`home` is the package that holds the libraries and programs."""
         self._graph = graph
         self._home = home
         self._in_tree = destination is Destination.TREE
-        self._suffix = ".abi3.so" if abi3 else sysconfig.get_config_var("EXT_SUFFIX")
-        self.library_folder = self._own("lib")
+        self._system = system
+        on_windows = system is System.WINDOWS
+        stable = ".pyd" if on_windows else ".abi3.so"
+        self._suffix = stable if abi3 else sysconfig.get_config_var("EXT_SUFFIX")
+        self.archive_folder = self._own("lib")
+        # A program finds its DLLs beside it.
+        self.library_folder = self._own("bin" if on_windows else "lib")
         self.places = {name: self._place(name) for name in graph.targets if self._has_file(name)}
         """Of the targets that have one file."""
         self._check_places()
@@ -97,17 +105,17 @@ class Layout:
             if kind is Kind.EXTENSION:
                 return PurePosixPath(*package, last + self._suffix)
             folder = self.folder(name) if self._in_tree else None
-            return PurePosixPath(folder or default, f"{stem or last}.so")
+            return PurePosixPath(folder or default, (stem or last) + self._system.plugin_suffix)
         if kind is Kind.SHARED and not (stem or self._in_tree or name.startswith(self._home)):
             # A process loads one library of each name, so two packages' libcore.so would be one.
             stem = f"{self._home}_{name}"
-        file = {Kind.SHARED: "lib{}.so", Kind.STATIC: "lib{}.a", Kind.PLUGIN: "{}.so"}.get(
-            kind, "{}"
-        )
-        default = self._own("bin" if kind.is_program else "lib")
-        if kind is Kind.PLUGIN and not self._in_tree:
-            default = self._own("")
-        return PurePosixPath(self.folder(name) or default, file.format(stem or name))
+        stem, system = stem or name, self._system
+        default, file = {
+            Kind.SHARED: (self.library_folder, system.shared_library(stem)),
+            Kind.STATIC: (self.archive_folder, system.static_library(stem)),
+            Kind.PLUGIN: (self._own("lib" * self._in_tree), stem + system.plugin_suffix),
+        }.get(kind, (self._own("bin"), system.program(stem)))
+        return PurePosixPath(self.folder(name) or default, file)
 
     def _own(self, folder: str) -> PurePosixPath:
         return PurePosixPath("" if self._in_tree else self._home, folder)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from cupola.binary.dynamic import needed_names, soname
@@ -14,6 +14,8 @@ from cupola.config.sources import is_header
 from cupola.config.usage import Usages
 from cupola.model.errors import CupolaError
 from cupola.model.project import Destination, Kind, Usage
+from cupola.model.system import System
+from cupola.plan.windows import import_library
 
 
 class Shipping:
@@ -28,6 +30,7 @@ class Shipping:
         self._checkout = checkout
         self._graph = checkout.graph
         self._destination = destination
+        self._system = checkout.facts.system
         self._layout = layout
         self._usages = usages
         self._names = names
@@ -49,17 +52,16 @@ class Shipping:
             for pair in self._headers(name, folder)
         ]
         for library in filter(Path.is_file, self._prebuilt):
-            beside = _with_neighbours(library)
+            beside = (
+                _with_neighbours(library) if ".so" in library.suffixes else {library.name: library}
+            )
             if self._destination is Destination.TREE:
                 beside[library.name] = library
             claims += [(layout.library_folder / name, path) for name, path in beside.items()]
         for name in shipped:
             if name in layout.places:
                 claims.append((layout.places[name], self._usages.outputs[name]))
-            if self._graph.kind(name) in (Kind.STATIC, Kind.HEADERS):
-                claims += [
-                    (layout.library_folder / each.name, each) for each in self._archives(name)
-                ]
+            claims += [(layout.archive_folder / each.name, each) for each in self._archives(name)]
             for product in self._usages.products(name):
                 folder = layout.folder(name) or self._checkout.home
                 claims.append(
@@ -78,7 +80,7 @@ class Shipping:
         return files
 
     def way_to(self, name: str, folder: PurePosixPath) -> str:
-        way = os.path.relpath(folder, self._layout.places[name].parent)
+        way = Path(os.path.relpath(folder, self._layout.places[name].parent)).as_posix()
         return "$ORIGIN" if way == "." else f"$ORIGIN/{way}"
 
     def run_folders(self, name: str, usage: Usage) -> Iterator[str]:
@@ -92,17 +94,23 @@ class Shipping:
             if not checkout.owns(folder):
                 yield text
                 continue
-            for path in _files_in(folder, usage, ".so"):
+            for path in _files_in(folder, usage, self._system.shared_library):
                 if path.is_file() or path in self._products:
                     self._prebuilt[path] = None
                     yield self.way_to(name, self._layout.library_folder)
                     yield from [text] * (self._destination is Destination.IN_PLACE)
 
     def _archives(self, name: str) -> Iterator[Path]:
-        """The ready-made ones of the project's own, without which it can't be linked."""
+        """Those without which it can't be linked: ready-made ones, or its import library."""
+        kind = self._graph.kind(name)
+        if kind is Kind.SHARED and self._system is System.WINDOWS:
+            is_for_linking = self._layout.header_folder(name) is not None
+            yield from [import_library(self._usages.outputs[name])] * is_for_linking
+        if kind not in (Kind.STATIC, Kind.HEADERS):
+            return
         usage = self._usages.exported(name)
         for folder in filter(self._checkout.owns, map(Path, usage.run_folders)):
-            yield from filter(Path.is_file, _files_in(folder, usage, ".a"))
+            yield from filter(Path.is_file, _files_in(folder, usage, self._system.static_library))
 
     def _with_headers(self, name: str) -> list[tuple[str, PurePosixPath]]:
         """Its headers may include those of what it passes on, so they go along."""
@@ -125,7 +133,9 @@ class Shipping:
     def own_headers(self, name: str) -> list[Path]:
         root, finder = self._checkout.root, self._checkout.finder
         folders = (each for each in self._public_folders(name) if each.is_relative_to(root))
-        found = (path for each in folders for path in finder.below(os.path.relpath(each, root)))
+        found = (
+            path for each in folders for path in finder.below(each.relative_to(root).as_posix())
+        )
         return [root / path for path in found if is_header(path)]
 
     def _headers(self, name: str, to: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
@@ -152,11 +162,14 @@ class Shipping:
                 yield to / path.relative_to(base).as_posix(), path
 
 
-def _files_in(folder: Path, usage: Usage, suffix: str) -> Iterator[Path]:
+def _files_in(folder: Path, usage: Usage, file_of: Callable[[str], str]) -> Iterator[Path]:
     """Where the libraries would be, if they were of this kind and in this folder."""
+    suffix = Path(file_of("a")).suffix
     for library in usage.libraries:
-        file = library[1:] if library.startswith(":") else f"lib{library}{suffix}"
-        path = Path(library) if "/" in library else folder / file
+        file = library[1:] if library.startswith(":") else file_of(library)
+        path = Path(library) if os.path.dirname(library) else folder / file
+        if (path.suffix, suffix) == (".lib", ".dll"):
+            path = path.with_suffix(suffix)
         if path.parent == folder and suffix in path.suffixes:
             yield path
 

@@ -80,7 +80,8 @@ class Finder:
         self.notes: list[str] = []
         self._patterns: set[str] = set()
         self._links: set[str] = set()
-        self._build_dir = os.path.relpath(build_dir, root) + "/"
+        is_near = build_dir.drive == root.drive
+        self._build_dir = _slashed(os.path.relpath(build_dir, root) if is_near else build_dir) + "/"
         self._is_environment = cache(lambda top: (root / top / "pyvenv.cfg").is_file())
 
     def expand(self, pattern: str) -> list[str]:
@@ -94,7 +95,7 @@ class Finder:
         )
         return sorted(
             path
-            for path in map(posixpath.normpath, found)
+            for path in map(posixpath.normpath, map(_slashed, found))
             if self._is_own(path, pattern) and os.path.isfile(self.root / path)
         )
 
@@ -158,8 +159,8 @@ class Finder:
             if actual := _LANGUAGES.get(language or "") or Language.of(path):
                 compiled[path] = actual
                 files |= {path: _options(own, language, fill)} if own or language else {}
-            elif (text in named and path.suffix in (".o", ".a")) or (
-                text in made and path.suffix == ".o"
+            elif (text in named and path.suffix in (".o", ".a", ".obj", ".lib", ".res")) or (
+                text in made and path.suffix in (".o", ".obj", ".res")
             ):
                 objects.append(path)
             elif text in named:
@@ -182,7 +183,7 @@ class Finder:
         return found
 
     def _from_root(self, path: Path) -> str:
-        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+        return _slashed(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     def required(self, name: str, pattern: str) -> list[str]:
         if found := self.expand(pattern):
@@ -196,6 +197,10 @@ class Finder:
             beside = [each.name for each in sorted(path.parent.glob("*"))]
             problem, fix = "does not exist", nearest(path.name, beside) if beside else "correct it"
         raise Fault((*target_place(name), "sources"), f"names {pattern}, which {problem}", fix)
+
+
+def _slashed(path: str | Path) -> str:
+    return str(path).replace(os.sep, "/")
 
 
 def language_flags(flags: keys.Flags, fill: Callable[[str], str]) -> LanguageFlags:

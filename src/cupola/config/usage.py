@@ -192,7 +192,7 @@ class Usages:
             else each.removeprefix("-l")
             for each in map(placeholders.fill, given.libraries)
         ]
-        beside = (os.path.dirname(each) for each in libraries if "/" in each)
+        beside = (os.path.dirname(each) for each in libraries if os.path.dirname(each))
         return Usage(
             includes=tuple(Path(placeholders.fill(each)) for each in given.include),
             macros=tuple(macros),

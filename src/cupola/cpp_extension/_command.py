@@ -157,7 +157,9 @@ class BuildExtension(build_ext):
                 for each in target.sources
             )
             cuda = _environment.required_toolkit() if needed else _environment.toolkit_if_sound()
-            self._report += build(project, _torch.installed(), cuda, open_console(), os.environ)
+            asked = {"CXX": "g++"} if self.compiler.compiler_type == "mingw32" else {}
+            environ = {**asked, **os.environ}
+            self._report += build(project, _torch.installed(), cuda, open_console(), environ)
 
     def _reason_to_hand_over(self) -> str:
         patched = [name for name in _COMPILER_METHODS if name in vars(self.compiler)]

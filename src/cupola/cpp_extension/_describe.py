@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 import sysconfig
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,6 +18,7 @@ from cupola.cpp_extension._extensions import TorchFreeExtension
 from cupola.model.errors import CupolaError
 from cupola.model.project import Flags, LanguageFlags, Macro, Target, Usage, as_flags
 from cupola.model.settings import words
+from cupola.model.system import split_words
 from cupola.model.toolchain import Torch
 from cupola.plan.unit import macro_flag
 
@@ -72,13 +72,13 @@ def describe(extension: Extension, name: str, request: Request, *, use_ninja: bo
                 map(os.fspath, (*linking["runtime_library_dirs"], *compiler.runtime_library_dirs))
             ),
         ),
-        inherited=LanguageFlags(
-            c=_inherited(compiler.compiler_so, "CFLAGS") + debug,
-            cxx=_inherited_cxx(compiler, use_ninja=use_ninja) + debug,
-            cuda=(*_flags(name, _torch.current("COMMON_NVCC_FLAGS")), *debug),
-            link=_inherited_link(compiler),
-            hip=debug,
+        inherited=LanguageFlags.joined(
+            _from_setuptools(compiler, use_ninja=use_ninja),
+            _torch.platform_flags() if torch else LanguageFlags(),
+            LanguageFlags(cuda=_flags(name, _torch.current("COMMON_NVCC_FLAGS"))),
+            LanguageFlags(debug, debug, debug, hip=debug),
         ),
+        exports=tuple(linking.get("export_symbols") or ()),
         standard=torch.standard if torch else 17,
         objects=_paths(request.objects, compiler.objects),
         depends=_paths(compiling.get("depends")),
@@ -99,7 +99,7 @@ def _flags_by_compiler(name: str, given: object) -> dict[str, Flags]:
 
 
 def _flags(name: str, given: Any) -> Flags:
-    items = shlex.split(given) if isinstance(given, str) else list(given or ())
+    items = split_words(given) if isinstance(given, str) else list(given or ())
     for item in items:
         if not isinstance(item, str | os.PathLike) or "\0" in os.fspath(item):
             raise CupolaError(
@@ -149,6 +149,18 @@ def _added_macros(extension: Extension, name: str, torch: Torch | None) -> list[
     return added
 
 
+def _from_setuptools(compiler: Any, *, use_ninja: bool) -> LanguageFlags:
+    if sys.platform == "win32":
+        # For MSVC, setuptools has these, and reads no variables.
+        usual = ("-O2", "-Wall", "-DNDEBUG")
+        return LanguageFlags(usual, usual)
+    return LanguageFlags(
+        c=_inherited(compiler.compiler_so, "CFLAGS"),
+        cxx=_inherited_cxx(compiler, use_ninja=use_ninja),
+        link=_inherited_link(compiler),
+    )
+
+
 def _arguments(command: Sequence[str]) -> list[str]:
     return list(dropwhile(lambda word: not word.startswith("-"), command))
 
@@ -179,6 +191,7 @@ def _inherited_link(compiler: Any) -> Flags:
     return tuple(
         flag
         for flag in _arguments(command)
+        if flag != "-shared"
         if not (
             flag in pythons and flag not in asked and "-rpath," in flag and sys.prefix not in flag
         )

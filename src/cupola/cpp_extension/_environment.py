@@ -106,7 +106,8 @@ def why_without_gpu(sources: Sequence[Path]) -> str:
     if any(map(is_gpu_source, sources)):
         return ""
     here = Path.cwd()
-    inside = [Path(os.path.relpath(each, here)).parts for each in sources]
+    near = (each for each in sources if (here / each).drive == here.drive)
+    inside = [Path(os.path.relpath(each, here)).parts for each in near]
     patterns = {f"{glob.escape(parts[0])}/**/*.cu" if parts[1:] else "*.cu" for parts in inside}
     if not any(any(here.glob(each)) for each in patterns if not each.startswith("..")):
         return ""
@@ -156,7 +157,9 @@ def prepare_path() -> None:
     with suppress(CupolaError):
         cuda = None if _torch_lacks_cuda() else toolkit()
         folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
-        if cuda is None:
+        if cuda is None and sys.platform == "win32":
+            folders = [each for each in folders if not Path(each, "nvcc.exe").is_file()]
+        elif cuda is None:
             folders = [
                 _without_nvcc(each) if shutil.which("nvcc", path=each) else each for each in folders
             ]

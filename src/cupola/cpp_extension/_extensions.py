@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -61,7 +62,7 @@ def library_paths(
         paths += map(str, _environment.rocm_folders("lib"))
     elif for_gpu:
         paths += map(str, _environment.required_toolkit().library_folders)
-        paths += _in_cudnn("lib64", "lib")
+        paths += _in_cudnn("lib/x64") if sys.platform == "win32" else _in_cudnn("lib64", "lib")
     return paths
 
 
@@ -102,7 +103,9 @@ def PyCudaExtension(
     """As `PyCPUExtension`, with CUDA: it links the runtime and defines `WITH_CUDA`."""
     extension = _cuda_extension(TorchFreeExtension, name, sources, args, kwargs)
     includes = (_pybind11() if include_pybind11 else []) + include_paths("cuda", False)
-    _add(extension, includes, library_paths("cuda", False), gpu_libraries()[:1])
+    # On Windows, nothing would tell the module where the runtime's DLL is.
+    runtime = "cudart_static" if sys.platform == "win32" else gpu_libraries()[0]
+    _add(extension, includes, library_paths("cuda", False), [runtime])
     if all(macro[0] != "WITH_CUDA" for macro in extension.define_macros):
         extension.define_macros = [*extension.define_macros, ("WITH_CUDA", None)]
     return extension

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import re
-import shlex
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -37,7 +37,9 @@ from cupola.model.project import (
     Usage,
 )
 from cupola.model.settings import variable
+from cupola.model.system import split_words
 from cupola.model.toolchain import Torch
+from cupola.probe.machine import find_system
 from cupola.probe.packages import python_includes
 from cupola.probe.torch import hip_version
 from cupola.wheels.files import replacing
@@ -88,7 +90,7 @@ class _Module:
             flags = replace(flags, cuda=("-DWITH_HIP", *flags.cxx, *self.flags.cuda))
         target = Target(
             name=self.name,
-            output=work / "build" / (self.name if is_program else f"{self.name}.so"),
+            output=work / "build" / _file_name(self.name, is_program=is_program),
             sources=(*self.sources, *(work / each for each in self.inline)),
             usage=Usage(
                 includes=(
@@ -101,7 +103,9 @@ class _Module:
                 library_folders=tuple(map(Path, library_paths(device))),
                 libraries=(*libraries, *gpu_libraries() * self.with_cuda),
             ),
-            inherited=LanguageFlags(("-fPIC",), ("-fPIC",), self.for_nvcc),
+            inherited=LanguageFlags.joined(
+                LanguageFlags(("-fPIC",), ("-fPIC",), self.for_nvcc), _torch.platform_flags()
+            ),
             standard=torch.standard,
             kind=self.kind,
             # Torch's builder gives every file but nvcc's to the C++ compiler.
@@ -111,8 +115,9 @@ class _Module:
             entry=f"PyInit_{self.name.rpartition('.')[2]}" * (self.kind is Kind.EXTENSION),
             reloadable=True,
         )
-        common = os.path.commonpath([each.parent for each in target.sources])
-        root = Path(common) if common != "/" else work
+        near = (each.parent for each in target.sources if each.drive == target.sources[0].drive)
+        common = Path(os.path.commonpath(list(near)))
+        root = common if common.name else work
         target = _hip.for_this_gpu(target, uses_torch=True)
         if _hip.needs_translation(target.usage.libraries):
             rocm = _environment.required_rocm().root / "include"
@@ -185,14 +190,14 @@ def _default_folder(torch: Torch, name: str) -> Path:
     device = "cu{}{}".format(*torch.cuda) if torch.cuda else "cpu"
     if torch.hip:
         device = "rocm" + hip_version(torch).replace(".", "")
-    python = "py{}{}".format(*sys.version_info) + sys.abiflags
+    python = "py{}{}".format(*sys.version_info) + getattr(sys, "abiflags", "")
     return user_cache_path("torch_extensions") / f"{python}_{device}" / name
 
 
 def _words(flags: Texts, home: Path) -> Flags:
     """Torch's builder has a shell split them, in the build directory. Nothing is expanded here."""
     try:
-        words = shlex.split(" ".join(as_list(flags)).replace("$$", "$"))
+        words = split_words(" ".join(as_list(flags)).replace("$$", "$"))
     except ValueError as error:
         raise LoadError(
             f"the flags {flags!r} can't be split: {error}", fix="close the quote"
@@ -212,7 +217,12 @@ def _words(flags: Texts, home: Path) -> Flags:
 
 def _holds_users_files(home: Path, name: str) -> bool:
     """Otherwise the folder is not watched, since each load writes to it."""
-    return any(each.name not in ("cupola", f"{name}.so") for each in home.glob("*"))
+    own = ("cupola", _file_name(name, is_program=False))
+    return any(each.name not in own for each in home.glob("*"))
+
+
+def _file_name(name: str, *, is_program: bool) -> str:
+    return find_system().program(name) if is_program else name + find_system().module_suffix
 
 
 def _place_as_torch_would(module: Path, home: Path) -> None:
@@ -223,4 +233,7 @@ def _place_as_torch_would(module: Path, home: Path) -> None:
             # Without its log, torch's own builder will not take this file for the one that it made.
             (home / ".ninja_log").unlink(missing_ok=True)
             with replacing(path) as partial:
-                partial.symlink_to(module.relative_to(home))
+                if sys.platform == "win32":
+                    shutil.copy(module, partial)
+                else:
+                    partial.symlink_to(module.relative_to(home))

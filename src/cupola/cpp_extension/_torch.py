@@ -11,6 +11,7 @@ from functools import cache
 from types import FunctionType, ModuleType
 from typing import Any
 
+from cupola.model.project import LanguageFlags
 from cupola.probe.torch import HIPCC_FLAGS, NVCC_FLAGS, ROCM_FLAGS, find_torch
 
 REAL = "torch.utils.cpp_extension"
@@ -27,6 +28,13 @@ _WITHOUT_TORCH: dict[str, object] = {
     "IS_LINUX": sys.platform == "linux",
     "CUDNN_HOME": os.environ.get("CUDNN_HOME") or os.environ.get("CUDNN_PATH"),
 }
+_MSVC_WARNINGS = (4018, 4067, 4068, 4190, 4244, 4251, 4267, 4275, 4624, 4819)
+_NVCC_WARNINGS = (
+    "base_class_has_different_dll_interface",
+    "dll_interface_conflict_dllexport_assumed",
+    "dll_interface_conflict_none_assumed",
+    "field_without_dll_interface",
+)
 offered: dict[str, object] = {}
 """What Cupola has under torch's names."""
 _originals: dict[str, object] = {}
@@ -123,6 +131,18 @@ def _is_torchs(value: object, name: str, module: ModuleType) -> bool:
     return value.__name__ == name and (decorated or value.__globals__ is vars(module))
 
 
+def platform_flags() -> LanguageFlags:
+    """They silence what MSVC and nvcc have to say of torch's own headers."""
+    if sys.platform != "win32":
+        return LanguageFlags()
+    host = tuple(f"/wd{each}" for each in _MSVC_WARNINGS)
+    cuda = [("-Xcompiler", each) for each in host]
+    cuda += [("-Xcudafe", f"--diag_suppress={each}") for each in _NVCC_WARNINGS]
+    return LanguageFlags(host, host, tuple(word for pair in cuda for word in pair))
+
+
 def unsupported() -> str:
     """Why torch's own builder must do all the work on this machine, if it must."""
-    return "Cupola builds only on Linux" if installed() and sys.platform != "linux" else ""
+    torch = installed()
+    is_elsewhere = torch and torch.hip and sys.platform != "linux"
+    return "Cupola builds for ROCm only on Linux" if is_elsewhere else ""

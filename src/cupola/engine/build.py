@@ -10,10 +10,12 @@ from cupola.engine.files import Files
 from cupola.engine.scheduler import run_plan
 from cupola.engine.translation import translated
 from cupola.engine.verify import VERIFY_VARIABLE, verify_plan
+from cupola.model.errors import CupolaError
 from cupola.model.project import Project
 from cupola.model.report import Report
 from cupola.model.settings import Settings
 from cupola.model.steps import Plan
+from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Torch
 from cupola.plan.planner import plan
 from cupola.probe.lerp import with_lerp_noted
@@ -41,7 +43,14 @@ def build(
     toolchain = find_toolchain(
         project, settings, environ, torch, cuda, lambda text: console.say(f"note: {text}")
     )
+    for compiler in filter(None, (toolchain.cxx, toolchain.cuda_host)):
+        environ = {**environ, **dict(compiler.variables)}
     if environ.get(VERIFY_VARIABLE):
+        if toolchain.python.system is not System.LINUX:
+            raise CupolaError(
+                "there is nothing to compare, since compiles are lean only on Linux",
+                fix="build the project as it is",
+            )
         project = replace(project, build_folder=project.build_folder / "verify")
         steps = plan(project, toolchain, replace(settings, lean=True), for_comparison=True)
         return verify_plan(steps, settings, console, environ)

@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cupola.model.steps import Action, Step
+from cupola.model.system import as_text
 from cupola.probe.programs import changed_at
 
 MISSING = "missing"
@@ -134,19 +134,15 @@ def _read(path: str, _state: object) -> File:
     paths = _ABSOLUTE_PATH.findall(data) if b'"/' in data or b"</" in data else ()
     return File(
         summary,
-        probes=tuple(map(_as_path, probes)),
+        probes=tuple(map(as_text, probes)),
         volatile=bool(
             (may_probe and _COMPUTED_PROBE.search(data))
             or (b".inc" in data and _ASSEMBLER_INCLUDE.search(data))
         ),
         reads_clock=(b"__TIME" in data or b"__DATE" in data) and bool(CLOCK_MACRO.search(data)),
         asks_its_name=b"__builtin_FILE" in data or b"source_location" in data,
-        paths=tuple(map(_as_path, paths)),
+        paths=tuple(map(as_text, paths)),
     )
-
-
-def _as_path(text: bytes) -> str:
-    return text.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def _list(folder: str, _changed: int) -> tuple[frozenset[str], list[str]]:

@@ -100,7 +100,9 @@ class _Machine:
         found.add("file", f"{name}  for {contents.machine}")
         built_for = _built_for(path)
         _describe(found, contents, built_for)
-        if contents.machine != platform.machine():
+        if sys.platform != "linux":
+            found.problems.append(CupolaError("it is for Linux", fix="build it here"))
+        elif contents.machine != platform.machine():
             problem = f"it is for {contents.machine}, but this machine is {platform.machine()}"
             found.problems.append(CupolaError(problem, fix="build it here"))
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,7 +18,10 @@ from cupola.jit import prebuilt
 from cupola.jit.request import Request
 from cupola.model.errors import writing
 from cupola.model.steps import Plan
+from cupola.plan.run_paths import run_folders
+from cupola.probe.machine import find_python
 from cupola.wheels.files import replacing, write_file
+from cupola.wheels.runtime import add_dll_folders
 
 _MOST_KEPT = 16
 
@@ -34,6 +38,10 @@ def build_module(
         plans: list[Plan] = []
         report = build(project, torch, cuda, console, os.environ, plans.append, files)
         module = _kept(project.targets[-1].output, work / "modules")
+        if sys.platform == "win32":
+            # No stamp is kept there, so every process that loads the module comes this way.
+            folders = run_folders(project, project.targets[-1], find_python(), torch, cuda)
+            add_dll_folders("", [each for each in folders if os.path.isabs(each)])
         if request.is_watchable and not files.saw_volatile:
             seen = {each for each in files.seen if not f"{each}/".startswith(f"{work}/")}
             seen.update(probed_places())

@@ -7,7 +7,6 @@ import importlib.util
 import os
 import re
 import sys
-import sysconfig
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,7 +15,7 @@ from types import ModuleType
 from cupola.engine.console import Quiet, Relay, open_console
 from cupola.engine.stamps import machine, stamped
 from cupola.jit import prebuilt
-from cupola.jit.request import LoadError, Request, summary
+from cupola.jit.request import LoadError, Request, python_abi, summary
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
 from cupola.model.settings import COMPILERS_VARIABLES
@@ -24,7 +23,7 @@ from cupola.probe.places import folder_until_exit
 
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|.*ROCM.*|HIP.*|CC|CXX|AR|.*FLAGS"
-    r"|PATH|PYTHONPATH|CONDA_PREFIX"
+    r"|OPENMP_ROOT|OpenMP_ROOT|PATH|PYTHONPATH|CONDA_PREFIX"
 )
 _imported: dict[Path, ModuleType] = {}
 
@@ -39,7 +38,7 @@ def obtain(request: Request) -> Path:
         if not target and (found := prebuilt.find(request, console.say)):
             console.finished(Report(prebuilt=1))
             return found
-        environment = [sysconfig.get_config_var("SOABI"), sys.prefix, request.torch]
+        environment = [python_abi(), sys.prefix, request.torch]
         work = _writable(request.home) / "cupola" / summary(environment)[:12]
         facts = [
             request.places,

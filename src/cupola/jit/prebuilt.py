@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cupola.jit.request import Request, summary
+from cupola.jit.request import Request, python_abi, summary
 from cupola.model.arch import parse_archs
 from cupola.model.settings import Gpu, Settings, variable
 
@@ -111,7 +111,7 @@ def _key(request: Request) -> str:
         spelt = re.escape(json.dumps(folder)[1:-1])
         said = re.sub(rf'("(?:-[IL]|-isystem)?){spelt}(?=[/"])', rf"\1<{number}>", said)
     sources = [(each.name, _digest(each)) for each in request.sources]
-    python = sysconfig.get_config_var("SOABI")
+    python = python_abi()
     return summary([request.name, sources, request.texts, said, python, request.torch])
 
 

@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import re
+import sysconfig
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,6 +55,11 @@ def check_name(name: object, *, is_module: bool) -> None:
             f"{name!r} can't be a module's name, since it becomes part of a C function's name",
             fix=f"use up to 100 ASCII letters, digits and underscores, as in {better!r}",
         )
+
+
+def python_abi() -> str:
+    """On Windows, Python has no SOABI before 3.13."""
+    return str(sysconfig.get_config_var("EXT_SUFFIX" if os.name == "nt" else "SOABI"))
 
 
 def summary(value: object) -> str:

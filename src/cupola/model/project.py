@@ -193,6 +193,8 @@ class Target:
     """What the command reads is not known, so it runs in every build."""
     entry: str = ""
     """A symbol that it must export."""
+    exports: tuple[str, ...] = ()
+    """Others that MSVC's linker is to export, whether or not the source says so."""
     reloadable: bool = False
     """Another version of it may be loaded into the same process."""
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import shlex
+import sys
 
 
 class System(enum.Enum):
@@ -38,3 +40,17 @@ class System(enum.Enum):
     def static_library(self, stem: str) -> str:
         """On Windows, the name that the linkers of both MSVC and MinGW find by its stem."""
         return f"{stem}.lib" if self is System.WINDOWS else f"lib{stem}.a"
+
+
+def as_text(data: bytes) -> str:
+    """`os.fsdecode` does the same, but on Windows refuses what is not UTF-8."""
+    return data.decode(sys.getfilesystemencoding(), "surrogateescape")
+
+
+def split_words(text: str) -> list[str]:
+    """As a shell would. On Windows, backslashes and apostrophes are parts of paths."""
+    words = shlex.shlex(text, posix=True)
+    words.whitespace_split, words.commenters = True, ""
+    if sys.platform == "win32":
+        words.escape, words.quotes = "", '"'
+    return list(words)

@@ -9,6 +9,7 @@ from typing import Literal
 
 from cupola.model.arch import Arch
 from cupola.model.project import Macro
+from cupola.model.system import System
 
 
 @dataclass(frozen=True)
@@ -16,13 +17,22 @@ class Compiler:
     command: tuple[str, ...]
     """With any launcher before it, and any flags that `CC` or `CXX` carried after it."""
     program: Path
-    family: Literal["gcc", "clang"]
+    family: Literal["gcc", "clang", "msvc", "clang-cl"]
     version: str
     includes: tuple[Path, ...] = ()
     """The folders that it searches unasked."""
     identity: str = ""
     """Changes whenever the compiler does."""
     programs: tuple[Path, ...] = ()
+    linker: str = ""
+    """If the compiler does not call one itself."""
+    archiver: str = "ar"
+    variables: tuple[tuple[str, str], ...] = ()
+    """What it needs set, as by MSVC's developer prompt."""
+
+    @property
+    def has_msvc_dialect(self) -> bool:
+        return self.family in ("msvc", "clang-cl")
 
     @property
     def release(self) -> str:
@@ -85,6 +95,11 @@ class Python:
     """The folder that wheels are installed into."""
     binaries: tuple[Path, ...] = ()
     """The interpreter and its library, whose symbols every module may use."""
+    system: System = System.LINUX
+    import_libraries: tuple[Path, ...] = ()
+    """On Windows: that of this version, and that of the stable ABI."""
+    macros: tuple[Macro, ...] = ()
+    """Those that its headers expect of the compiler."""
 
 
 @dataclass(frozen=True)
@@ -129,3 +144,5 @@ class Toolchain:
     archiver: str = "ar"
     driver_functions: tuple[str, ...] = ()
     """Those of libcuda, if a target links it and the toolkit has no stub of it."""
+    apple_flags: tuple[str, ...] = ()
+    """They say which Macs each compile and link is for."""

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from cupola.model.errors import CupolaError
 from cupola.model.installing import toolkit_advice, torch_advice
-from cupola.model.project import Target
+from cupola.model.project import Language, Target
 from cupola.model.settings import Settings
-from cupola.model.toolchain import Cuda, Torch
+from cupola.model.system import System
+from cupola.model.toolchain import Cuda, Toolchain, Torch
 from cupola.plan.standard import Standard
-from cupola.plan.unit import macro_flag, option_values
+from cupola.plan.unit import macro_flag, option_values, uses_torch
 
 _ABI = "_GLIBCXX_USE_CXX11_ABI"
 # The standard says that <math.h> does not declare lerp. libstdc++'s has `using std::lerp;`.
@@ -65,3 +66,22 @@ def check_cuda_version(cuda: Cuda, torch: Torch, note: Callable[[str], object]) 
         evidence=[f"nvcc   {cuda.nvcc}   from {cuda.found_by}", f"torch  {torch.root}"],
         fix=f"{toolkit_advice(torch.cuda)} and unset CUDA_HOME, or {torch_advice(cuda.version[0])}",
     )
+
+
+def check_system(target: Target, toolchain: Toolchain) -> None:
+    system, compiler = toolchain.python.system, toolchain.cxx
+    languages = set(map(target.language, target.sources))
+    if system is System.LINUX:
+        return
+    if Language.HIP in languages:
+        raise CupolaError(
+            f"{target.name} has HIP code, which Cupola builds only on Linux", fix="unset CUPOLA_GPU"
+        )
+    host = toolchain.cuda_host if Language.CUDA in languages else None
+    with_torch = uses_torch(target, toolchain.torch)
+    if system is System.WINDOWS and (host or with_torch) and not compiler.has_msvc_dialect:
+        raise CupolaError(
+            f"{target.name} uses {'CUDA' if host else 'torch'}, which on Windows needs MSVC",
+            evidence=[f"the compiler is {compiler.program}"],
+            fix="install the Build Tools for Visual Studio, and unset CC and CXX",
+        )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from cupola.model.project import Target
+from cupola.model.project import Language, Target
 from cupola.model.steps import SCRATCH, Action, Step
 from cupola.model.toolchain import Cuda, Toolchain
 from cupola.plan.unit import option_values
@@ -18,6 +18,12 @@ _OLD_NVTX = "nvToolsExt"
 
 def libraries_of(target: Target) -> tuple[str, ...]:
     return (*target.usage.libraries, *option_values(target.usage.flags.link, ["-l"]))
+
+
+def uses_cuda(target: Target) -> bool:
+    return any(
+        name.startswith(("cu", "nv", "nccl")) and name != "curl" for name in libraries_of(target)
+    ) or any(target.language(source) is Language.CUDA for source in target.sources)
 
 
 def link_names(build_folder: Path, cuda: Cuda | None) -> tuple[tuple[Path, Path], ...]:

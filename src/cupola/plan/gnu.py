@@ -11,6 +11,8 @@ from cupola.plan.unit import Unit, as_operand, macro_flag
 
 # With this, gcc collects its garbage at most once or twice, for a tenth more memory.
 _FEWER_COLLECTIONS = "--param=ggc-min-heapsize=350000"
+# The depfile has one of clang's passes alone. To this file, every pass adds what it reads.
+_EVERY_HEADER = ("-sys-header-deps", "-header-include-file", f"{SCRATCH}/headers.read")
 _OWN_SUFFIXES = {
     Language.C: (".c",),
     Language.CXX: (".cc", ".cpp", ".cxx"),
@@ -37,7 +39,9 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
     # The compilers go by the suffix, and know it in one letter case only.
     if unit.source.suffix not in _OWN_SUFFIXES[language]:
         source[:0] = ["-x", _X_NAMES.get(language, language.value)]
-    reading = (*flags, "-MD", "-MT", "object", "-MF", DEPFILE, *source)
+    has_passes = language is Language.HIP or flags.count("-arch") > 1
+    listing = [word for each in _EVERY_HEADER * has_passes for word in ("-Xclang", each)]
+    reading = (*flags, *listing, "-MD", "-MT", "object", "-MF", DEPFILE, *source)
     written = f"{unit.output}.part"
     lean = unit.lean
     if lean:

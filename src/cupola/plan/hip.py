@@ -19,8 +19,6 @@ from cupola.plan import gnu
 from cupola.plan.unit import Unit
 
 _COMMON_ARCHS = ("gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100")
-# The depfile has the host's pass alone. To this file, every pass adds what it reads.
-_EVERY_HEADER = ("-sys-header-deps", "-header-include-file", f"{SCRATCH}/headers.read")
 _ARCH_FLAG = re.compile(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)(?:=(.*))?")
 _OWN_FLAGS = "the project's --offload-arch"
 
@@ -73,13 +71,11 @@ def compile_step(unit: Unit, rocm: Rocm, archs: Sequence[str]) -> Step:
     # Unasked, clang names a file's private symbols after a hash of the whole command.
     name = hashlib.sha256(os.fsencode(f"{unit.target.name}:{unit.label}")).hexdigest()[:16]
     own = [*(f"--offload-arch={each}" for each in archs), f"-cuid={name}"]
-    own += [word for each in _EVERY_HEADER for word in ("-Xclang", each)]
     if unit.source.suffix != ".hip":
         # nvcc does the like for a file that is also its.
         own += ["-include", "hip/hip_runtime.h"]
-    step = gnu.compile_step(replace(unit, before=[*own, *unit.before], lean=None), rocm.compiler)
-    shown = (each for each in step.for_editors if each not in ("-Xclang", *_EVERY_HEADER))
-    return replace(step, archs=len(archs), for_editors=tuple(shown))
+    unit = replace(unit, before=[*own, *unit.before], lean=None)
+    return replace(gnu.compile_step(unit, rocm.compiler), archs=len(archs))
 
 
 def is_relocatable(flags: Sequence[str]) -> bool:

@@ -1,21 +1,28 @@
-"""The command that links a target, and where it then finds its libraries."""
+"""The commands that archive or link a target, with ar and with gcc or clang."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from cupola.model.project import Destination, Kind, Language, Project, Target
-from cupola.model.steps import SCRATCH, Action, Step, SymbolCheck
+from cupola.model.project import Kind, Project, Target
+from cupola.model.steps import SCRATCH, Action, Dialect, Step, SymbolCheck
+from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
-from cupola.plan.cuda_libraries import DRIVER_STUB, LINK_NAMES, libraries_of
-from cupola.plan.unit import as_operand, option_values, response_file
+from cupola.plan import windows
+from cupola.plan.cuda_libraries import DRIVER_STUB, LINK_NAMES, libraries_of, uses_cuda
+from cupola.plan.linkers import Elf, linker_for
+from cupola.plan.run_paths import run_folders, without_run_paths
+from cupola.plan.unit import as_operand, option_values, response_file, uses_torch
 
-_RUN_PATH = re.compile(r"-Wl,(?:--?rpath[,=]|-R,?)([^,]*)")
-_ALLOWS_UNDEFINED = re.compile(r"unresolved-symbols|allow-shlib-undefined|-z,undefs|-fsanitize")
+_ALLOWS_UNDEFINED = re.compile(
+    r"unresolved-symbols|allow-shlib-undefined|-z,undefs|-fsanitize|-Wl,-U,|-flat_namespace"
+)
 _MOST_OPERANDS = 1000
+_LACKING = {System.MACOS: ("rt",), System.WINDOWS: ("rt", "dl")}
+"""Libraries that Linux has apart from its C library."""
 
 
 def archive_step(
@@ -23,18 +30,20 @@ def archive_step(
 ) -> Step:
     # ar would add to whatever an interrupted build had left beside the output.
     written = f"{SCRATCH}/archive.a"
-    operands, files = _operands([*objects, *target.objects])
+    operands, files = _operands([*objects, *target.objects], toolchain)
+    how = "qcs" if toolchain.python.system is System.MACOS else "qcsD"
     return Step(
         Action.ARCHIVE,
         target.name,
         target.name,
-        argv=(toolchain.archiver, "qcsD", written, *operands),
+        argv=(toolchain.archiver, how, written, *operands),
         output=target.output,
         written=written,
         tools="",
         inputs=tuple(project.root / each for each in (*objects, *target.objects)),
         scratch_files=files,
         makes=target.kind,
+        dialect=Dialect.GNU,
     )
 
 
@@ -45,61 +54,57 @@ def link_step(
     toolchain: Toolchain,
     earlier: Mapping[str, Path],
 ) -> Step:
-    usage, cuda = target.usage, toolchain.cuda
-    inherited, from_python = _take_run_paths(target.inherited.link)
-    own, from_flags = _take_run_paths(usage.flags.link)
+    usage, cuda, system = target.usage, toolchain.cuda, toolchain.python.system
+    linker, on_windows = linker_for(target, toolchain), system is System.WINDOWS
+    inherited, own = map(without_run_paths, (target.inherited.link, usage.flags.link))
     folders = list(usage.library_folders)
     needed = [*(each.path for each in target.linked), *_siblings(target, earlier)]
-    if cuda and _uses_cuda(target):
+    if cuda and uses_cuda(target):
         folders += [*cuda.library_folders, project.build_folder / LINK_NAMES, *cuda.stubs]
         if toolchain.driver_functions:
             needed.append(project.build_folder / DRIVER_STUB)
-    run_folders = _run_folders(
-        project, target, toolchain, [*usage.run_folders, *from_flags, *from_python]
-    )
+    run_paths = run_folders(project, target, toolchain.python, toolchain.torch, cuda)
     indirect = list(target.indirect_folders)
     if indirect and cuda:
         indirect += [*cuda.run_folders, project.build_folder / LINK_NAMES]
     # Linked by its path, a shared library with no soname would be looked for at that path.
     by_path = [Path(each) for each in usage.libraries if os.path.isabs(each) and target.profile]
-    named = {each.name: each for each in by_path if ".so" in each.suffixes}
+    named = {
+        each.name: each for each in by_path if ".so" in each.suffixes and system is System.LINUX
+    }
     libraries = (
         f":{Path(each).name}" if named.get(Path(each).name) == Path(each) else each
         for each in usage.libraries
+        if each not in _LACKING.get(system, ())
     )
     needed += by_path
-    written = f"{target.output}.part"
-    operands, files = _operands([*objects, *target.objects])
+    operands, files = _operands([*objects, *target.objects], toolchain)
     argv = (
         *toolchain.cxx.command,
-        *["-shared"] * (not target.kind.is_program),
-        *_to_linker([f"-soname={target.output.name}"] * (target.kind is Kind.SHARED)),
+        *linker.first(),
         *inherited,
         *operands,
-        *_sibling_flags(target),
+        *_sibling_flags(target, linker),
         *[f"-L{SCRATCH}/named"] * bool(named),
         *(f"-L{folder}" for folder in dict.fromkeys(folders)),
-        *_to_linker(f"-rpath={folder}" for folder in run_folders),
-        *_to_linker(f"-rpath-link={folder}" for folder in indirect if target.kind.is_program),
+        *linker.run_paths(run_paths, indirect),
         *map(_library_flag, libraries),
         *own,
-        # The linker lists what it read, which tells the engine when to link again.
-        "-Wl,-t",
-        "-o",
-        written,
+        *linker.last(),
+        *("-o", linker.written),
     )
     search = tuple(
         project.root / each for each in option_values(argv, ["-L"]) if SCRATCH not in each
     )
-    # For a program, the linker itself insists on every symbol.
-    unchecked = target.kind.is_program or target.host_symbols == "any"
+    # For a program, and on Windows, the linker itself insists on every symbol.
+    unchecked = target.kind.is_program or target.host_symbols == "any" or on_windows
     return Step(
         Action.LINK,
         target.name,
         target.name,
         argv=argv,
         output=target.output,
-        written=written,
+        written=linker.written,
         tools=toolchain.cxx.identity,
         inputs=tuple(
             project.root / each for each in (*objects, *target.objects, *target.depends, *needed)
@@ -112,37 +117,30 @@ def link_step(
         else _check(target, toolchain, (*search, *indirect, *(each.parent for each in by_path))),
         optional=target.optional,
         makes=target.kind,
+        products=windows.import_libraries(target) * on_windows,
+        always=on_windows,
+        dialect=Dialect.GNU,
     )
 
 
-def uses_torch(target: Target, toolchain: Toolchain) -> bool:
-    if toolchain.torch is None:
-        return False
-    flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
-    folders = (*target.usage.includes, *map(Path, option_values(flags, ["-I", "-isystem"])))
-    return toolchain.torch.includes[0] in folders
-
-
-def _operands(paths: Sequence[Path]) -> tuple[list[str], tuple[tuple[str, str], ...]]:
+def _operands(
+    paths: Sequence[Path], toolchain: Toolchain
+) -> tuple[list[str], tuple[tuple[str, str], ...]]:
     """The words for a command line, and the response file that they name if it would be long."""
     operands = list(map(as_operand, paths))
-    if len(operands) <= _MOST_OPERANDS:
+    # Apple's ar reads no such file, and on Windows the engine writes one for the whole command.
+    if len(operands) <= _MOST_OPERANDS or toolchain.python.system is not System.LINUX:
         return operands, ()
     return [f"@{SCRATCH}/objects.rsp"], (("objects.rsp", response_file(operands)),)
 
 
-def _to_linker(options: Iterable[str]) -> list[str]:
-    """-Wl would split them at commas."""
-    return [word for option in options for word in ("-Xlinker", option)]
-
-
-def _sibling_flags(target: Target) -> Iterator[str]:
+def _sibling_flags(target: Target, linker: Elf) -> Iterator[str]:
+    hidden = bool(target.profile and target.profile.hidden and target.kind is Kind.EXTENSION)
     for path, whole, _ in target.linked:
-        yield from (
-            ["-Wl,--whole-archive", str(path), "-Wl,--no-whole-archive"] if whole else [str(path)]
-        )
-        if target.profile and target.profile.hidden and target.kind is Kind.EXTENSION:
-            yield from _to_linker([f"--exclude-libs={path.name}"] * (path.suffix == ".a"))
+        if path.suffix in (".a", ".lib"):
+            yield from linker.archive(path, whole=whole, hidden=hidden)
+        else:
+            yield linker.shared(path)
 
 
 def _siblings(target: Target, earlier: Mapping[str, Path]) -> list[Path]:
@@ -156,62 +154,19 @@ def _siblings(target: Target, earlier: Mapping[str, Path]) -> list[Path]:
     return [earlier[name] for name in sorted(names) if name in earlier]
 
 
-def _uses_cuda(target: Target) -> bool:
-    return any(
-        name.startswith(("cu", "nv", "nccl")) and name != "curl" for name in libraries_of(target)
-    ) or any(target.language(source) is Language.CUDA for source in target.sources)
-
-
 def _library_flag(library: str) -> str:
-    return as_operand(library) if os.sep in library else f"-l{library}"
+    return as_operand(library) if os.path.dirname(library) else f"-l{library}"
 
 
-def _take_run_paths(flags: Sequence[str]) -> tuple[list[str], list[str]]:
-    matches = [_RUN_PATH.fullmatch(flag) for flag in flags]
-    return (
-        [flag for flag, match in zip(flags, matches, strict=True) if not match],
-        [folder for match in matches if match for folder in match[1].split(":")],
-    )
-
-
-def _run_folders(
-    project: Project, target: Target, toolchain: Toolchain, asked: Sequence[str]
-) -> list[str]:
-    """Folders inside the environment are given relative to the module, so that wheels can move."""
-    torch, cuda, python = toolchain.torch, toolchain.cuda, toolchain.python
-    folders = list(asked)
-    if torch and uses_torch(target, toolchain):
-        folders.append(str(torch.library_folder))
-    if cuda and _uses_cuda(target):
-        # A wheel may move to an environment that has CUDA's runtime only from NVIDIA's wheels.
-        if project.destination is not Destination.TREE:
-            folders.append(str(python.packages / cuda.runtime_wheel / "lib"))
-        folders += map(str, cuda.run_folders)
-    packages = [python.packages, *([torch.root.parent] if torch else [])]
-    up = "/.." * (target.name.count(".") if target.depth is None else target.depth)
-    stays_here = project.destination is not Destination.WHEEL
-
-    def spellings(folder: str) -> Iterator[str]:
-        path = Path(folder)
-        homes = [home for home in packages if path.is_relative_to(home)]
-        homes += [home for home in path.parents if home.name == "site-packages"]
-        if "nvidia" in path.parts[-3:-2] and path.is_absolute():
-            homes.append(path.parents[2])
-        if path.is_relative_to(python.prefix) and python.prefix != Path("/usr"):
-            homes.append(python.packages)
-        if homes and project.destination is not Destination.TREE:
-            yield f"$ORIGIN{up}/{os.path.relpath(path, homes[0])}"
-        # A colon would end the entry, and a dollar sign start a variable.
-        if not homes or (stays_here and not re.search(r"[:$]", folder)):
-            yield folder
-
-    return list(dict.fromkeys(each for folder in folders if folder for each in spellings(folder)))
-
-
-def _check(target: Target, toolchain: Toolchain, search: Sequence[Path]) -> SymbolCheck:
-    providers = list(toolchain.python.binaries) if target.host_symbols == "python" else []
-    if toolchain.torch and uses_torch(target, toolchain):
+def _check(target: Target, toolchain: Toolchain, search: Sequence[Path]) -> SymbolCheck | None:
+    torch = toolchain.torch if uses_torch(target, toolchain.torch) else None
+    python = target.host_symbols == "python"
+    if toolchain.python.system is System.MACOS:
+        # What torch's libraries load, such as OpenMP, may define the rest.
+        return None if torch else SymbolCheck((), (), target.entry, System.MACOS, python)
+    providers = list(toolchain.python.binaries) * python
+    if torch:
         # Importing torch makes the symbols of this library's dependencies visible to all.
-        providers.append(toolchain.torch.library_folder / "libtorch_global_deps.so")
+        providers.append(torch.library_folder / "libtorch_global_deps.so")
     runtime = {each.parent for each in toolchain.cuda.versioned_libraries} if toolchain.cuda else ()
     return SymbolCheck((*search, *sorted(runtime)), tuple(providers), target.entry)

@@ -16,8 +16,10 @@ from pathlib import Path
 
 from cupola.model.errors import CupolaError
 from cupola.model.project import Macro, Target
-from cupola.model.steps import DEPFILE, SCRATCH, Action, Step
+from cupola.model.steps import DEPFILE, SCRATCH, Action, Dialect, Step
 from cupola.model.toolchain import Compiler, Cuda
+from cupola.plan.gnu import own_statics
+from cupola.plan.msvc_flags import usual_flags
 from cupola.plan.unit import Unit, as_operand, macro_flag, option_values, response_file
 
 _PLAIN = re.compile(r"[\w/.+=@:%~-]*")
@@ -32,30 +34,20 @@ _OBJECT = f"{SCRATCH}/object.o"
 def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
     macros, includes, flags = _lift([*unit.before, *unit.after])
     files = dict(unit.files)
-    host_flags = unit.prefix_maps()
     argv = [str(cuda.nvcc), "--forward-unknown-to-host-compiler"]
     # The macros come first, since a header that the project forces may test them.
     argv += [*_macro_flags([*unit.macros, *macros], files), *with_one_host(flags, host)]
     folders = [*map(as_operand, unit.includes), *includes]
-    if all(map(_PLAIN_PATH.fullmatch, folders)):
-        argv += [f"-I{folder}" for folder in folders]
-    else:
-        host_flags += [f"-I{folder}" for folder in folders]
-    files["host.rsp"] = response_file(host_flags)
-    argv += ["-Xcompiler", f"@{SCRATCH}/host.rsp", *[f"-I{SCRATCH}"] * bool(unit.files)]
     source = ["-x", "cu"] * (unit.source.suffix != ".cu") + [as_operand(unit.label)]
-    path = str(unit.root / unit.source)
-    if not _PLAIN_PATH.fullmatch(path):
-        if re.search(r'["\n]', path):
-            raise CupolaError(
-                f"nvcc can't compile {path!r}, whose path holds a double quote or a line break",
-                fix="rename or move it",
-            )
-        name = re.sub(r"\W", "_", unit.source.stem, flags=re.ASCII) + ".cu"
-        files[name], source = f'#include "{path}"\n', [f"{SCRATCH}/{name}"]
+    if host.has_msvc_dialect:
+        argv += _include_flags_for_msvc(folders)
+        written = f"{_OBJECT}bj"
+    else:
+        argv += _include_flags(unit, folders, files)
+        source, written = _plain_source(unit, files) or source, _OBJECT
     step = unit.step(
-        (*argv, "-MD", "-MT", "object", "-MF", DEPFILE, "-c", *source, "-o", _OBJECT),
-        _OBJECT,
+        (*argv, "-MD", "-MT", "object", "-MF", DEPFILE, "-c", *source, "-o", written),
+        written,
         (cuda, host),
         (*cuda.includes, *cuda.system_includes, *host.includes),
     )
@@ -69,7 +61,18 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
         *("-c", as_operand(unit.label)),
     )
     archs = max(len(set(re.findall(r"arch=compute_\w+", " ".join(flags)))), 1)
-    return replace(step, scratch_files=tuple(files.items()), for_editors=for_editors, archs=archs)
+    step = replace(step, for_editors=for_editors, archs=archs, dialect=Dialect.NVCC)
+    return replace(step, scratch_files=tuple(files.items()))
+
+
+def host_flags(target: Target, cuda: Cuda, host: Compiler) -> list[str]:
+    flags, own = ["-fPIC", *own_statics(host) * target.reloadable], []
+    if host.has_msvc_dialect:
+        # From CUDA 13, CCCL's headers refuse MSVC's traditional preprocessor.
+        flags = [*usual_flags(target), *["/Zc:preprocessor"] * (cuda.version[0] >= 13)]
+        # Otherwise nvcc opens a developer prompt of its own.
+        own = ["--use-local-env"]
+    return [*own, *(word for flag in flags for word in ("-Xcompiler", flag))]
 
 
 def stable_names(identity: str, flags: Sequence[str], cuda: Cuda) -> list[str]:
@@ -95,13 +98,16 @@ def device_link_step(
     cuda, host = tools
     rest = with_one_host([flag for flag in flags if flag != "-dlink"], host)
     archives = [
-        root / folder / f"lib{name}.a"
+        root / folder / (f"{name}.lib" if host.has_msvc_dialect else f"lib{name}.a")
         for folder in option_values(flags, ["-L"])
         for name in option_values(flags, ["-l"])
     ]
     links = {f"input{index}{path.suffix}": path for index, path in enumerate(objects)}
     names = [f"{SCRATCH}/{name}" for name in links]
-    nvcc = str(cuda.nvcc)
+    nvcc, written = str(cuda.nvcc), _OBJECT
+    if host.has_msvc_dialect:
+        # Few accounts on Windows may make links.
+        links, names, written = {}, list(map(str, objects)), f"{_OBJECT}bj"
     if "-dlto" in flags and cuda.lto_layout:
         links |= {f"toolkit/{name}": path for name, path in cuda.lto_layout}
         nvcc = f"{SCRATCH}/toolkit/bin/nvcc"
@@ -109,9 +115,10 @@ def device_link_step(
         Action.DEVICE_LINK,
         target.name,
         target.name,
-        argv=(nvcc, "-dlink", "-Xcompiler", "-fPIC", *names, *rest, "-o", _OBJECT),
+        argv=(nvcc, "-dlink", *host_flags(target, cuda, host), *names, *rest, "-o", written),
         output=output,
-        written=_OBJECT,
+        written=written,
+        dialect=Dialect.NVCC,
         tools=cuda.identity + host.identity,
         inputs=(*objects, *archives),
         scratch_links=tuple(links.items()),
@@ -137,6 +144,37 @@ def host_options(flags: Sequence[str]) -> Iterator[str]:
     for flag, following in zip(flags, [*flags[1:], ""], strict=False):
         if flag.partition("=")[0] in _HOST_OPTIONS:
             yield flag if "=" in flag else f"{flag}={following}"
+
+
+def _include_flags(unit: Unit, folders: Sequence[str], files: dict[str, str]) -> list[str]:
+    flags = [f"-I{folder}" for folder in folders]
+    is_plain = all(map(_PLAIN_PATH.fullmatch, folders))
+    files["host.rsp"] = response_file([*unit.prefix_maps(), *flags * (not is_plain)])
+    passed = ["-Xcompiler", f"@{SCRATCH}/host.rsp", *[f"-I{SCRATCH}"] * bool(unit.files)]
+    return flags * is_plain + passed
+
+
+def _include_flags_for_msvc(folders: Sequence[str]) -> list[str]:
+    for folder in (each for each in folders if "," in each):
+        raise CupolaError(
+            f"nvcc can't search {folder}, whose path holds a comma", fix="rename or move it"
+        )
+    return [f"-I{folder}" for folder in folders]
+
+
+def _plain_source(unit: Unit, files: dict[str, str]) -> list[str]:
+    """A stand-in for the source, if its path would not survive nvcc."""
+    path = str(unit.root / unit.source)
+    if _PLAIN_PATH.fullmatch(path):
+        return []
+    if re.search(r'["\n]', path):
+        raise CupolaError(
+            f"nvcc can't compile {path!r}, whose path holds a double quote or a line break",
+            fix="rename or move it",
+        )
+    name = re.sub(r"\W", "_", unit.source.stem, flags=re.ASCII) + ".cu"
+    files[name] = f'#include "{path}"\n'
+    return [f"{SCRATCH}/{name}"]
 
 
 def _lift(flags: Sequence[str]) -> tuple[list[Macro], list[str], list[str]]:

@@ -14,15 +14,16 @@ from cupola.model.errors import CupolaError
 from cupola.model.project import FileOptions, Kind, Language, Macro, Project, Target
 from cupola.model.settings import Settings
 from cupola.model.steps import Action, Lean, Plan, Step
+from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
-from cupola.plan import comparable, gnu, hip, nvcc
+from cupola.plan import comparable, gnu, hip, msvc, msvc_flags, nvcc
 from cupola.plan.archs import arch_flags, archs_of, restricted, take_arch_flags
-from cupola.plan.compatibility import check_abi, check_cuda_version, lerp_headers
+from cupola.plan.compatibility import check_abi, check_cuda_version, check_system, lerp_headers
 from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
-from cupola.plan.linking import archive_step, link_step, uses_torch
+from cupola.plan.linking import archive_step, link_step
 from cupola.plan.profile import with_profile
 from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
-from cupola.plan.unit import Unit, without_dependency_flags
+from cupola.plan.unit import Unit, uses_torch, without_dependency_flags
 
 # With these, unused declarations do reach the object, or the text can't be compiled in two halves.
 _FORBIDS_LEAN = re.compile(
@@ -31,6 +32,8 @@ _FORBIDS_LEAN = re.compile(
     r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
 )
 _NO_OPTIONS = FileOptions()
+_DeviceLink = tuple[Step, Target, list[Path]]
+"""The step, and the target and the objects that are then left to link."""
 
 
 def plan(
@@ -45,14 +48,19 @@ def plan(
         if target.kind is Kind.COMMAND:
             steps.append(_command_step(project, target))
             continue
-        target = with_profile(with_nvtx3(target, toolchain, notes.setdefault), project.destination)
+        check_system(target, toolchain)
+        if toolchain.cxx.has_msvc_dialect:
+            target = msvc_flags.with_known_spellings(target)
+        target = with_nvtx3(target, toolchain, notes.setdefault)
+        target = with_profile(target, project.destination, toolchain.python.system)
         planner = _TargetPlanner(project, target, toolchain, settings, notes, for_comparison)
         steps += planner.steps(earlier)
         earlier[target.output.name] = target.output
     if toolchain.driver_functions:
         steps.append(driver_stub_step(project.build_folder, toolchain))
     links = link_names(project.build_folder, toolchain.cuda)
-    return Plan(project.root, project.build_folder, tuple(steps), links, tuple(notes))
+    planned = Plan(project.root, project.build_folder, tuple(steps), links, tuple(notes))
+    return replace(planned, encoding="oem") if toolchain.cxx.family == "msvc" else planned
 
 
 def _check_outputs(project: Project) -> None:
@@ -107,9 +115,11 @@ class _TargetPlanner:
         self._settings = settings.with_archs(target.archs)
         self._note = notes.setdefault
         self._for_comparison = for_comparison
-        self._torch = toolchain.torch if uses_torch(target, toolchain) else None
+        self._torch = toolchain.torch if uses_torch(target, toolchain.torch) else None
         self._folder = project.build_folder / "objects" / target.name
         self._file_names = self._hidden_folders()
+        self._system = toolchain.python.system
+        self._object_suffix = ".obj" if toolchain.cxx.has_msvc_dialect else ".o"
 
     def steps(self, earlier: Mapping[str, Path]) -> Iterator[Step]:
         """`earlier` has the outputs of the targets before this one, by their file names."""
@@ -121,44 +131,61 @@ class _TargetPlanner:
         yield from compiles.values()
         objects = [step.output for step in compiles.values()]
         if target.kind is Kind.STATIC:
-            yield archive_step(self._project, target, objects, toolchain)
+            archive = msvc.archive_step if toolchain.cxx.has_msvc_dialect else archive_step
+            yield archive(self._project, target, objects, toolchain)
             return
-        for_amd = [each for each in compiles if target.language(each) is Language.HIP]
-        relocatable = [each for each in for_amd if hip.is_relocatable(self._hip_flags(each))]
-        archives = [each for each in target.linked if each.relocatable and toolchain.rocm]
-        if relocatable or archives:
-            assert toolchain.rocm is not None
-            parts = [compiles[each].output for each in relocatable]
-            objects = [
-                *(each for each in objects if each not in parts),
-                self._folder / "device-link.o",
-            ]
-            parts += [each.path for each in archives]
-            yield hip.device_link_step(
-                target, parts, objects[-1], toolchain.rocm, self._amd_archs()
-            )
-            target = replace(
-                target, linked=tuple(each for each in target.linked if each not in archives)
-            )
-        on_device = [
+        link_device = self._hip_device_link if toolchain.rocm else self._cuda_device_link
+        if found := link_device(compiles):
+            step, target, objects = found
+            yield step
+        if toolchain.cxx.has_msvc_dialect:
+            yield msvc.link_step(self._project, target, objects, toolchain, self._note)
+        else:
+            yield link_step(self._project, target, objects, toolchain, earlier)
+
+    def _hip_device_link(self, compiles: Mapping[Path, Step]) -> _DeviceLink | None:
+        target, rocm = self._target, self._toolchain.rocm
+        assert rocm is not None
+        parts = [
             step.output
             for source, step in compiles.items()
-            if target.language(source) is Language.CUDA
+            if target.language(source) is Language.HIP
+            if hip.is_relocatable(self._hip_flags(source))
         ]
-        if target.device_link is None and not nvcc.is_relocatable(self._cuda_flags()):
-            on_device = []
-        on_device += [each.path for each in target.linked if each.relocatable]
-        if on_device:
-            assert toolchain.cuda is not None
-            assert toolchain.cuda_host is not None
-            objects.append(self._folder / "device-link.o")
-            tools = toolchain.cuda, toolchain.cuda_host
-            yield nvcc.device_link_step(
-                self._project.root, target, on_device, objects[-1], self._device_link_flags(), tools
-            )
-            libraries = (*target.usage.libraries, "cudadevrt")
-            target = replace(target, usage=replace(target.usage, libraries=libraries))
-        yield link_step(self._project, target, objects, toolchain, earlier)
+        parts += [each.path for each in target.linked if each.relocatable]
+        if not parts:
+            return None
+        output = self._folder / "device-link.o"
+        rest = [each.output for each in compiles.values() if each.output not in parts]
+        return (
+            hip.device_link_step(target, parts, output, rocm, self._amd_archs()),
+            replace(target, linked=tuple(each for each in target.linked if not each.relocatable)),
+            [*rest, output],
+        )
+
+    def _cuda_device_link(self, compiles: Mapping[Path, Step]) -> _DeviceLink | None:
+        target, cuda, host = self._target, self._toolchain.cuda, self._toolchain.cuda_host
+        is_asked = target.device_link is not None or nvcc.is_relocatable(self._cuda_flags())
+        parts = [
+            step.output
+            for source, step in compiles.items()
+            if is_asked and target.language(source) is Language.CUDA
+        ]
+        parts += [each.path for each in target.linked if each.relocatable]
+        if not parts:
+            return None
+        assert cuda is not None
+        assert host is not None
+        output, flags = (
+            self._folder / f"device-link{self._object_suffix}",
+            self._device_link_flags(),
+        )
+        libraries = (*target.usage.libraries, "cudadevrt")
+        return (
+            nvcc.device_link_step(self._project.root, target, parts, output, flags, (cuda, host)),
+            replace(target, usage=replace(target.usage, libraries=libraries)),
+            [*(each.output for each in compiles.values()), output],
+        )
 
     def _compile(self, source: Path) -> Step | None:
         target, toolchain = self._target, self._toolchain
@@ -183,7 +210,11 @@ class _TargetPlanner:
             compiler = toolchain.c
             before = for_c(target.inherited.c)
             after = for_c([*target.usage.flags.c, *options.flags.c])
-        before += gnu.own_statics(compiler) * target.reloadable
+        if compiler.has_msvc_dialect:
+            return msvc.compile_step(self._unit(source, before, after), compiler, self._note)
+        before += [*toolchain.apple_flags, *gnu.own_statics(compiler) * target.reloadable]
+        if self._system is System.WINDOWS and compiler.family == "gcc":
+            before.append("-Wa,-mbig-obj")
         if self._for_comparison:
             after += comparable.host_flags(compiler)
         unit = self._unit(source, before, after)
@@ -209,8 +240,9 @@ class _TargetPlanner:
         flags, own = take_standard(flags)
         standard = self._standard(own, None)._replace(gnu=False)
         flags = [*with_standard_passed_on(flags, standard), *archs, f"-std={standard}"]
-        for_host = ["-fPIC", *gnu.own_statics(host) * self._target.reloadable]
-        flags += [word for flag in for_host for word in ("-Xcompiler", flag)]
+        if host.has_msvc_dialect:
+            flags = msvc_flags.for_nvcc(flags, self._note)
+        flags += nvcc.host_flags(self._target, cuda, host)
         flags += nvcc.stable_names(f"{self._target.name}:{self._place(source)}", flags, cuda)
         if self._for_comparison:
             flags = comparable.nvcc_flags(flags, host)
@@ -287,7 +319,7 @@ class _TargetPlanner:
         root, usage, cuda = self._project.root, self._target.usage, self._toolchain.cuda
         # The digest keeps sources of one name apart, and those from outside the project inside.
         digest = hashlib.sha256(os.fsencode(self._place(source))).hexdigest()[:8]
-        macros = list(usage.macros)
+        macros = [*self._toolchain.python.macros, *usage.macros]
         if self._torch:
             macros += [Macro("_GLIBCXX_USE_CXX11_ABI", "0")] * (not self._torch.cxx11_abi)
         sees_cuda = cuda and not set(cuda.includes).isdisjoint(usage.includes)
@@ -295,7 +327,7 @@ class _TargetPlanner:
             root=root,
             target=self._target,
             source=source,
-            output=self._folder / f"{source.name[:100]}.{digest}.o",
+            output=self._folder / f"{source.name[:100]}.{digest}{self._object_suffix}",
             before=before,
             macros=macros,
             includes=[
@@ -313,7 +345,8 @@ class _TargetPlanner:
         )
 
     def _place(self, source: Path) -> str:
-        return os.path.relpath(self._project.root / source, self._project.root)
+        path, root = self._project.root / source, self._project.root
+        return os.path.relpath(path, root) if path.drive == root.drive else str(path)
 
     def _hidden_folders(self) -> list[tuple[Path, str]]:
         project = self._project
@@ -326,7 +359,8 @@ class _TargetPlanner:
         return [(folder, "") for folder in sorted(folders)]
 
     def _may_be_split(self, flags: Sequence[str]) -> bool:
-        return self._settings.lean and not any(map(_FORBIDS_LEAN.fullmatch, flags))
+        is_wanted = self._settings.lean and self._system is System.LINUX
+        return is_wanted and not any(map(_FORBIDS_LEAN.fullmatch, flags))
 
     def _lean(self, flags: Sequence[str]) -> Lean | None:
         if not (self._torch and self._target.lean and self._may_be_split(flags)):

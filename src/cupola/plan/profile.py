@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from cupola.model.project import Destination, Kind, LanguageFlags, Sanitizer, Target
+from cupola.model.project import Destination, Kind, LanguageFlags, Profile, Sanitizer, Target
+from cupola.model.system import System
 
 
-def with_profile(target: Target, destination: Destination) -> Target:
+def with_profile(target: Target, destination: Destination, system: System) -> Target:
+    """For MSVC, the flags are translated later, with the target's own."""
     profile, own = target.profile, target.usage.flags
     if profile is None:
         return target
@@ -18,9 +20,12 @@ def with_profile(target: Target, destination: Destination) -> Target:
     cuda += ["-lineinfo"] * (profile.debug and "-G" not in own.cuda)
     cuda += ["-rdc=true"] * profile.relocatable
 
-    both = ["-pthread", *["-fopenmp"] * profile.openmp]
+    on_mac = system is System.MACOS
+    both = ["-pthread", *["-fopenmp"] * (profile.openmp and not on_mac)]
     both += [f"-fsanitize={each.value}" for each in profile.sanitizers]
     host = [*both, *["-fvisibility=hidden"] * profile.hidden]
+    # Apple's clang refuses the flag itself, though it can compile the pragmas.
+    host += ["-Xpreprocessor", "-fopenmp"] * (profile.openmp and on_mac)
     if profile.sanitizers:
         host += ["-g", "-fno-omit-frame-pointer"]
     if Sanitizer.UNDEFINED in profile.sanitizers:
@@ -28,30 +33,38 @@ def with_profile(target: Target, destination: Destination) -> Target:
         host += ["-fno-sanitize-recover=undefined"]
     cuda += [word for flag in host for word in ("-Xcompiler", flag)]
 
-    # A library may be needed for its initializers alone, as those that register operators are.
-    link = [*both, *target.inherited.link, "-Wl,--no-as-needed"]
-    wants_symbols = profile.debug or profile.sanitizers or _names_debug_flag(own)
-    if destination is not Destination.IN_PLACE and not wants_symbols:
-        link.append("-s")
-    if target.kind.is_program and target.host_symbols == "python":
-        link.append("-rdynamic")
-    if profile.openmp and not target.kind.is_program:
-        # OpenMP's threads outlive each call, and crash if a host's dlclose unmaps their library.
-        link.append("-Wl,-z,nodelete")
-    if target.kind is Kind.EXTENSION:
-        link.append("-Wl,--gc-sections")
-    compiling = (*mode, "-fPIC", *host)
+    link = [*both, *target.inherited.link, *_link_flags(target, profile, destination, system)]
+    compiling = (*mode, *["-fPIC"] * (system is not System.WINDOWS), *host)
     # The GPU's passes have no sanitizers, and clang's OpenMP is not that of gcc, which may link.
     hip = [*mode, "-fPIC", *["-fgpu-rdc"] * profile.relocatable]
     for flag in (each for each in host if each != "-fopenmp"):
         hip += ["-Xarch_host", flag] if flag.startswith(("-fsan", "-fno-san")) else [flag]
     # What the compiler adds by itself, such as libstdc++, is kept only if it is used.
-    last = LanguageFlags.joined(own, LanguageFlags(link=("-Wl,--as-needed",)))
+    last = LanguageFlags.joined(
+        own, LanguageFlags(link=("-Wl,--as-needed",) * (system is System.LINUX))
+    )
     return replace(
         target,
         inherited=LanguageFlags(compiling, compiling, tuple(cuda), tuple(link), tuple(hip)),
         usage=replace(target.usage, flags=last),
     )
+
+
+def _link_flags(
+    target: Target, profile: Profile, destination: Destination, system: System
+) -> list[str]:
+    wants_symbols = profile.debug or profile.sanitizers or _names_debug_flag(target.usage.flags)
+    strip = destination is not Destination.IN_PLACE and not wants_symbols
+    is_module = target.kind is Kind.EXTENSION
+    if system is System.WINDOWS:
+        return ["-s"] * strip + ["-g"] * bool(wants_symbols) + ["-Wl,--gc-sections"] * is_module
+    flags = ["-rdynamic"] * (target.kind.is_program and target.host_symbols == "python")
+    if system is System.MACOS:
+        return flags + ["-Wl,-S", "-Wl,-x"] * strip + ["-Wl,-dead_strip"] * is_module
+    # A library may be needed for its initializers alone, as those that register operators are.
+    flags += ["-Wl,--no-as-needed", *["-s"] * strip, *["-Wl,--gc-sections"] * is_module]
+    # OpenMP's threads outlive each call, and crash if a host's dlclose unmaps their library.
+    return flags + ["-Wl,-z,nodelete"] * (profile.openmp and not target.kind.is_program)
 
 
 def _names_debug_flag(flags: LanguageFlags) -> bool:

@@ -10,8 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from cupola.model.project import Macro, Target
-from cupola.model.steps import Action, Lean, Step
-from cupola.model.toolchain import Compiler, Cuda
+from cupola.model.steps import Action, Dialect, Lean, Step
+from cupola.model.toolchain import Compiler, Cuda, Torch
 
 _DEPENDENCY_FLAG = re.compile(
     r"-MM?D|-MP|-M[FTQ].*|--generate-(?:nonsystem-)?dependencies-with-compile"
@@ -62,6 +62,7 @@ class Unit:
             lean=self.lean,
             optional=self.target.optional,
             after=self.target.generated,
+            dialect=Dialect.GNU,
         )
 
     @property
@@ -81,6 +82,14 @@ class Unit:
             for folder, shown in self.file_names
             if "=" not in str(folder)
         ]
+
+
+def uses_torch(target: Target, torch: Torch | None) -> bool:
+    if torch is None:
+        return False
+    flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
+    folders = (*target.usage.includes, *map(Path, option_values(flags, ["-I", "-isystem"])))
+    return torch.includes[0] in folders
 
 
 def as_operand(path: Path | str) -> str:

@@ -17,8 +17,14 @@ from cupola.model.toolchain import Cuda, Torch
 from cupola.probe.machine import destination_packages
 from cupola.probe.programs import ask, identity
 
-_USUAL_PLACES = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda")
-_PARTS = ("cudafe++", "cicc", "ptxas", "fatbinary", "nvlink", "nvcc.profile")
+_ON_WINDOWS = sys.platform == "win32"
+_NVCC = "nvcc.exe" if _ON_WINDOWS else "nvcc"
+_USUAL_PLACES = (
+    [rf"{os.environ.get('PROGRAMFILES')}\NVIDIA GPU Computing Toolkit\CUDA\v*"]
+    if _ON_WINDOWS
+    else ["/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda"]
+)
+_PARTS = ("cudafe++", "cicc", "ptxas", "fatbinary", "nvlink")
 _LOADER_CACHE = Path("/etc/ld.so.cache")
 
 
@@ -65,7 +71,8 @@ def no_toolkit(torch: Torch | None) -> NoToolkitError:
 
 def driver_functions(cuda: Cuda) -> tuple[str, ...]:
     """The names that libcuda would define, or nothing if the toolkit has a stub of it."""
-    if any((folder / "libcuda.so").exists() for folder in (*cuda.library_folders, *cuda.stubs)):
+    folders = (*cuda.library_folders, *cuda.stubs)
+    if _ON_WINDOWS or any((folder / "libcuda.so").exists() for folder in folders):
         return ()
     headers = [header for folder in cuda.includes for header in folder.glob("cuda*.h")]
     names = {
@@ -79,12 +86,12 @@ def _named(named: Variable, environ: Mapping[str, str], torch: Torch | None) -> 
     for values in ([named.value], named.value.split(os.pathsep)):
         places = [Path(os.path.expanduser(value.strip())) for value in values if value.strip()]
         programs = [
-            each for place in places for each in (place / "bin/nvcc", place / "nvcc", place)
+            each for place in places for each in (place / "bin" / _NVCC, place / _NVCC, place)
         ]
         found = {
             cuda.root: cuda
             for nvcc in programs
-            if nvcc.name == "nvcc" and (cuda := _describe(nvcc, named.name, environ, torch))
+            if nvcc.name.lower() == _NVCC and (cuda := _describe(nvcc, named.name, environ, torch))
         }
         if len(found) == 1:
             return found.popitem()[1]
@@ -108,7 +115,7 @@ def _without_nvcc(wheels: Sequence[Path]) -> list[str]:
         # From CUDA 13, a folder named for the version takes the place of these.
         if folder.name in ("cuda_nvcc", "cuda_runtime"):
             return [f"{folder} is from NVIDIA's wheels for CUDA 12 or 11, which hold no nvcc"]
-        if re.fullmatch(r"cu\d+", folder.name) and not (folder / "bin/nvcc").exists():
+        if re.fullmatch(r"cu\d+", folder.name) and not (folder / "bin" / _NVCC).exists():
             return [f"{folder} has some of NVIDIA's wheels, but not the one with nvcc"]
     return []
 
@@ -118,14 +125,16 @@ def _candidates(environ: Mapping[str, str], torch: Torch | None) -> Iterator[tup
         yield "PATH", Path(on_path)
     places = [("NVIDIA's wheels", folder) for folder in _wheel_folders(torch)]
     places += [
-        ("conda", Path(prefix)) for prefix in (sys.prefix, environ.get("CONDA_PREFIX")) if prefix
+        ("conda", Path(prefix, "Library" * _ON_WINDOWS))
+        for prefix in (sys.prefix, environ.get("CONDA_PREFIX"))
+        if prefix
     ]
     for pattern in _USUAL_PLACES:
         folders = sorted(Path(pattern).parent.glob(Path(pattern).name), key=_numbers, reverse=True)
         places += [("its usual place", folder) for folder in folders]
     for found_by, folder in places:
-        if (folder / "bin/nvcc").is_file():
-            yield found_by, folder / "bin/nvcc"
+        if (folder / "bin" / _NVCC).is_file():
+            yield found_by, folder / "bin" / _NVCC
 
 
 def _numbers(folder: Path) -> list[int]:
@@ -148,11 +157,10 @@ def _describe(
     real = program.resolve()
     program = real if real.name == program.name else program.absolute()
     clean = {name: value for name, value in environ.items() if not name.startswith("NVCC_")}
-    _, text = ask([program, "--dryrun", "-E", "-x", "cu", os.devnull], clean)
-    said = dict(re.findall(r"(?m)^#\$ (\w+)=(.*)", text))
+    said = _windows_profile(program) if _ON_WINDOWS else _asked_profile(program, clean)
     if "_HERE_" not in said:
         return None
-    nvcc = (Path(said["_HERE_"]) / "nvcc").resolve()
+    nvcc = (Path(said["_HERE_"]) / _NVCC).resolve()
     if nvcc != program and "TOP" not in said and nvcc.is_file():
         return _describe(nvcc, found_by, environ, torch)
     release = re.search(r"release (\d+)\.(\d+)", ask([nvcc, "--version"], clean)[1])
@@ -162,7 +170,7 @@ def _describe(
     if "TOP" not in said:
         # Debian spreads the toolkit over /usr, and keeps the real nvcc beside a gcc of its own.
         root = next((each for each in nvcc.parents if _is_toolkit(each)), root)
-        nvcc = root / "bin/nvcc"
+        nvcc = root / "bin" / _NVCC
     version = int(release[1]), int(release[2])
     includes = _folders(said.get("INCLUDES", ""), "-I") or _existing([root / "include"])
     listed = _folders(said.get("LIBRARIES", ""), "-L")
@@ -171,9 +179,13 @@ def _describe(
     )
     wheels = _matching_wheels(version[0], torch)
     wheel_libraries = _existing([folder / "lib" for folder in wheels])
-    needs_path = _loaders_runtime(version[0]) not in own
+    run_folders = (*wheel_libraries, *own * (_loaders_runtime(version[0]) not in own))
+    if _ON_WINDOWS:
+        inner_folders = ("bin", "bin/x64", "bin/x86_64")
+        run_folders = _existing([home / each for home in (*wheels, root) for each in inner_folders])
     manual = ask([nvcc, "--help"], clean)[1]
-    beside = (each.with_name(name) for each in (nvcc, inner) for name in (each.name, *_PARTS))
+    names = [_NVCC, "nvcc.profile", *(each + nvcc.suffix for each in _PARTS)]
+    beside = (each.with_name(name) for each in (nvcc, inner) for name in names)
     parts = (*dict.fromkeys(filter(Path.is_file, beside)), *sorted(root.glob("nvvm/*/*")))
     return Cuda(
         root=root,
@@ -186,7 +198,7 @@ def _describe(
         library_folders=own,
         stubs=_existing([folder / "stubs" for folder in own]),
         versioned_libraries=_versioned((*own, *wheel_libraries)),
-        run_folders=tuple(dict.fromkeys((*wheel_libraries, *own * needs_path))),
+        run_folders=tuple(dict.fromkeys(run_folders)),
         lto_layout=_lto_layout(root),
         takes_seed="--frandom-seed" in manual,
         identity=identity(parts),
@@ -194,8 +206,24 @@ def _describe(
     )
 
 
+def _asked_profile(nvcc: Path, environ: Mapping[str, str]) -> dict[str, str]:
+    _, text = ask([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], environ)
+    return dict(re.findall(r"(?m)^#\$ (\w+)=(.*)", text))
+
+
+def _windows_profile(nvcc: Path) -> dict[str, str]:
+    """There, nvcc answers nothing without MSVC, but all toolkits have one layout."""
+    root = nvcc.parent.parent
+    return {
+        "_HERE_": str(nvcc.parent),
+        "TOP": str(root),
+        "SYSTEM_INCLUDES": f'"{root}/include/cccl"',
+        "LIBRARIES": f'"{root}/lib/x64"',
+    }
+
+
 def _is_toolkit(folder: Path) -> bool:
-    return (folder / "bin/nvcc").is_file() and (folder / "include/cuda_runtime.h").is_file()
+    return (folder / "bin" / _NVCC).is_file() and (folder / "include/cuda_runtime.h").is_file()
 
 
 def _loaders_runtime(major: int) -> Path | None:

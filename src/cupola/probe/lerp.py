@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cupola.model.project import Target
+from cupola.model.system import as_text
 
 _INCLUDE = re.compile(rb'#[ \t]*include[ \t]*["<]([^">\n\0]+)')
 _SCALAR_LERP = re.compile(rb"\b(float|double)\s+lerp\s*\(\s*(?:const\s+)?\1\b[^,;]*,[^,;]*,")
@@ -29,7 +30,7 @@ def with_lerp_noted(root: Path, target: Target) -> Target:
         text = path.read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else b""
         if b"lerp" in text and _SCALAR_LERP.search(text):
             return replace(target, defines_lerp=True)
-        names = map(os.fsdecode, _INCLUDE.findall(text))
+        names = map(as_text, _INCLUDE.findall(text))
         found = {
             os.path.normpath(folder / name) for name in names for folder in (path.parent, *folders)
         }

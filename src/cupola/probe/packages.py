@@ -14,7 +14,9 @@ from pathlib import Path
 from cupola.model.errors import CupolaError
 from cupola.model.project import LanguageFlags, Usage
 from cupola.model.settings import variable
+from cupola.model.system import System
 from cupola.model.toolchain import Compiler
+from cupola.probe.machine import find_system
 from cupola.probe.programs import ask
 
 _ASK_FOR_INCLUDE = """
@@ -37,9 +39,12 @@ def python_includes() -> tuple[Path, ...]:
 
 def libpython() -> Usage:
     """The shared library, or else the static one with all that it needs."""
+    if (system := find_system()) is System.WINDOWS:
+        # Every link that uses Python gets its import library.
+        return Usage(run_folders=(sys.base_prefix,))
     version = sysconfig.get_config_var("LDVERSION")
     places = [*sysconfig.get_config_vars("LIBDIR", "LIBPL"), os.path.join(sys.base_prefix, "lib")]
-    for suffix in ("so", "a"):
+    for suffix in (system.shared_suffix[1:], "a"):
         for folder in map(Path, filter(None, places)):
             if (folder / f"libpython{version}.{suffix}").is_file():
                 needs = " ".join(sysconfig.get_config_vars("LIBS", "SYSLIBS", "MODLIBS")).split()
@@ -60,6 +65,9 @@ def libpython() -> Usage:
 
 
 def check_openmp(compiler: Compiler, environ: Mapping[str, str]) -> None:
+    if compiler.has_msvc_dialect:
+        # It is a part of every Visual Studio.
+        return
     flags = ["-fopenmp", "-include", "omp.h", "-shared", "-x", "c", os.devnull, "-o", os.devnull]
     works, text = ask([*compiler.command, *flags], environ)
     if not works:

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from cupola.model.system import as_text
+
 _TIMEOUT_SECONDS = 60
 
 
@@ -25,7 +27,7 @@ def ask(argv: Sequence[str | Path], environ: Mapping[str, str]) -> tuple[bool, s
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, str(error)
-    return done.returncode == 0, done.stdout.decode(sys.getfilesystemencoding(), "surrogateescape")
+    return done.returncode == 0, as_text(done.stdout)
 
 
 def identity(programs: Iterable[Path]) -> str:

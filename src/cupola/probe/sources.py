@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cupola.model.errors import CupolaError
 from cupola.model.project import Project, Target
+from cupola.model.system import as_text
 
 _SUBMODULE_PATH = re.compile(r'(?m)^\s*path\s*=\s*"?(.*?)"?\s*$')
 
@@ -30,7 +31,7 @@ def empty_submodules(root: Path) -> Iterator[Path]:
     for folder in (root, *root.parents):
         listing = folder / ".gitmodules"
         if os.path.isfile(listing):
-            for path in _SUBMODULE_PATH.findall(os.fsdecode(listing.read_bytes())):
+            for path in _SUBMODULE_PATH.findall(as_text(listing.read_bytes())):
                 if not any((folder / path).glob("*")):
                     yield folder / path
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +51,9 @@ def needs_of_nvcc(cuda: Cuda) -> list[Need]:
         ranges["gcc"] = f"<{int(newest[1]) + 1}"
     if refused := re.findall(r"#if \(__clang_major__ >= +(\d+)\)", text):
         ranges["clang"] = f"<{refused[-1]}"
+    if sys.platform == "win32":
+        found = re.search(r"_MSC_VER >= (\d\d)(\d\d)\s+#error", text)
+        ranges = {"msvc": f"<{found[1]}.{found[2]}"} if found else {}
     return [Need(f"CUDA {cuda.release}", ranges)]
 
 
@@ -90,7 +95,7 @@ def installed(environ: Mapping[str, str]) -> Iterator[Compiler]:
     programs: dict[Path, Path] = {}
     for path in (each for folder in folders for each in sorted(folder.glob("*++*"))):
         prefix = path.name.partition("-")[0] if path.name.index("++") > len("clang") else ""
-        if _COMPILER_NAME.fullmatch(path.name) and prefix in ("", os.uname().machine):
+        if _COMPILER_NAME.fullmatch(path.name) and prefix in ("", platform.machine()):
             programs.setdefault(path.resolve(), path)
     for path in programs.values():
         with suppress(CupolaError):

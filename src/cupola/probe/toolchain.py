@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from cupola.model.project import Kind, Language, Project
+from cupola.model.project import Kind, Language, Project, Target
 from cupola.model.settings import Settings, variable
+from cupola.model.system import System
 from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
+from cupola.probe.apple import find_macs
 from cupola.probe.compilers import HOST_VARIABLES, find_c, find_cuda_host, find_cxx
 from cupola.probe.cuda import driver_functions, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
@@ -45,17 +47,19 @@ def find_toolchain(
         host = (
             find_cuda_host(environ) if is_chosen else suitable_cuda_host(environ, cuda, torch, note)
         )
+    cxx, python = suitable_cxx(environ, torch, note), find_python()
     return Toolchain(
-        cxx=suitable_cxx(environ, torch, note),
-        python=find_python(),
+        cxx=cxx,
+        python=python,
         c=find_c(environ) if languages & {Language.C, Language.ASSEMBLY} else None,
         cuda=cuda,
         cuda_host=host,
         torch=torch,
         gpus=find_gpus(cuda, environ) if cuda and with_cuda and native else (),
         rocm=find_rocm(environ) if Language.HIP in languages else None,
-        archiver=archiver.value if archiver else "ar",
+        archiver=archiver.value if archiver else cxx.archiver,
         driver_functions=driver_functions(cuda) if cuda and links_driver else (),
+        apple_flags=_apple_flags(targets, environ) if python.system is System.MACOS else (),
     )
 
 
@@ -70,6 +74,13 @@ def suitable_cuda_host(
 ) -> Compiler:
     needs = [*needs_of_nvcc(cuda), *needs_of_torch(torch)]
     return suitable(find_cuda_host(environ), needs, environ, HOST_VARIABLES, note)
+
+
+def _apple_flags(targets: Sequence[Target], environ: Mapping[str, str]) -> tuple[str, ...]:
+    """For a `setup.py`, setuptools has chosen the CPUs, and names the wheel for them."""
+    macs = find_macs(environ)
+    cpus = () if any("-arch" in each.inherited.link for each in targets) else macs.cpus
+    return *(word for each in cpus for word in ("-arch", each)), macs.version_flag
 
 
 def _asks_for_native(project: Project) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -23,7 +24,7 @@ from cupola.model.errors import writing
 from cupola.model.project import Destination
 from cupola.model.report import Report
 from cupola.model.steps import Plan
-from cupola.wheels import in_place
+from cupola.wheels import copies, in_place
 from cupola.wheels.files import write_file
 from cupola.wheels.shortcut import STAMP
 
@@ -57,8 +58,10 @@ def built(
         if all(each.name.startswith(".cupola-") for each in checkout.build_dir.glob("*")):
             write_file(checkout.build_dir / ".gitignore", b"*\n")
         with lock(checkout.build_dir / "lock", console):
-            if destination is Destination.IN_PLACE:
+            is_linked = destination is Destination.IN_PLACE and sys.platform != "win32"
+            if is_linked:
                 in_place.link(description, console.say)
+            if destination is Destination.IN_PLACE:
                 in_place.note_options(checkout, console.say)
             report, files = Report(), Files()
             if description.project.targets:
@@ -71,11 +74,13 @@ def built(
                     partial(_write_compile_commands, checkout.build_dir, destination),
                     files,
                 )
-            if destination is Destination.IN_PLACE:
+            if is_linked:
                 in_place.write_loaders(description)
                 if any(each.products for each in description.project.targets):
                     # A library that a command made has only now shown what it is called and needs.
                     in_place.link(description, console.say)
+            elif destination is Destination.IN_PLACE:
+                copies.copy(description)
             report = replace(report, without_gpu=facts.without_gpu)
             if stamp:
                 _write_stamp(description, stamp, files, report)

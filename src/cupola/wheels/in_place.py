@@ -34,15 +34,28 @@ def import_folders(checkout: Checkout) -> list[Path]:
     return list(dict.fromkeys(parents)) or [source if source.is_dir() else checkout.root]
 
 
+def placed_files(description: Description) -> dict[PurePosixPath, Path]:
+    files, places = description.shipping.files(), description.layout.places
+    for name in description.names:
+        if name in places and description.graph.kind(name) not in (Kind.STATIC, Kind.TEST):
+            files[places[name]] = description.outputs[name]
+    return files
+
+
+def in_the_way(path: Path) -> CupolaError:
+    return CupolaError(
+        f"{path} is in the way of what this build makes, and Cupola did not put it there",
+        fix="remove it, if it is left from another builder, or rename the target",
+    )
+
+
 def link(description: Description, say: Callable[[str], None]) -> None:
     """Links what is about to be built, and unlinks what the project no longer makes."""
     checkout, graph, layout = description.checkout, description.graph, description.layout
-    files = description.shipping.files()
+    files = placed_files(description)
     links = {}
     for name in description.names:
         kind = graph.kind(name)
-        if name in layout.places and kind not in (Kind.STATIC, Kind.TEST):
-            files[layout.places[name]] = description.outputs[name]
         if name in layout.places and kind and kind.is_program:
             links[checkout.build_dir / "bin" / layout.places[name].name] = description.outputs[name]
     for place, path in files.items():
@@ -50,13 +63,10 @@ def link(description: Description, say: Callable[[str], None]) -> None:
             _link(description.stage / place, path)
     if checkout.packages or any(map(layout.module, layout.places)):
         places = (*files, *module_loaders(description, description.names))
-        links |= {_in_sources(checkout, each): description.stage / each for each in places}
+        links |= {in_sources(checkout, each): description.stage / each for each in places}
     for path in links:
         if os.path.lexists(path) and not is_build_link(path):
-            raise CupolaError(
-                f"{path} is in the way of what this build makes, and Cupola did not put it there",
-                fix="remove it, if it is left from another builder, or rename the target",
-            )
+            raise in_the_way(path)
     listing = checkout.build_dir / ".cupola-links"
     former = listing.read_bytes().split(b"\0") if listing.is_file() else []
     # Those in the packages may be from a build in another folder.
@@ -90,7 +100,7 @@ def write_loaders(description: Description) -> None:
         write_file(description.stage / place, text)
 
 
-def _in_sources(checkout: Checkout, place: PurePosixPath) -> Path:
+def in_sources(checkout: Checkout, place: PurePosixPath) -> Path:
     parents = (each.parent for each in checkout.packages if each.name == place.parts[0])
     return next(parents, import_folders(checkout)[0]) / place
 

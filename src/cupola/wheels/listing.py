@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
 from cupola.config.checkout import Checkout
+from cupola.config.checks import is_loader
+from cupola.model.system import as_text
 from cupola.probe.git import git
+from cupola.wheels.copies import copied_files
 from cupola.wheels.in_place import is_build_link
 
 _NEVER = frozenset(
@@ -38,11 +40,13 @@ def project_files(
     for pattern in included:
         found.update(checkout.finder.below(pattern) if (root / pattern).is_dir() else ())
         found.update(checkout.finder.expand(pattern))
+    copies = copied_files(checkout)
     return sorted(
         path
         for path in found
         if wanted(path) and not path.startswith(("../", "/")) and _NEVER.isdisjoint(path.split("/"))
         if (root / path).is_file() and not is_build_link(root / path)
+        if root / path not in copies and not is_loader(root / path)
     )
 
 
@@ -61,7 +65,7 @@ def _walk(
 ) -> Iterator[str]:
     folder = checkout.root / prefix
     if heed_git and (folder / ".gitignore").is_file():
-        lines = os.fsdecode((folder / ".gitignore").read_bytes()).splitlines()
+        lines = as_text((folder / ".gitignore").read_bytes()).splitlines()
         rules = ((prefix, GitIgnoreSpec.from_lines(filter(_is_valid, lines))), *rules)
     for entry in folder.iterdir():
         path = prefix + entry.name + "/" * entry.is_dir()

@@ -6,35 +6,45 @@ import inspect
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
+from cupola.config.checks import WRITTEN_BY_CUPOLA
 from cupola.config.dependencies import TORCHES
 from cupola.config.describe import Description
 from cupola.model.project import Kind
+from cupola.model.system import System
 from cupola.wheels import runtime
+from cupola.wheels.dlls import dll_folders
 
 
 def python_file(code: str, *functions: Callable[..., object], first_line: str = "") -> bytes:
-    parts = [f"{first_line}# Written by Cupola.\n", *map(inspect.getsource, functions), f"{code}\n"]
+    parts = [first_line + WRITTEN_BY_CUPOLA, *map(inspect.getsource, functions), f"{code}\n"]
     return "\n\n".join(parts).encode()
 
 
 def module_loaders(description: Description, names: Iterable[str]) -> dict[PurePosixPath, bytes]:
-    """For each module that is bound to torch, a package that checks torch and then loads it.
+    """For each module that needs torch checked or its DLLs found, a package that does so first.
 
     Python prefers a package to a module of the same name, so the module keeps its usual place.
     """
     loaders = {}
-    for name in names:
-        module = description.layout.module(name)
-        if module and description.torch_use(name):
-            place = description.layout.places[name]
-            is_plugin = description.graph.kind(name) is Kind.PLUGIN
-            code = (
-                "import os\n\n"
-                f"path = os.path.join(os.path.dirname(os.path.dirname(__file__)), {place.name!r})\n"
-                f"load_module(__name__, path, {is_plugin}, {_check(description, name, module)})"
-            )
-            loader = python_file(code, runtime.check_torch, runtime.load_module)
-            loaders[PurePosixPath(*module.split("."), "__init__.py")] = loader
+    for name in filter(description.layout.module, names):
+        module, place = description.layout.module(name), description.layout.places[name]
+        is_plugin, torch = description.graph.kind(name) is Kind.PLUGIN, description.torch_use(name)
+        folders = dll_folders(description, name)
+        if not (torch or (folders and not is_plugin)):
+            continue
+        functions: list[Callable[..., object]] = [runtime.load_module]
+        lines = ["import os\n", "here = os.path.dirname(os.path.dirname(__file__))", 'advice = ""']
+        if torch:
+            functions.append(runtime.check_torch)
+            lines[-1:] = [f"advice = {_check(description, name, module)}", "import torch"]
+        if folders:
+            functions.append(runtime.add_dll_folders)
+            lines.append(f"add_dll_folders(here + {'/..' * module.count('.')!r}, {folders!r})")
+        lines.append(
+            f"load_module(__name__, os.path.join(here, {place.name!r}), {is_plugin}, advice)"
+        )
+        loader = python_file("\n".join(lines), *functions)
+        loaders[PurePosixPath(*module.split("."), "__init__.py")] = loader
     return loaders
 
 
@@ -46,16 +56,20 @@ def launchers(description: Description, *, editable: bool) -> dict[str, bytes]:
             place = description.layout.places[name]
             path = description.checkout.build_dir / "bin" / place.name if editable else place
             loaded = description.graph.loaded(name)
-            code = f"launch({str(path)!r}, {'libpython' in loaded})"
+            shown, code = place.name, f"launch({str(path)!r}, {'libpython' in loaded})"
             functions: list[Callable[..., object]] = [runtime.launch]
+            if description.checkout.facts.system is System.WINDOWS:
+                arguments = f"__file__ + '/..', {str(path)!r}, {dll_folders(description, name)!r}"
+                shown, code = place.stem, f"def main():\n    return launch_on_windows({arguments})"
+                functions = [runtime.launch_on_windows]
             if not TORCHES.isdisjoint(loaded):
                 functions.append(runtime.check_torch)
                 code = (
-                    f"try:\n    {_check(description, name, place.name)}\n"
+                    f"try:\n    {_check(description, name, shown)}\n"
                     "except ImportError as error:\n"
                     f'    raise SystemExit(f"error: {{error}}")\n{code}'
                 )
-            scripts[place.name] = python_file(code, *functions, first_line="#!python\n")
+            scripts[shown] = python_file(code, *functions, first_line="#!python\n")
     return scripts
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from packaging.version import Version
@@ -41,9 +42,10 @@ class Metadata:
         readme = self._standard.readme
         return [*self._licences, *([self._root / readme.file] if readme and readme.file else [])]
 
-    def dist_info(self) -> dict[str, bytes]:
+    def dist_info(self, more_scripts: Mapping[str, str] = {}) -> dict[str, bytes]:
         standard = self._standard
-        groups = {"console_scripts": standard.scripts, "gui_scripts": standard.gui_scripts}
+        scripts = {**standard.scripts, **more_scripts}
+        groups = {"console_scripts": scripts, "gui_scripts": standard.gui_scripts}
         entry_points = "".join(
             f"[{group}]\n"
             + "".join(f"{name} = {value}\n" for name, value in entries.items())
@@ -54,7 +56,8 @@ class Metadata:
         files = {"METADATA": self.text}
         files |= {"entry_points.txt": entry_points.encode()} if entry_points else {}
         return files | {
-            f"licenses/{each.relative_to(self._root)}": each.read_bytes() for each in self._licences
+            f"licenses/{each.relative_to(self._root).as_posix()}": each.read_bytes()
+            for each in self._licences
         }
 
     @property

@@ -30,15 +30,22 @@ def check_torch(what: str, built_for: str, oldest: tuple[int, ...] | None) -> st
     return "" if version == built_for else message
 
 
+def add_dll_folders(home: str, folders: list[str]) -> None:
+    import os
+    import sys
+
+    for folder in filter(os.path.isdir, (os.path.join(home, each) for each in folders)):
+        if sys.platform == "win32":
+            os.add_dll_directory(os.path.abspath(folder))
+
+
 def load_module(name: str, path: str, is_plugin: bool, advice: str) -> None:
-    import importlib
     import importlib.util
     import sys
 
-    torch = importlib.import_module("torch")
     try:
         if is_plugin:
-            torch.ops.load_library(path)
+            sys.modules["torch"].ops.load_library(path)
             return
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec and spec.loader
@@ -48,6 +55,20 @@ def load_module(name: str, path: str, is_plugin: bool, advice: str) -> None:
         if advice:
             raise ImportError(f"{error}\n{advice}") from error
         raise
+
+
+def launch_on_windows(home: str, place: str, folders: list[str]) -> int:
+    import os
+    import signal
+    import subprocess
+    import sys
+
+    own = (os.path.abspath(os.path.join(home, each)) for each in folders)
+    path = [*own, os.path.dirname(sys.executable), sys.base_prefix, os.environ.get("PATH", "")]
+    os.environ["PATH"] = os.pathsep.join(path)
+    # Ctrl-C reaches the program too, which decides what it means.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return subprocess.call([os.path.join(home, place), *sys.argv[1:]])
 
 
 def launch(place: str, embeds_python: bool) -> None:
@@ -61,11 +82,12 @@ def launch(place: str, embeds_python: bool) -> None:
     if program is None:
         sys.exit(f"error: {place} is missing; install its package again")
     if embeds_python:
-        folders = [os.environ.get("LD_LIBRARY_PATH"), os.path.join(sys.base_prefix, "lib")]
+        name = "DYLD_FALLBACK_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
+        folders = [os.environ.get(name), os.path.join(sys.base_prefix, "lib")]
         folders.append(sysconfig.get_config_var("LIBDIR"))
         # The system's own folders come last by themselves, and would hide the wheel's libraries.
         own = (each for each in folders if each and not each.startswith("/usr/lib"))
-        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(dict.fromkeys(own))
+        os.environ[name] = os.pathsep.join(dict.fromkeys(own))
         # An embedded Python looks for its environment beside the first python3 on PATH.
         path = [os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]
         os.environ["PATH"] = os.pathsep.join(path)

@@ -41,7 +41,10 @@ def write_sdist(checkout: Checkout, folder: Path, say: Callable[[str], None]) ->
     included = (*sources, *headers, *config.sdist.include, *config.wheel.include)
     excluded = matcher(config.sdist.exclude)
     paths = [path for path in project_files(checkout, included) if not excluded(path)]
-    paths += ["pyproject.toml", *(os.path.relpath(each, root) for each in metadata.own_files)]
+    paths += [
+        "pyproject.toml",
+        *(Path(os.path.relpath(each, root)).as_posix() for each in metadata.own_files),
+    ]
     members: dict[str, Path | bytes] = {path: root / path for path in paths if path[:3] != "../"}
     members["PKG-INFO"] = metadata.text
     sdist = folder / f"{metadata.stem}.tar.gz"
@@ -68,4 +71,5 @@ def _named_paths(checkout: Checkout) -> Iterator[str]:
         for usage in (shape, shape.public):
             yield from (*usage.include, *(each for each in usage.libraries if "/" in each))
             folders = [*usage.library_folders, *map(posixpath.dirname, usage.libraries)]
-            yield from (f"{each}/lib*.{end}" for each in folders if each for end in ("a", "so*"))
+            names = ("lib*.a", "lib*.so*", "lib*.dylib", "*.lib", "*.dll")
+            yield from (f"{each}/{name}" for each in folders if each for name in names)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from cupola.config.describe import Description
 from cupola.model.errors import CupolaError
-from cupola.model.project import Kind
+from cupola.model.project import Kind, Usage
+from cupola.model.system import System
 from cupola.plan.unit import macro_flag
 from cupola.wheels.files import content_of, mode_of, replacing
 
@@ -100,38 +101,7 @@ def _export(description: Description, name: str) -> _Export:
         *(each for each in usage.flags.c if each in usage.flags.cxx),
     ]
 
-    linking, files = list(dict.fromkeys(sanitizers)), graph.files_among(linked)
-    for each in files:
-        place, is_static = layout.places[each], graph.kind(each) is Kind.STATIC
-        flags = [f"-L{_PREFIX}/{place.parent}", f"-l{place.stem.removeprefix('lib')}"]
-        if is_static:
-            # The other kind of library may be there too, from an earlier install.
-            flags[1] = f"-l:{place.name}"
-        linking += flags + [f"-Wl,-rpath,{_PREFIX}/{place.parent}"] * (not is_static)
-    folders = [
-        f"{_PREFIX}/lib" if checkout.owns(each) else str(each)
-        for each in (
-            *usage.library_folders,
-            *(Path(one).parent for one in usage.libraries if "/" in one),
-        )
-    ]
-    # Libraries from NVIDIA's wheels have only their versioned names.
-    versioned = (
-        {each.name.partition(".so")[0][3:]: each for each in cuda.versioned_libraries}
-        if cuda
-        else {}
-    )
-    if cuda and any(each.startswith(("cu", "nv", "nccl")) for each in usage.libraries):
-        folders += map(str, cuda.library_folders)
-        folders += [str(versioned[each].parent) for each in usage.libraries if each in versioned]
-    for folder in dict.fromkeys(folders):
-        linking += [f"-L{folder}", f"-Wl,-rpath,{folder}"]
-    for library in reversed(dict.fromkeys(reversed(usage.libraries))):
-        file = versioned.get(library) or (Path(library) if "/" in library else None)
-        linking.append(f"-l:{file.name}" if file else f"-l{library}")
-    linking += usage.flags.link
-    if any(graph.kind(each) is Kind.STATIC for each in files):
-        linking += [*["-fopenmp"] * ("openmp" in linked), "-pthread", "-lstdc++", "-lm"]
+    linking = [*dict.fromkeys(sanitizers), *_link_flags(description, linked, usage)]
     return _Export(
         graph.targets[name].output_name or name,
         list(dict.fromkeys(includes)),
@@ -139,6 +109,50 @@ def _export(description: Description, name: str) -> _Export:
         linking,
         description.usages.oldest_standard(visible),
     )
+
+
+def _link_flags(description: Description, linked: Sequence[str], usage: Usage) -> Iterator[str]:
+    checkout, graph, layout = description.checkout, description.graph, description.layout
+    cuda, system = checkout.facts.cuda_if_asked_for, checkout.facts.system
+
+    def searched(folder: str, *, at_run_time: bool = True) -> list[str]:
+        return [f"-L{folder}", *[f"-Wl,-rpath,{folder}"] * (at_run_time and not on_windows)]
+
+    on_windows, files = system is System.WINDOWS, graph.files_among(linked)
+    for each in files:
+        place, is_static = layout.places[each], graph.kind(each) is Kind.STATIC
+        if on_windows:
+            folder = place.parent if is_static else layout.archive_folder
+            yield f"{_PREFIX}/{folder}/{place.stem}.lib"
+            continue
+        yield from searched(f"{_PREFIX}/{place.parent}", at_run_time=not is_static)
+        # The other kind of library may be there too, from an earlier install.
+        exactly = f"-l:{place.name}" if system is System.LINUX else f"{_PREFIX}/{place}"
+        yield exactly if is_static else f"-l{place.stem.removeprefix('lib')}"
+    by_path = [Path(each) for each in usage.libraries if os.path.dirname(each)]
+    folders = [
+        f"{_PREFIX}/lib" if checkout.owns(each) else str(each)
+        for each in (*usage.library_folders, *(one.parent for one in by_path))
+    ]
+    # Libraries from NVIDIA's wheels have only their versioned names.
+    libraries = cuda.versioned_libraries if cuda else ()
+    versioned = {each.name.partition(".so")[0][3:]: each for each in libraries}
+    if cuda and any(each.startswith(("cu", "nv", "nccl")) for each in usage.libraries):
+        folders += map(str, cuda.library_folders)
+        folders += [str(versioned[each].parent) for each in usage.libraries if each in versioned]
+    yield from (flag for folder in dict.fromkeys(folders) for flag in searched(folder))
+    for library in reversed(dict.fromkeys(reversed(usage.libraries))):
+        file = versioned.get(library) or (Path(library) if Path(library) in by_path else None)
+        if file and system is System.LINUX:
+            yield f"-l:{file.name}"
+        else:
+            yield f"-l{file.stem.removeprefix('lib') if file else library}"
+    yield from usage.flags.link
+    if any(graph.kind(each) is Kind.STATIC for each in files):
+        if system is System.MACOS:
+            yield "-lc++"
+        elif not checkout.facts.compiler.has_msvc_dialect:
+            yield from (*["-fopenmp"] * ("openmp" in linked), "-pthread", "-lstdc++", "-lm")
 
 
 def _pkg_config(export: _Export, version: str) -> str:

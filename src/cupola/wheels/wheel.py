@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import csv
-import hashlib
-import io
 import os
 import re
 import sysconfig
@@ -16,20 +12,31 @@ from pathlib import Path, PurePosixPath
 
 from packaging.tags import sys_tags
 
-from cupola.config.checkout import Checkout
 from cupola.config.dependencies import has_python
 from cupola.config.describe import Description
 from cupola.config.sources import matcher
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
+from cupola.model.system import System
+from cupola.probe.apple import find_macs
 from cupola.wheels import runtime
+from cupola.wheels.archive import write_archive
 from cupola.wheels.building import BUILDING_VARIABLE
-from cupola.wheels.files import archive_time, content_of, mode_of, replacing
+from cupola.wheels.files import archive_time, content_of, mode_of
 from cupola.wheels.in_place import import_folders
 from cupola.wheels.listing import project_files
 from cupola.wheels.loaders import launchers, module_loaders, python_file
 from cupola.wheels.metadata import Metadata
 
+# ELF, an archive, Mach-O for one CPU and for several, and the two that Windows linkers write.
+_BINARY_STARTS = (
+    b"\x7fELF",
+    b"!<ar",
+    b"\xcf\xfa\xed\xfe",
+    b"\xca\xfe\xba\xbe",
+    b"MZ\x90\0",
+    b"MZx\0",
+)
 _KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS CPPFLAGS CUDAFLAGS
     LDFLAGS TORCH_CUDA_ARCH_LIST PKG_CONFIG_PATH""".split()  # noqa: SIM905
 
@@ -84,7 +91,9 @@ def _rebuilder(description: Description) -> bytes:
 
 def _package_files(description: Description) -> dict[PurePosixPath, Path]:
     checkout, layout = description.checkout, description.layout
-    homes = {f"{each.relative_to(checkout.root)}/": each.parent for each in checkout.packages}
+    homes = {
+        f"{each.relative_to(checkout.root).as_posix()}/": each.parent for each in checkout.packages
+    }
 
     def leads_to_a_package(path: str) -> bool:
         return any(f"{path}/".startswith(home) or home.startswith(path) for home in homes)
@@ -96,9 +105,11 @@ def _package_files(description: Description) -> dict[PurePosixPath, Path]:
     included = (*config.wheel.include, *config.sdist.include)
     for path in project_files(checkout, included, leads_to_a_package):
         for parent in (parent for home, parent in homes.items() if f"{path}/".startswith(home)):
-            place = PurePosixPath((checkout.root / path).relative_to(parent))
+            place = PurePosixPath((checkout.root / path).relative_to(parent).as_posix())
             # Another builder's module, left in the package, could be imported in place of ours.
-            is_leftover = place.suffix == ".so" and str(place).partition(".")[0] in modules
+            is_leftover = (
+                place.suffix in (".so", ".pyd") and str(place).partition(".")[0] in modules
+            )
             if not (is_leftover or excluded(path) or excluded(str(place))):
                 files[place] = checkout.root / path
     return files
@@ -110,6 +121,8 @@ def _tag(description: Description, files: Mapping[str, Path | bytes]) -> str:
     if not (binaries or any(map(_is_binary, files.values()))):
         return "py3-none-any"
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
+    if checkout.facts.system is System.MACOS:
+        platform = find_macs(checkout.request.environ).wheel_platform
     loaded = {each for name in binaries for each in graph.loaded(name)}
     for_one_python = any(name.endswith(sysconfig.get_config_var("EXT_SUFFIX")) for name in files)
     has_module = any(graph.kind(name) is Kind.EXTENSION for name in binaries)
@@ -125,7 +138,7 @@ def _is_binary(source: Path | bytes) -> bool:
     if isinstance(source, bytes):
         return False
     with source.open("rb") as file:
-        return file.read(4) in (b"\x7fELF", b"!<ar")
+        return file.read(4) in _BINARY_STARTS
 
 
 def _write(
@@ -144,30 +157,24 @@ def _write(
     is_pure = str(tag.endswith("-any")).lower()
     about = f"Wheel-Version: 1.0\nGenerator: cupola\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n"
     members = dict(sorted(files.items()))
-    members |= {f"{metadata.stem}.data/scripts/{name}": scripts[name] for name in sorted(scripts)}
-    members |= {f"{info}/{name}": data for name, data in metadata.dist_info().items()}
+    entry_points = {}
+    for name, text in sorted(scripts.items()):
+        if description.checkout.facts.system is System.WINDOWS:
+            # There, an installer makes a program only of an entry point.
+            module = "_cupola_" + re.sub(r"\W", "_", f"{description.checkout.home}_{name}")
+            members[f"{module}.py"], entry_points[name] = text, f"{module}:main"
+        else:
+            members[f"{metadata.stem}.data/scripts/{name}"] = text
+    members |= {f"{info}/{name}": data for name, data in metadata.dist_info(entry_points).items()}
     members[f"{info}/WHEEL"] = about.encode()
+    date = time.gmtime(archive_time(description.checkout.request.environ))[:6]
+
+    def entry(name: str, source: Path | bytes) -> zipfile.ZipInfo:
+        found = zipfile.ZipInfo(name, date)
+        found.external_attr = (0o100000 | mode_of(source)) << 16
+        return found
+
     path = folder / f"{metadata.stem}-{tag}.whl"
-    with replacing(path) as partial:
-        _zip(partial, members, f"{info}/RECORD", description.checkout)
+    entries = ((entry(name, source), content_of(source)) for name, source in members.items())
+    write_archive(path, entries, entry(f"{info}/RECORD", b""))
     return path.name
-
-
-def _zip(path: Path, members: Mapping[str, Path | bytes], record: str, checkout: Checkout) -> None:
-    date = time.gmtime(archive_time(checkout.request.environ))[:6]
-    rows = io.StringIO()
-    table = csv.writer(rows, lineterminator="\n")
-    with zipfile.ZipFile(path, "w") as archive:
-
-        def add(name: str, source: Path | bytes) -> bytes:
-            entry = zipfile.ZipInfo(name, date)
-            entry.external_attr = (0o100000 | mode_of(source)) << 16
-            archive.writestr(entry, data := content_of(source), zipfile.ZIP_DEFLATED)
-            return data
-
-        for name, source in members.items():
-            data = add(name, source)
-            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-            table.writerow([name, f"sha256={digest}", len(data)])
-        table.writerow([record, "", ""])
-        add(record, rows.getvalue().encode())

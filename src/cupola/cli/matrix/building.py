@@ -11,6 +11,7 @@ from pathlib import Path
 from cupola.cli.matrix.environment import Environment
 from cupola.cli.matrix.log import Log
 from cupola.model.errors import CupolaError
+from cupola.model.system import as_text
 
 _LINES_SHOWN = 8
 _IN_A_MATRIX = {
@@ -69,7 +70,7 @@ def _failure(ending: Sequence[str], log: Log) -> CupolaError:
     for line in ending:
         named = re.fullmatch(r"\s*full log: (.+)", line)
         if named and os.path.isfile(named[1]):
-            log.write(f"--- {named[1]}\n{os.fsdecode(Path(named[1]).read_bytes())}")
+            log.write(f"--- {named[1]}\n{as_text(Path(named[1]).read_bytes())}")
         else:
             kept.append(line)
     text = "\n".join(kept).removeprefix("error: ")

@@ -36,7 +36,7 @@ def find_uv(environ: Mapping[str, str]) -> str:
 
 class Environment:
     def __init__(self, folder: Path, uv: str, log: Log, environ: Mapping[str, str]) -> None:
-        self.python = folder / "bin/python"
+        self.python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
         self.environ = {name: value for name, value in environ.items() if name not in _HIDDEN}
         self.local_parts: list[str] = []
         """They say what was installed, which may be more exact than what was asked for."""

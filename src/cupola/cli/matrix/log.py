@@ -8,6 +8,8 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from cupola.model.system import as_text
+
 
 class Log:
     def __init__(self, path: Path) -> None:
@@ -38,7 +40,7 @@ class Log:
             assert process.stdout
             try:
                 for line in process.stdout:
-                    lines.append(os.fsdecode(line).rstrip())
+                    lines.append(as_text(line).rstrip())
                     self.write(lines[-1])
                     show(lines[-1])
             except BaseException:

@@ -1,0 +1,158 @@
+"""Says in MSVC's dialect what flags that were written for gcc mean."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from cupola.model.project import Flags, LanguageFlags, Target
+
+Note = Callable[[str], object]
+
+# A pattern for gcc's flag, and MSVC's for it. With none, MSVC does that unasked or has no need to.
+_COMPILING = {
+    r"-O0": "/Od",
+    r"-O[1sz]": "/O1",
+    r"-O[23]?": "/O2",
+    r"-Ofast": "/O2 /fp:fast",
+    r"-ffast-math": "/fp:fast",
+    r"-g[1-3]?|-ggdb\d?": "/Z7",
+    r"-fopenmp": "/openmp",
+    r"-fsanitize=address": "/fsanitize=address",
+    r"-funsigned-char": "/J",
+    r"-fno-rtti": "/GR-",
+    r"-fno-exceptions": "/EHs-c-",
+    r"-fpermissive": "/permissive",
+    r"-ffunction-sections": "/Gy",
+    r"-fdata-sections": "/Gw",
+    r"-fno-stack-protector": "/GS-",
+    r"-mavx": "/arch:AVX",
+    r"-mavx2|-mfma|-mf16c": "/arch:AVX2",
+    r"-mavx512\w+": "/arch:AVX512",
+    r"-Wall": "/W3",
+    r"-Wextra": "/W4",
+    r"-Werror": "/WX",
+    r"-std=(?:c|gnu)\+\+(?:98|03|11|14)": "/std:c++14",
+    r"-std=(?:c|gnu)\+\+(17|20)": r"/std:c++\1",
+    r"-std=(?:c|gnu)\+\+2[36]": "/std:c++latest",
+    r"-std=(?:c|gnu)(?:99|11)": "/std:c11",
+    r"-std=(?:c|gnu)1[78]": "/std:c17",
+    r"-std=(?:c|gnu)2[x3]": "/std:clatest",
+    r"-g0|-pthread|-pipe|-std=(?:c|gnu)(?:89|90)|-msse[2-4.\d]*|-mssse3|-m64|-Wno-.*": "",
+    r"-f(?:PIC|pic|visibility.*|no-strict-aliasing|wrapv|no-omit-frame-pointer|exceptions)": "",
+}
+_LINKING = {
+    r"-g[1-3]?": "/DEBUG",
+    r"-Wl,--gc-sections": "/OPT:REF",
+    r"-s|-O\w*|-shared|-pthread|-fopenmp|-fPIC|-rdynamic|-fsanitize=address": "",
+    r"-Wl,--(?:no-)?as-needed|-Wl,--?rpath[,=].*": "",
+}
+_WITH_VALUE = {"-isystem": "/I", "-iquote": "/I", "-idirafter": "/I", "-include": "/FI"}
+# MSVC takes a dash for a slash, so flags that gcc has no use for are its own.
+_ONLY_GCCS = re.compile(
+    r"-(?!fpcvt|fastfail|force|manifest|map$|\w+:)"
+    r"(?:[fmg-]|W[a-z]|X[a-z]|std=|stdlib|pedantic|static|Og)"
+)
+_UNIX_LIBRARIES = frozenset(["m", "c", "dl", "rt", "pthread", "stdc++", "c++", "gomp", "util"])
+_RUNTIME = re.compile(r"[/-]M[DT]d?")
+_HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
+
+
+def with_known_spellings(target: Target) -> Target:
+    """Spells as gcc does the flags that the planner reads, such as the standard and macros."""
+
+    def one(flag: str) -> str:
+        # To gcc, these ask for a depfile.
+        if _RUNTIME.fullmatch(flag):
+            return f"/{flag[1:]}"
+        flag = re.sub(r"^[/-]std:c\+\+(?:latest|23preview)$", "-std=c++23", flag)
+        # A database of debug information could not be shared by compiles, or cached.
+        flag = re.sub(r"^[/-]Z[iI]$", "/Z7", flag)
+        return re.sub(r"^/(?=[DUI].)", "-", re.sub(r"^[/-]std:(?=c\+\+)", "-std=", flag))
+
+    def each(flags: LanguageFlags) -> LanguageFlags:
+        spelt = (tuple(map(one, part)) for part in (flags.c, flags.cxx, flags.cuda))
+        return replace(flags, **dict(zip(("c", "cxx", "cuda"), spelt, strict=True)))
+
+    return replace(
+        target,
+        usage=replace(target.usage, flags=each(target.usage.flags)),
+        files={path: replace(own, flags=each(own.flags)) for path, own in target.files.items()},
+    )
+
+
+def usual_flags(target: Target) -> list[str]:
+    """All of a target's files must have one C runtime, so a choice for some counts for all."""
+    own = target.usage.flags
+    words = (word for flag in (*own.cuda, *own.c, *own.cxx) for word in re.split("[=, ]", flag))
+    runtime = ["/MD", *filter(_RUNTIME.fullmatch, words)][-1]
+    for_profile = ["/utf-8", "/Zc:__cplusplus"] * bool(target.profile)
+    return [f"/{runtime[1:]}", "/EHsc", "/bigobj", *for_profile]
+
+
+def for_compiler(flags: Sequence[str], note: Note) -> list[str]:
+    def parts() -> Iterator[str]:
+        words = iter(flags)
+        for flag in words:
+            option = next((each for each in _WITH_VALUE if flag.startswith(each)), "")
+            if option:
+                yield _WITH_VALUE[option] + (flag[len(option) :] or next(words, ""))
+            elif not _RUNTIME.fullmatch(flag):
+                yield flag
+
+    found = _translated(list(parts()), _COMPILING, note)
+    # Of several, MSVC heeds the last, and gcc all.
+    widest = max((each for each in found if each.startswith("/arch:AVX")), default="")
+    return [each for each in found if not each.startswith("/arch:AVX") or each == widest]
+
+
+def for_nvcc(flags: Sequence[str], note: Note) -> list[str]:
+    """Translates those that it passes on to the host compiler."""
+    found: list[str] = []
+    words = iter(flags)
+    for flag in words:
+        option, joined, value = flag.partition("=")
+        if option in _HOST_OPTIONS:
+            host = re.findall(r"[^,\s']+", value if joined else next(words, ""))
+        elif re.match(r"/|-(?:fPIC|fopenmp|pthread|Wall|Wextra|march|mavx)", flag):
+            host = [flag]
+        else:
+            found.append(flag)
+            continue
+        found += [word for each in for_compiler(host, note) for word in ("-Xcompiler", each)]
+    return found
+
+
+def for_linker(flags: Sequence[str], note: Note) -> list[str]:
+    def parts() -> Iterator[str]:
+        words = iter(flags)
+        for flag in words:
+            if flag.startswith("-L") and not re.match(r"(?i)-L(?:IBPATH:|TCG|ARGEADDRESS)", flag):
+                yield f"/LIBPATH:{flag[2:] or next(words, '')}"
+            elif flag.startswith("-l") and not re.match(r"-l(?:ibpath:|tcg)", flag):
+                yield from library_files([flag[2:] or next(words, "")])
+            else:
+                yield flag
+
+    return _translated(list(parts()), _LINKING, note)
+
+
+def library_files(libraries: Sequence[str]) -> Flags:
+    names = (each.removeprefix(":") for each in libraries if each not in _UNIX_LIBRARIES)
+    return tuple(each if each.lower().endswith((".lib", ".a")) else f"{each}.lib" for each in names)
+
+
+def _translated(flags: Sequence[str], table: Mapping[str, str], note: Note) -> list[str]:
+    found, unknown = [], []
+    for flag in flags:
+        matches = (re.fullmatch(pattern, flag) for pattern in table)
+        if match := next(filter(None, matches), None):
+            found += match.expand(table[match.re.pattern]).split()
+        elif _ONLY_GCCS.match(flag):
+            unknown.append(flag)
+        else:
+            found.append(flag)
+    if unknown:
+        note(f"MSVC has nothing like {' '.join(dict.fromkeys(unknown))}, so that is left out")
+    return found

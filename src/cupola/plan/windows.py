@@ -1,0 +1,36 @@
+"""What links for Windows have in common, whether MSVC or MinGW does them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from cupola.model.project import Kind, Target
+from cupola.model.toolchain import Python
+
+
+def import_library(library: Path) -> Path:
+    return library.with_suffix(".lib")
+
+
+def import_libraries(target: Target) -> tuple[Path, ...]:
+    return (import_library(target.output),) * (target.kind is Kind.SHARED)
+
+
+def linked_file(library: Path) -> Path:
+    return import_library(library) if library.suffix == ".dll" else library
+
+
+def exports_all(target: Target) -> bool:
+    """As a library does elsewhere, unless its symbols are hidden."""
+    is_library = target.kind in (Kind.SHARED, Kind.PLUGIN)
+    return is_library and target.profile is not None and not target.profile.hidden
+
+
+def python_libraries(target: Target, python: Python) -> list[str]:
+    """A DLL can leave no symbol for its host to define."""
+    if target.host_symbols == "none" or not python.import_libraries:
+        return []
+    flags = (*target.usage.flags.c, *target.usage.flags.cxx)
+    names = (*(each.name for each in target.usage.macros if each.value is not None), *flags)
+    is_limited = any(each.removeprefix("-D").startswith("Py_LIMITED_API") for each in names)
+    return [str(python.import_libraries[is_limited])]

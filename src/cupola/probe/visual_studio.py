@@ -1,0 +1,115 @@
+"""Finds MSVC, also where its developer prompt has not been opened, and describes it or clang-cl."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+
+from cupola.model.errors import CupolaError
+from cupola.model.toolchain import Compiler
+from cupola.probe.programs import ask, identity
+
+INSTALL = 'install the Build Tools for Visual Studio, with "Desktop development with C++"'
+_NAME = re.compile(r"(?i)(cl|clang-cl)(?:-[\d.]+)?(?:\.exe)?")
+# The first that can list a file's headers in a way that does not depend on its language.
+_OLDEST = (19, 27)
+_CPUS = {"win-amd64": ("x64", "x86.x64"), "win-arm64": ("arm64", "ARM64")}
+"""The name of each in the developer prompt, and in the installer's components."""
+_PROMPT_SECONDS = 120
+
+
+def has_msvc_dialect(program: str) -> bool:
+    return bool(_NAME.fullmatch(os.path.basename(program)))
+
+
+def prompt_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """What opening the prompt for this Python's CPU would set. Nothing if it is open, or absent."""
+    if sys.platform != "win32" or sysconfig.get_platform() not in _CPUS:
+        return {}
+    cpu, component = _CPUS[sysconfig.get_platform()]
+    # The prompt that the Start menu offers first is for 32 bits.
+    is_open = environ.get("INCLUDE") and shutil.which("cl", path=environ.get("PATH"))
+    if is_open and environ.get("VSCMD_ARG_TGT_ARCH", cpu) == cpu:
+        return {}
+    return _opened(tuple(environ.items()), cpu, component)
+
+
+@cache
+def _opened(items: tuple[tuple[str, str], ...], cpu: str, component: str) -> dict[str, str]:
+    environ = {name: value for name, value in items if not name.startswith(("VSCMD", "__VSCMD"))}
+    finder = Path(environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio/Installer")
+    asked = ["-latest", "-prerelease", "-products", "*", "-utf8", "-property", "installationPath"]
+    asked += ["-requires", f"Microsoft.VisualStudio.Component.VC.Tools.{component}"]
+    works, home = ask([finder / "vswhere.exe", *asked], environ)
+    script = Path(home.strip(), "VC/Auxiliary/Build/vcvarsall.bat")
+    if not (works and home.strip() and script.is_file()):
+        return {}
+    # Through a variable, no character of the path means anything to cmd.
+    said = subprocess.run(
+        f'cmd /d /u /s /c ""%_CUPOLA_PROMPT%" {cpu} >nul && set"',
+        env={**environ, "_CUPOLA_PROMPT": str(script), "VSCMD_SKIP_SENDTELEMETRY": "1"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=_PROMPT_SECONDS,
+        check=False,
+    ).stdout.decode("utf-16-le", "replace")
+    found = {name.upper(): value for name, value in re.findall(r"(?m)^(\w+)=([^\r\n]*)", said)}
+    if "INCLUDE" not in found:
+        raise CupolaError(f"{script} {cpu} does not set up MSVC", fix=INSTALL)
+    return {name: value for name, value in found.items() if dict(items).get(name) != value}
+
+
+def describe(
+    command: tuple[str, ...], program: Path, environ: Mapping[str, str], prompt: Mapping[str, str]
+) -> Compiler:
+    """`environ` has the variables of `prompt` already."""
+    is_clang = program.name.lower() != "cl.exe"
+    # In any language, MSVC's banner has its version and then its CPU.
+    _, text = ask([*command, *["--version"] * is_clang], environ)
+    version = re.search(r"\d\d+\.\d+\.\d+", text)
+    if version is None:
+        raise CupolaError(
+            f"{' '.join(command)} does not work as a compiler",
+            evidence=text.strip().splitlines()[-3:],
+            fix=INSTALL,
+        )
+    if not is_clang and tuple(map(int, version[0].split("."))) < _OLDEST:
+        raise CupolaError(
+            f"MSVC {version[0]} is too old: Cupola needs 19.27, from Visual Studio 2019 16.7",
+            evidence=[str(program)],
+            fix=INSTALL,
+        )
+    # Git for Windows has a link.exe too, so PATH alone can't be trusted.
+    cl = shutil.which("cl", path=environ.get("PATH"))
+    folders = [program.parent, *([Path(cl).parent] if cl else [])]
+    parts = (
+        program,
+        *filter(Path.is_file, map(program.with_name, ("c1.dll", "c1xx.dll", "c2.dll"))),
+    )
+    listed = ";".join(environ.get(each, "") for each in ("INCLUDE", "EXTERNAL_INCLUDE"))
+    return Compiler(
+        command=command,
+        program=program,
+        family="clang-cl" if is_clang else "msvc",
+        version=version[0],
+        includes=tuple(Path(each) for each in listed.split(";") if each.strip()),
+        identity=version[0] + identity(parts),
+        programs=parts,
+        linker=_tool(["lld-link"] * is_clang + ["link"], folders),
+        archiver=_tool(["llvm-lib"] * is_clang + ["lib"], folders),
+        variables=tuple(prompt.items()),
+    )
+
+
+def _tool(names: list[str], folders: list[Path]) -> str:
+    for path in (folder / f"{name}.exe" for name in names for folder in folders):
+        if path.is_file():
+            return str(path)
+    raise CupolaError(f"there is no {names[0]}.exe in {folders[0]}", fix=INSTALL)
