@@ -12,10 +12,12 @@ import time
 
 import pytest
 from described import Described
-from projects import clean_environment
+from projects import clean_environment, require
+from servers import ccache_variables, redis, sccache_variables
 
 ROUNDS_A_SEED = 25
 SEEDS = range(int(os.environ.get("ROUNDS", 50)) // ROUNDS_A_SEED)
+ROUNDS_THROUGH_A_LAUNCHER = int(os.environ.get("ROUNDS", 50)) // 12
 TABLE = """
     [tool.cupola.defaults]
     kind = "shared"
@@ -137,9 +139,59 @@ def damage(chance, paths):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_build_gives_what_a_clean_one_would(seed, tmp_path, clean_build):
-    chance, cache = random.Random(seed), tmp_path / "cache"
+    cache = tmp_path / "cache"
     checkouts = [Checkout(tmp_path / name, CUPOLA_CACHE=1, CUPOLA_CACHE_DIR=cache) for name in "ab"]
-    for number in range(ROUNDS_A_SEED):
+    play(random.Random(seed), checkouts, cache / "v1", ROUNDS_A_SEED, clean_build)
+
+
+def test_so_does_one_through_ccache_and_redis_whatever_ccaches_modes(tmp_path, clean_build):
+    careless = {"CCACHE_DEPEND": 1, "CCACHE_SLOPPINESS": "file_stat_matches,system_headers"}
+    with redis(tmp_path) as server:
+        checkouts = [
+            Checkout(
+                tmp_path / name, **ccache_variables(tmp_path / "cache" / name, server), **careless
+            )
+            for name in "ab"
+        ]
+        play_through_launcher(checkouts, tmp_path / "cache", clean_build)
+
+
+def test_so_does_one_through_sccache(tmp_path, clean_build):
+    variables = sccache_variables(tmp_path / "cache") | {"SCCACHE_BASEDIRS": tmp_path}
+    checkouts = [Checkout(tmp_path / name, **variables) for name in "ab"]
+    play_through_launcher(checkouts, tmp_path / "cache", clean_build)
+
+
+def test_a_ccache_in_cc_sees_a_new_header_that_shadows_another(tmp_path, clean_build):
+    variables = {"CC": f"{require('ccache')} gcc", "CCACHE_DIR": tmp_path / "cache"}
+    # Unless told otherwise, ccache does not trust files as new as these.
+    variables |= {"CCACHE_DEPEND": 1, "CCACHE_SLOPPINESS": "include_file_ctime"}
+    checkout = Checkout(tmp_path / "a", **variables)
+    os.utime(checkout.folder / "path1/outer.h", (1e9, 1e9))
+    for shadow in (None, 3, None):
+        checkout.state["near/value.h"] = shadow
+        checkout.apply().build("host")
+        assert checkout.library("host") == clean_build("host", checkout.state)
+    counts = checkout.python("-c", "import os; os.system('ccache --print-stats')").output
+    assert "preprocessed_cache_hit\t1" in counts
+
+
+def play_through_launcher(checkouts, entries, clean_build):
+    play(random.Random(0), checkouts, entries, ROUNDS_THROUGH_A_LAUNCHER, clean_build)
+    # The edits that launchers are known to miss, each made to what the cache has just been given.
+    checkout = checkouts[0]
+    usual = {name: values[0] for name, values in ALL.items()}
+    for edits in ({}, {"near/value.h": 3, "near/second_arch.h": 3}, {"far/host_pass.h": 2}, {}):
+        checkout.state = usual | edits
+        shutil.rmtree(checkout.folder / "build", ignore_errors=True)
+        last_line = checkout.apply().build().last_line
+        for name in CHOICES:
+            assert checkout.library(name) == clean_build(name, checkout.state), edits
+    assert "0 local, 2 cached" in last_line
+
+
+def play(chance, checkouts, entries, rounds, clean_build):
+    for number in range(rounds):
         checkout = chance.choice(checkouts)
         for name in chance.sample(sorted(ALL), chance.choice([1, 1, 2])):
             checkout.state[name] = chance.choice(
@@ -152,7 +204,7 @@ def test_a_build_gives_what_a_clean_one_would(seed, tmp_path, clean_build):
         elif mishap == "clean":
             shutil.rmtree(checkout.folder / "build", ignore_errors=True)
         elif mishap == "entry":
-            damage(chance, cache.glob("v1/**/*"))
+            damage(chance, entries.glob("**/*"))
         elif mishap != "none":
             damage(chance, checkout.folder.glob(f"build/*/{mishap}s/**/*"))
         checkout.build()

@@ -22,6 +22,7 @@ _SETTINGS = {
     "cache": ("0|1", "0 neither reads nor writes the cache"),
     "cache-dir": ("DIR", "where the cache is"),
     "cache-size": ("SIZE", "how large it may grow; default: 5GB"),
+    "launcher": ("NAME", "sccache, ccache or distcc, to share compiles with other machines"),
 }
 _PROJECT_SETTINGS = {
     "torch": ("DIR", "the folder of the torch to build against"),
@@ -49,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if folder := variable(environ, "CUPOLA_CACHE_DIR"):
         # The build may run in another folder.
         environ[folder.name] = os.path.abspath(os.path.expanduser(folder.value))
+    if (launcher := variable(environ, "CUPOLA_LAUNCHER")) and os.path.dirname(launcher.value):
+        environ[launcher.name] = os.path.abspath(os.path.expanduser(launcher.value))
     try:
         return _dispatch(arguments, environ)
     except CupolaError as error:
@@ -78,6 +81,10 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
         from cupola.cli.cache import cache
 
         return cache(environ, clear=arguments.action == "clear")
+    if arguments.command == "cluster":
+        from cupola.cli.cluster import cluster
+
+        return cluster(arguments.servers, environ)
     if arguments.command in ("doctor", "inspect"):
         from cupola.cli import explaining
 
@@ -197,6 +204,9 @@ def _parser() -> argparse.ArgumentParser:
     profile = add("profile", "show where the last build's time went", flags=1)
     profile.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="the page; default: beside the record"
+    )
+    add("cluster", "run an sccache-dist cluster on this machine, to try it", flags=0).add_argument(
+        "--servers", type=int, default=2, metavar="N", help="how many build servers; default: 2"
     )
     doctor = add("doctor", "show what a build would use, and try a tiny one", flags=1)
     doctor.add_argument("--json", action="store_true", help="for other programs")

@@ -57,7 +57,7 @@ def _summary(history: History) -> Iterator[str]:
     yield from (f"  {name:17}{value}" for name, value in analysis.overview(history).items())
     yield from ("", "longest steps")
     for job in sorted(history.jobs, key=lambda job: -job.seconds)[:_MOST_SHOWN]:
-        how = f"{job.how}; " * (job.action == "compiled")
+        how = f"{job.how}{', remote' * job.remote}; " * (job.action == "compiled")
         yield f"  {job.seconds:6.1f} s  {job.action} {job.label} ({how}{job.why})"
     if advice := analysis.advice(history):
         yield from ("", "what to change", *(f"  {each}" for each in advice))

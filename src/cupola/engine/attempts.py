@@ -7,20 +7,22 @@ import re
 import shlex
 import shutil
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial, reduce
+from functools import reduce
 from itertools import count
 from pathlib import Path
 
 from cupola.binary.coff import export_list
 from cupola.binary.elf import Elf, reading
 from cupola.engine.depfile import listed_files, traced_file
+from cupola.engine.launchers.handoff import Handoff, is_for_nvcc
 from cupola.engine.long_commands import within_limit
 from cupola.engine.processes import Outcome, Processes
-from cupola.engine.replay import parse_dry_run
+from cupola.engine.replay import dry_run, parse_dry_run, tool_name
 from cupola.engine.trimmers import Trimmers
 from cupola.headers import ABSENT
 from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, Action, Lean, Step
@@ -30,10 +32,19 @@ _LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*')
 
 class Attempt:
     def __init__(
-        self, step: Step, root: Path, processes: Processes, trimmers: Trimmers, need: float
+        self,
+        step: Step,
+        root: Path,
+        processes: Processes,
+        trimmers: Trimmers,
+        need: float,
+        handoff: Handoff | None = None,
     ) -> None:
         """`need` is the memory that each of its processes is expected to take."""
         self._need = need
+        self._handoff = handoff
+        self.places = handoff.places if handoff else []
+        self.handed = handoff.log if handoff else []
         self._step = step
         self._root = root
         self._processes = processes
@@ -44,6 +55,7 @@ class Attempt:
         self._lean_text: Path | None = None
         self.outcome = Outcome(0, "")
         self.commands: list[str] = []
+        self.parts: list[tuple[str, float]] = []
         self.trimmed = False
         for name, text in step.scratch_files:
             (self._scratch / name).write_bytes(os.fsencode(text))
@@ -78,7 +90,10 @@ class Attempt:
         return self._written
 
     def run_plain(self) -> None:
-        self._run([self._step.argv])
+        if self._handoff and is_for_nvcc(self._step):
+            self._replay_nvcc(Lean(libraries=()), cut_bodies=False)
+            return
+        self._run([self._step.argv], anywhere=True)
         if self._step.action is Action.LINK:
             self._separate_trace()
 
@@ -90,7 +105,7 @@ class Attempt:
         self._run([preprocess])
         self._trim([PREPROCESSED], lean, cut_bodies=cut_bodies)
         if self.trimmed or not lean.libraries:
-            self._run([resume])
+            self._run([resume], anywhere=True)
         elif self.succeeded and not lean.or_nothing:
             self.outcome = self.outcome._replace(output="")
             self.run_plain()
@@ -131,17 +146,18 @@ class Attempt:
         return sizes
 
     def _replay_nvcc(self, lean: Lean, *, cut_bodies: bool) -> None:
-        self._run([(*self._step.argv, "--dryrun", "--keep", "--keep-dir", SCRATCH)])
+        self._run([dry_run(self._step.argv, SCRATCH)])
         if not self.succeeded:
             return
         replay = parse_dry_run(self.outcome.output)
         self.outcome = self.outcome._replace(output=replay.messages)
         if not replay.preprocess:
-            self.run_plain()
+            self._run([self._step.argv])
             return
 
-        def run(commands: Sequence[str]) -> None:
-            self._run([("/bin/sh", "-c", command) for command in commands], replay.variables)
+        def run(commands: Sequence[str], *, anywhere: bool = False) -> None:
+            shells = [("/bin/sh", "-c", command) for command in commands]
+            self._run(shells, replay.variables, anywhere=anywhere)
 
         run(
             [
@@ -151,17 +167,22 @@ class Attempt:
         )
         self._trim(list(replay.preprocess), lean, cut_bodies=cut_bodies)
         for stage in replay.stages if self.trimmed or not lean.or_nothing else ():
-            run(stage)
+            run(stage, anywhere=True)
 
     def _trim(self, files: Sequence[str], lean: Lean, *, cut_bodies: bool) -> None:
         if self.succeeded and lean.libraries:
-            placed = list(map(self._placed, files))
+            placed, started = list(map(self._placed, files)), time.monotonic()
             self.trimmed, error = self._trimmers.trim(placed, lean.libraries, cut_bodies=cut_bodies)
             self.outcome = Outcome(1, error, self.outcome.cpu) if error else self.outcome
+            self.parts.append(("trimmer", time.monotonic() - started))
             self._lean_text = Path(placed[0]) if self.trimmed else None
 
     def _run(
-        self, commands: Sequence[Sequence[str]], variables: Mapping[str, str] | None = None
+        self,
+        commands: Sequence[Sequence[str]],
+        variables: Mapping[str, str] | None = None,
+        *,
+        anywhere: bool = False,
     ) -> None:
         """Runs the commands side by side, unless an earlier one has failed."""
         if not self.succeeded:
@@ -169,12 +190,22 @@ class Attempt:
         placed = [list(map(self._placed, argv)) for argv in commands]
         self.commands += map(shlex.join, placed)
         files = (self._scratch / f"arguments{index}.rsp" for index in count())
-        short = [within_limit(argv, self._step.dialect, next(files)) for argv in placed]
         # A project's own command may not be one that can run twice.
         name = self._step.label * (self._step.action is not Action.COMMAND)
+
+        def run(argv: Sequence[str], file: Path) -> Outcome:
+            def here(words: Sequence[str]) -> Outcome:
+                short = within_limit(words, self._step.dialect, file)
+                return self._processes.run(short, variables, self._need, retry_as=name)
+
+            if anywhere and self._handoff:
+                return self._handoff.run(argv, variables or {}, self._scratch, self._need, here)
+            return here(argv)
+
         with ThreadPoolExecutor(len(placed)) as pool:
-            run = partial(self._processes.run, variables=variables, need=self._need, retry_as=name)
-            self.outcome = reduce(Outcome.then, pool.map(run, short), self.outcome)
+            outcomes = list(pool.map(run, placed, files))
+        self.parts += zip(map(tool_name, placed), (each.cpu for each in outcomes), strict=True)
+        self.outcome = reduce(Outcome.then, outcomes, self.outcome)
 
     def _separate_trace(self) -> None:
         messages = []

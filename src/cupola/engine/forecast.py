@@ -45,6 +45,10 @@ class Forecast:
         seen = self._largest.get(sort, 0) * (step.action is Action.COMPILE)
         return max(guess, seen * _MARGIN, known.memory * _MARGIN if known else 0)
 
+    def unseen_memory(self, step: Step, *, lean: bool) -> float:
+        """What to record of a step whose processes were not this build's to measure."""
+        return self.memory(step, lean=lean) / _MARGIN
+
     def learn(self, step: Step, cost: Cost, *, lean: bool) -> None:
         if step.action is Action.COMPILE:
             sort = _sort(step, lean=lean)

@@ -22,6 +22,9 @@ else:
 
 # The plan has already merged these into nvcc's arguments.
 _CONSUMED = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
+# For a launcher in CC or CXX: in these modes it would miss a new header that shadows another.
+_UNSOUND = ("CCACHE_DIRECT", "CCACHE_DEPEND")
+_SOUND = {"CCACHE_NODIRECT": "1", "CCACHE_NODEPEND": "1", "SCCACHE_DIRECT": "false"}
 _SIGKILL = 9
 _KILLED = (-_SIGKILL, 128 + _SIGKILL)
 _OUT_OF_MEMORY = re.compile(
@@ -66,14 +69,15 @@ class Processes:
         plain = sys.platform == "win32" or re.fullmatch(r"[\w/.-]+", tempfile.gettempdir())
         self.scratch = Path(tempfile.mkdtemp(prefix="cupola-", dir=None if plain else "/tmp"))
         self._cwd = cwd
-        self._environ = {name: value for name, value in environ.items() if name not in _CONSUMED}
-        self._environ |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.scratch))
+        left_out = (*_CONSUMED, *_UNSOUND)
+        self.environ = {name: value for name, value in environ.items() if name not in left_out}
+        self.environ |= _SOUND | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(self.scratch))
         # Apple's ar has no option for leaving dates out.
-        self._environ["ZERO_AR_DATE"] = "1"
+        self.environ["ZERO_AR_DATE"] = "1"
         self._budget = budget
         self._say = say
         self._starting = threading.Lock()
-        self._stopped = False
+        self.stopped = False
         self._group = Group(self.scratch, environ)
 
     def run(
@@ -109,7 +113,7 @@ class Processes:
         """One job, and this much memory."""
         with self._budget.share(need):
             yield
-        if self._stopped:
+        if self.stopped:
             raise StoppedError
 
     def start(
@@ -118,13 +122,23 @@ class Processes:
         variables: Mapping[str, str] | None = None,
         stdin: int = subprocess.DEVNULL,
     ) -> subprocess.Popen[bytes]:
+        return self.start_with(argv, {**self.environ, **(variables or {})}, self._cwd, stdin)
+
+    def start_with(
+        self,
+        argv: Sequence[str],
+        environ: Mapping[str, str],
+        cwd: Path,
+        stdin: int = subprocess.DEVNULL,
+    ) -> subprocess.Popen[bytes]:
+        """With no variables but these."""
         with self._starting:
-            if self._stopped:
+            if self.stopped:
                 raise StoppedError
             return self._group.start(
                 argv,
-                {**self._environ, **(variables or {})},
-                cwd=self._cwd,
+                environ,
+                cwd=cwd,
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -132,5 +146,5 @@ class Processes:
 
     def stop(self) -> None:
         with self._starting:
-            self._stopped = True
+            self.stopped = True
         self._group.end()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,6 +63,12 @@ def parse_dry_run(output: str) -> Replay:
         else:
             stages += [[each] for each in run]
     return Replay(variables, preprocess, [stage for stage in stages if stage], "".join(messages))
+
+
+def tool_name(argv: Sequence[str]) -> str:
+    """Of a command, or of the shell command that it runs."""
+    words = argv[2].replace('"', "").split() if argv[0] == "/bin/sh" and len(argv) == 3 else argv
+    return "preprocessor" if "-E" in words else os.path.basename("".join(words[:1]))
 
 
 def _tool(command: str) -> str:

@@ -21,6 +21,11 @@ from cupola.engine.diagnosis import own_warnings
 from cupola.engine.files import Files
 from cupola.engine.forecast import Forecast
 from cupola.engine.freshness import Freshness
+from cupola.engine.launchers.ccache import Ccache
+from cupola.engine.launchers.cluster import Cluster
+from cupola.engine.launchers.distcc import Distcc
+from cupola.engine.launchers.programs import find_launcher
+from cupola.engine.launchers.sccache import Sccache
 from cupola.engine.processes import Processes
 from cupola.engine.store import Store
 from cupola.engine.timeline import Timeline
@@ -34,6 +39,7 @@ from cupola.model.steps import Action, Plan, Step
 from cupola.probe.resources import available_memory, cores
 
 _STATUS_SECONDS = 0.5
+_CLUSTERS: dict[str, type[Sccache | Distcc]] = {"sccache": Sccache, "distcc": Distcc}
 
 
 def run_plan(
@@ -58,6 +64,8 @@ def run_plan(
         lean=sum(each.lean for each in compiled),
         fell_back=sum(bool(each.fallback) for each in compiled),
         cached=sum(each.cached for each in compiles),
+        remote=sum(each.remote for each in compiled),
+        launcher=settings.launcher.name if settings.launcher else "",
         fresh=sum(each.fresh for each in compiles),
         seconds=time.monotonic() - started,
     )
@@ -94,6 +102,8 @@ class _Schedule:
         self._plan = plan
         self._settings = settings
         self._jobs = settings.jobs or cores()
+        self._launcher = settings.launcher and find_launcher(settings.launcher, environ)
+        self._cluster: Cluster | None = None
         self._budget = Budget(self._jobs, settings.memory or available_memory(), available_memory)
         self._freshness = Freshness(plan.root, plan.build_folder, environ, files)
         self._forecast = Forecast(plan.steps, self._freshness.last_cost)
@@ -117,10 +127,14 @@ class _Schedule:
         processes = Processes(self._budget, plan.root, self._environ, say, plan.encoding)
         trimmers = Trimmers(self._jobs, processes, self._settings)
         store = Store(self._settings, say)
-        cache = Cache(store, plan.root, freshness) if self._settings.cache else None
-        with closing(store), closing(trimmers), ThreadPoolExecutor(self._jobs) as pool:
+        # The pool starts a thread only when it has none that is idle.
+        with closing(store), closing(trimmers), ThreadPoolExecutor(len(plan.steps) + 1) as pool:
             try:
-                worker = Worker(plan, processes, trimmers, freshness, self._forecast, cache)
+                stores = [store] * self._settings.cache + self._set_up_launcher(processes)
+                caches = [Cache(each, plan.root, freshness) for each in stores]
+                worker = Worker(
+                    plan, processes, trimmers, freshness, self._forecast, caches, self._cluster
+                )
                 while left := [step for step in plan.steps if self._is_left(step)]:
                     self._run_round(left, worker, pool)
                 # Waiting for them here keeps their time in this process's accounts.
@@ -130,6 +144,22 @@ class _Schedule:
                 self._console.status("")
         self._timeline.save(self._needs)
         return self._done
+
+    def _set_up_launcher(self, processes: Processes) -> list[Store]:
+        """Returns it if it is a store."""
+        launcher, say = self._launcher, self._console.say
+        if launcher and launcher.objection:
+            say(f"note: {launcher.objection}")
+        elif launcher and launcher.name in _CLUSTERS:
+            self._cluster = _CLUSTERS[launcher.name](launcher, processes, say)
+        elif launcher:
+            return [Ccache(launcher, processes, self._settings, say)]
+        return []
+
+    @property
+    def _width(self) -> int:
+        """How many steps may be under way. The budget still admits their processes here."""
+        return self._jobs + (self._cluster.slots if self._cluster else 0)
 
     def _is_left(self, step: Step) -> bool:
         return step not in self._done and step.target not in self._abandoned
@@ -147,7 +177,7 @@ class _Schedule:
                 # Links first, to find faults early; then the compiles that take longest.
                 patience = step.action is Action.COMPILE, -self._forecast.seconds(step)
                 heappush(ready, (patience, self._places[step]))
-            while ready and len(running) < self._jobs:
+            while ready and len(running) < self._width:
                 if self._is_left(step := self._plan.steps[heappop(ready)[1]]):
                     future = pool.submit(
                         worker.run, step, full_because=self._needs_full.get(step, "")
@@ -156,7 +186,7 @@ class _Schedule:
             if not running:
                 return
             self._show_status(dict(running.values()))
-            for future in wait(running, timeout=1, return_when=FIRST_COMPLETED).done:
+            for future in wait(running, timeout=_STATUS_SECONDS, return_when=FIRST_COMPLETED).done:
                 step, since = running.pop(future)
                 try:
                     self._finish(step, future.result(), since)
@@ -176,7 +206,7 @@ class _Schedule:
         steps = filter(self._is_left, self._plan.steps)
         ages = {step: now - running.get(step, now) for step in steps}
         names = ", ".join(f"{step.label} {now - since:.0f} s" for step, since in running.items())
-        left = self._forecast.time_left(ages, self._jobs)
+        left = self._forecast.time_left(ages, self._width)
         estimate = (
             f"about {left / 60:.0f} min" if left and left > 90 else f"about {left or 0:.0f} s"
         )
@@ -190,7 +220,9 @@ class _Schedule:
         if done.cached:
             lines = [f"{self._position()} took {step.label} from the cache"]
         else:
-            how = f"{'lean, ' * done.lean}{time.monotonic() - since:.1f} s"
+            how = (
+                f"{'lean, ' * done.lean}{'remote, ' * done.remote}{time.monotonic() - since:.1f} s"
+            )
             lines = [f"{self._position()} {step.action.value} {step.label} ({how})"]
         lines += [f"note: {step.label} used full headers: {done.fallback}"] * bool(done.fallback)
         lines += [f"  {line}" for line in own_warnings(done.output, self._plan.root)]

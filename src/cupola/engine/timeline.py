@@ -58,6 +58,8 @@ class Timeline:
                 :_LONGEST_COMMAND
             ],
             needs=[],
+            parts=done.parts,
+            remote=done.remote,
         )
         self._jobs.append((step, job))
 

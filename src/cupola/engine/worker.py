@@ -6,6 +6,7 @@ import enum
 import os
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,8 +14,11 @@ from cupola.binary.dynamic import demangle
 from cupola.engine import diagnosis
 from cupola.engine.attempts import Attempt
 from cupola.engine.cache import Cache, Result, Slot
+from cupola.engine.files import digest
 from cupola.engine.forecast import Forecast
 from cupola.engine.freshness import Freshness, Snapshot
+from cupola.engine.launchers.cluster import Cluster, Place
+from cupola.engine.launchers.handoff import Handoff, can_hand_off
 from cupola.engine.outputs import check_output
 from cupola.engine.processes import Processes
 from cupola.engine.trimmers import Trimmers
@@ -42,10 +46,21 @@ class Done:
     memory: float = 0
     text: dict[str, int] = field(default_factory=dict)
     """How many bytes the compiler got from each file."""
+    parts: list[tuple[str, float]] = field(default_factory=list)
+    places: frozenset[Place] = frozenset()
+    """Where a launcher had its pieces done."""
+
+    @property
+    def remote(self) -> bool:
+        return Place.REMOTE in self.places
 
     @property
     def fresh(self) -> bool:
         return not self.why
+
+
+class _FailedAwayError(Exception):
+    """An attempt failed in which a launcher had a part."""
 
 
 class Worker:
@@ -56,15 +71,18 @@ class Worker:
         trimmers: Trimmers,
         freshness: Freshness,
         forecast: Forecast,
-        cache: Cache | None,
+        caches: Sequence[Cache],
+        cluster: Cluster | None,
     ) -> None:
+        """`caches` has the nearest first."""
         self.log = plan.build_folder / "build.log"
         self._root = plan.root
         self._processes = processes
         self._trimmers = trimmers
         self._freshness = freshness
         self._forecast = forecast
-        self._cache = cache
+        self._caches = caches
+        self._cluster = cluster
         self._logging = threading.Lock()
         self.log.write_bytes(b"")
         # Lean attempts that were thrown away have their own log, since their errors are not real.
@@ -86,22 +104,42 @@ class Worker:
         level, reason = self._first_level(step, full_because)
         before = self._freshness.before(step)
         lean = level is not Level.NOTHING
-        slot = self._cache.slot(step, before, lean=lean) if self._cache else None
-        if slot and (restored := self._restore(step, slot, before)):
-            return replace(restored, why=why)
-        done = self._make(step, level, reason, before, slot)
-        cost = Cost(time.monotonic() - started, done.memory)
+        slots = [slot for each in self._caches if (slot := each.slot(step, before, lean=lean))]
+        for number, slot in enumerate(slots):
+            if restored := self._restore(step, slot, before, slots[:number]):
+                return replace(restored, why=why)
+        try:
+            away = bool(self._cluster and can_hand_off(step, self._root, self._cluster))
+            done = self._make(step, level, reason, before, slots, away=away)
+        except _FailedAwayError as failure:
+            # Only this machine can tell a fault of the source from one of the cluster.
+            assert self._cluster is not None
+            done = self._make(step, level, reason, before, slots, away=False)
+            if not done.fallback or done.fallback == reason:
+                self._cluster.note_failure(step, str(failure))
+        if done.cached:
+            return replace(done, why=why)
+        unseen = self._forecast.unseen_memory(step, lean=done.lean) if done.places else 0
+        cost = Cost(time.monotonic() - started, max(done.memory, unseen))
         self._freshness.note_cost(step, cost)
         self._forecast.learn(step, cost, lean=done.lean)
         return replace(done, why=why)
 
     def _make(
-        self, step: Step, level: Level, reason: str, before: Snapshot, slot: Slot | None
+        self,
+        step: Step,
+        level: Level,
+        reason: str,
+        before: Snapshot,
+        slots: Sequence[Slot],
+        *,
+        away: bool,
     ) -> Done:
         wasted = 0.0
         while step.lean and level is not Level.NOTHING:
-            with self._attempt(step, lean=bool(step.lean.libraries)) as attempt:
+            with self._attempt(step, lean=bool(step.lean.libraries), away=away) as attempt:
                 attempt.run_lean(step.lean, cut_bodies=level is Level.BODIES)
+                self._check_away(attempt)
                 output = attempt.outcome.output
                 if not attempt.succeeded and not attempt.outcome.out_of_memory:
                     level, reason = Level.NOTHING, diagnosis.first_error_line(output)
@@ -111,17 +149,18 @@ class Worker:
                     level, output = Level.DECLARATIONS, "\n".join(demangle(absent))
                 else:
                     result = Result(output, attempt.trimmed, level.value, "")
-                    return self._accept(step, attempt, before, result, slot, wasted)
+                    return self._accept(step, attempt, before, result, slots, wasted)
                 wasted += attempt.outcome.cpu
                 self._write_log(self._discarded, attempt.commands, output)
         if step.lean and step.lean.or_nothing:
             step.output.unlink(missing_ok=True)
             return Done()
-        with self._attempt(step, lean=False) as attempt:
+        with self._attempt(step, lean=False, away=away) as attempt:
             attempt.run_plain()
+            self._check_away(attempt)
             fallback = reason * bool(step.lean and step.lean.libraries)
             result = Result(attempt.outcome.output, False, level.value, fallback)
-            return self._accept(step, attempt, before, result, slot, wasted)
+            return self._accept(step, attempt, before, result, slots, wasted)
 
     def _first_level(self, step: Step, full_because: str) -> tuple[Level, str]:
         remembered = self._freshness.remembered(step)
@@ -133,11 +172,23 @@ class Worker:
             return Level.DECLARATIONS, ""
         return Level.BODIES, ""
 
-    def _attempt(self, step: Step, *, lean: bool) -> Attempt:
-        need = self._forecast.memory(step, lean=lean)
-        return Attempt(step, self._root, self._processes, self._trimmers, need)
+    def _attempt(self, step: Step, *, lean: bool, away: bool) -> Attempt:
+        need, handoff = self._forecast.memory(step, lean=lean), None
+        if away and self._cluster:
+            files = self._freshness.files
+            tools = [files.of(str(each), by_content=True).digest for each in step.programs]
+            key = digest([tools, self._freshness.surroundings(step)])
+            handoff = Handoff(self._cluster, step, self._root, key)
+        return Attempt(step, self._root, self._processes, self._trimmers, need, handoff)
 
-    def _restore(self, step: Step, slot: Slot, before: Snapshot) -> Done | None:
+    def _check_away(self, attempt: Attempt) -> None:
+        if attempt.places and not attempt.succeeded:
+            self._write_log(self._discarded, attempt.commands, attempt.outcome.output)
+            raise _FailedAwayError(diagnosis.first_error_line(attempt.outcome.output))
+
+    def _restore(
+        self, step: Step, slot: Slot, before: Snapshot, nearer: Sequence[Slot]
+    ) -> Done | None:
         if not (found := slot.find()):
             return None
         data, read, result = found
@@ -145,7 +196,7 @@ class Worker:
         partial.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(data)
         partial.replace(step.output)
-        self._freshness.record(step, before, read, result.level)
+        self._record(step, before, read, result, nearer)
         self._write_log(self.log, [f"# {step.label} came from the cache"], result.output)
         return Done(cached=True, lean=result.lean, fallback=result.fallback, output=result.output)
 
@@ -155,25 +206,34 @@ class Worker:
         attempt: Attempt,
         before: Snapshot,
         result: Result,
-        slot: Slot | None,
+        slots: Sequence[Slot],
         wasted: float,
     ) -> Done:
         outcome = attempt.outcome
-        self._write_log(self.log, attempt.commands, outcome.output)
+        self._write_log(self.log, attempt.commands + attempt.handed, outcome.output)
         if not attempt.succeeded:
             raise diagnosis.failure(step, outcome, self.log)
         check_output(step, attempt.written)
         read = attempt.keep_output()
-        if (reading := self._freshness.record(step, before, read, result.level)) and slot:
-            slot.keep(reading, result)
+        self._record(step, before, read, result, slots)
         return Done(
+            cached=set(attempt.places) == {Place.CACHE},
+            places=frozenset(attempt.places),
             lean=result.lean,
             fallback=result.fallback,
             output=outcome.output,
             cpu=outcome.cpu + wasted,
             memory=outcome.memory,
+            parts=attempt.parts,
             text=attempt.text_by_file(read) if step.action is Action.COMPILE else {},
         )
+
+    def _record(
+        self, step: Step, before: Snapshot, read: list[str], result: Result, slots: Sequence[Slot]
+    ) -> None:
+        if reading := self._freshness.record(step, before, read, result.level):
+            for slot in slots:
+                slot.keep(reading, result)
 
     def _write_log(self, log: Path, commands: list[str], output: str) -> None:
         with self._logging, log.open("ab") as file:

@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 from cupola.engine.build import build
+from cupola.engine.launchers.programs import find_launcher
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
 from cupola.model.project import (
@@ -94,6 +95,8 @@ def examine(environ: Mapping[str, str]) -> Findings:
         settings = Settings.from_variables(environ)
         found.add("cache", str(cache_folder(settings)) if settings.cache else "off")
     with found.catching():
+        _launcher(found, environ, settings)
+    with found.catching():
         torch = find_torch_for_backend(environ)
         found.add("torch", _torch_line(torch) if torch else "not installed")
     with found.catching():
@@ -116,6 +119,20 @@ def examine(environ: Mapping[str, str]) -> Findings:
         with found.catching():
             _trial(found, environ, rocm, has_gpu=bool(rocm.gpus))
     return found
+
+
+def _launcher(found: Findings, environ: Mapping[str, str], settings: Settings) -> None:
+    """The trial builds then go through it."""
+    if settings.launcher is None:
+        return
+    launcher = find_launcher(settings.launcher, environ)
+    found.add("launcher", f"{launcher}  {launcher.path}")
+    if launcher.name == "ccache":
+        works, text = ask([launcher.path, "--get-config", "remote_storage"], environ)
+        # Without passwords, and the attributes that may hold a token.
+        places = re.findall(r"(\w+:/*)(?:\S*@)?([^\s|]*)\S*", text * works)
+        shown = " ".join(map("".join, places))
+        found.add("launcher", f"remote storage: {shown or 'none'}")
 
 
 def _torch_line(torch: Torch) -> str:
@@ -244,9 +261,12 @@ def _trial(
             files={Path("state.hip"): FileOptions(Language.HIP)},
         )
         project = Project(root, root / "build", (target,), Destination.IN_PLACE)
+        cuda, console = toolkit if isinstance(toolkit, Cuda) else None, _Silent()
         try:
-            build(project, None, toolkit if isinstance(toolkit, Cuda) else None, _Silent(), environ)
+            report = build(project, None, cuda, console, environ)
         except CupolaError as error:
+            if any(error.message == each.message for each in found.problems):
+                raise
             evidence = (each for each in error.evidence if not each.startswith("full log: "))
             raise CupolaError(
                 f"a tiny build failed: {error.message}", evidence=evidence, fix=error.fix
@@ -263,12 +283,22 @@ def _trial(
             fix="update the driver, or use an older toolkit; unset CUPOLA_ARCHS if it is set",
         )
     ran = ", and its kernel ran" if has_gpu else "; no GPU to run it on" * bool(toolkit)
-    found.add("trial", f"a {kind} module was built and imported{ran}")
+    places = f" ({report.places})" * bool(report.launcher)
+    found.add("trial", f"a {kind} module was built{places} and imported{ran}")
+    for text in console.said:
+        if report.launcher and text.startswith(f"note: {report.launcher} "):
+            raise CupolaError(
+                text.removeprefix("note: "),
+                fix=f"check {report.launcher}'s settings and servers, or unset CUPOLA_LAUNCHER",
+            )
 
 
 class _Silent:
+    def __init__(self) -> None:
+        self.said: list[str] = []
+
     def say(self, text: str) -> None:
-        pass
+        self.said.append(text)
 
     status = failed = say
 

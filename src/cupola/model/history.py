@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 
 FILE = "profile.json"
 _FORMAT = 1
@@ -27,6 +27,9 @@ class Job:
     command: str
     needs: list[int]
     """The places of the jobs that it had to wait for."""
+    parts: list[tuple[str, float]] = field(default_factory=list)
+    """The CPU seconds of each of its processes, by tool; for trimming, the seconds by the wall."""
+    remote: bool = False
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,9 @@ class Report:
     fell_back: int = 0
     """Files that were compiled with full headers after a lean attempt failed."""
     cached: int = 0
+    remote: int = 0
+    """Those of the compiled files that other machines worked on."""
+    launcher: str = ""
     fresh: int = 0
     prebuilt: int = 0
     """Modules that were built ahead of time."""
@@ -32,14 +35,22 @@ class Report:
 
     def __add__(self, other: Report) -> Report:
         sums = Report(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
-        return replace(sums, without_gpu=self.without_gpu or other.without_gpu)
+        return replace(
+            sums,
+            without_gpu=self.without_gpu or other.without_gpu,
+            launcher=self.launcher or other.launcher,
+        )
+
+    @property
+    def places(self) -> str:
+        return f"{self.compiled - self.remote} local, {self.cached} cached, {self.remote} remote"
 
     def __str__(self) -> str:
         if self.handed_over and not self.modules:
             return "cupola: torch's own builder did the build"
         parts = [f"{count(self.compiled, 'file')} compiled", f"{self.lean} lean"]
         parts += [f"{self.fell_back} fell back to full headers"] * bool(self.fell_back)
-        parts += [f"{self.cached} from the cache"] * bool(self.cached)
+        parts += [f"{self.cached} from the cache"] * bool(self.cached and not self.launcher)
         parts += [f"{self.fresh} up to date"] * bool(self.fresh)
         parts += [f"{count(self.prebuilt, 'module')} built ahead of time"] * bool(self.prebuilt)
         built = count(self.modules, "module")
@@ -47,7 +58,8 @@ class Report:
             others = count(self.others, "other target" if self.modules else "target")
             built = f"{built} and {others}" if self.modules else others
         cpu_only = f"; built without GPU support: {self.without_gpu}" * bool(self.without_gpu)
-        return f"cupola: built {built} in {self.seconds:.1f} s: {', '.join(parts)}{cpu_only}"
+        ending = f"; with {self.launcher}: {self.places}" * bool(self.launcher) + cpu_only
+        return f"cupola: built {built} in {self.seconds:.1f} s: {', '.join(parts)}{ending}"
 
 
 def count(number: int, noun: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import os
 import re
 import shlex
 from collections.abc import Mapping
@@ -16,6 +17,7 @@ COMPILERS_VARIABLES = """CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD
     SYSTEM_INCLUDES LIBRARIES CCC_OVERRIDE_OPTIONS INCLUDE EXTERNAL_INCLUDE LIB CL _CL_ LINK _LINK_
     SDKROOT DEVELOPER_DIR MACOSX_DEPLOYMENT_TARGET""".split()  # noqa: SIM905
 """Those that compilers and linkers read by themselves."""
+LAUNCHERS = ("sccache", "ccache", "distcc")
 _DEFAULT_CACHE_SIZE = 5 << 30
 
 
@@ -29,6 +31,11 @@ class Gpu(enum.Enum):
 class Variable(NamedTuple):
     name: str
     value: str
+
+
+class Launcher(NamedTuple):
+    name: str
+    program: str
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Settings:
     cache: bool = True
     cache_dir: str = ""
     cache_size: float = _DEFAULT_CACHE_SIZE
+    launcher: Launcher | None = None
     nvcc_prepend: tuple[str, ...] = ()
     nvcc_append: tuple[str, ...] = ()
 
@@ -61,6 +69,7 @@ class Settings:
             cache=switch(variable(environ, "CUPOLA_CACHE"), default=True),
             cache_dir=folder.value if (folder := variable(environ, "CUPOLA_CACHE_DIR")) else "",
             cache_size=_size(variable(environ, "CUPOLA_CACHE_SIZE")) or _DEFAULT_CACHE_SIZE,
+            launcher=_launcher(variable(environ, "CUPOLA_LAUNCHER")),
             nvcc_prepend=words(environ, "NVCC_PREPEND_FLAGS"),
             nvcc_append=words(environ, "NVCC_APPEND_FLAGS"),
         )
@@ -100,6 +109,15 @@ def _gpu(given: Variable | None) -> Gpu:
     except ValueError as error:
         assert given is not None
         raise invalid(given, "one of " + ", ".join(each.value for each in Gpu)) from error
+
+
+def _launcher(given: Variable | None) -> Launcher | None:
+    if given is None or given.value.lower() == "none" or truth(given.value) is False:
+        return None
+    folder, name = os.path.split(given.value)
+    if (name := name.lower().removesuffix(".exe")) not in LAUNCHERS:
+        raise invalid(given, f"{', '.join(LAUNCHERS)}, the path of one of them, or none")
+    return Launcher(name, given.value if folder else name)
 
 
 def _jobs(given: Variable | None) -> int | None:

@@ -100,7 +100,7 @@ def _jobs(jobs: Iterable[Job]) -> _Html:
         [
             _tag("details", _tag("summary", job.label), _tag("code", job.command)),
             job.target,
-            _SORTS[job.how] if job.action == "compiled" else job.action,
+            _SORTS[job.how] + ", remote" * job.remote if job.action == "compiled" else job.action,
             job.why + f"; used full headers: {job.fallback}" * bool(job.fallback),
             f"{job.seconds:.1f} s",
             f"{job.cpu:.1f} s",
