@@ -80,3 +80,10 @@ def test_a_real_link_error_does_not_turn_lean_off_for_good(small_torch):
     assert "undefined: lost()" in small_torch.failure()
     small_torch.write({"a.cpp": answering("at::first()", INCLUDE)})
     assert small_torch.build().last_line.endswith("compiled, 1 lean")
+
+
+def test_nvccs_threads_do_not_stop_a_lean_compile(small_torch):
+    source = answering("at::first()", "#include <ATen/ATen.h>\n__global__ void k() {}")
+    options = 'extra_compile_args={"nvcc": ["--threads", "2"]}'
+    small_torch.extension({"k.cu": source}, options, kind="CUDAExtension")
+    assert small_torch.build().last_line.endswith("2 files compiled, 1 lean")

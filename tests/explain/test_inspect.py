@@ -6,7 +6,7 @@ import pytest
 from described import Described, module
 from hypothesis import given
 from hypothesis import strategies as st
-from projects import run
+from projects import answering, run
 
 from cupola.binary.contents import read_contents
 from cupola.explain import inspection
@@ -90,6 +90,14 @@ def test_the_torch_that_a_module_was_built_for_is_named(small_torch):
     wheel = described.describe(table, {"a.cpp": module("a", '""')}).wheel()
     (small_torch.torch / "version.py").write_text("__version__ = '2.15.0'")
     output = described.cupola("inspect", wheel, check=False).output
+    assert "it was built for torch 2.14.0, but this is torch 2.15.0" in output
+
+
+def test_the_torch_that_a_setup_py_built_for_is_named_even_once_stripped(small_torch):
+    small_torch.extension({"a.cpp": answering('""')}, 'extra_link_args=["-s"]', kind="CppExtension")
+    small_torch.build()
+    (small_torch.torch / "version.py").write_text("__version__ = '2.15.0'")
+    output = small_torch.cupola("inspect", *small_torch.folder.glob("*.so"), check=False).output
     assert "it was built for torch 2.14.0, but this is torch 2.15.0" in output
 
 

@@ -50,7 +50,11 @@ def cl(zig, *arguments):
         return 0
     assert "INCLUDE" in os.environ, "the developer prompt is not open"
     if "/sourceDependencies" not in arguments:
-        return subprocess.call([zig, "clang", "--driver-mode=cl", "-U__clang__", *arguments])
+        # nvcc is calling. These of its headers would need Microsoft's mathematics.
+        guards = ["COMMON_FUNCTIONS_H", "MATH_FUNCTIONS_H", "SM_20_INTRINSICS_H", "SM_90_RT_HPP"]
+        flags = [f"-D__{each}__" for each in (*guards, "DEVICE_FUNCTIONS_HPP")]
+        flags += ["-U__clang__", "/clang:-fuse-line-directives", "-w"]
+        return subprocess.call([zig, "clang", "--driver-mode=cl", *flags, *arguments])
     arguments = list(arguments)
     at = arguments.index("/sourceDependencies")
     listing, arguments[at : at + 2] = Path(arguments[at + 1]), ["/showIncludes"]

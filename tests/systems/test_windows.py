@@ -11,7 +11,7 @@ import time
 import zipfile
 
 import pytest
-from described import module, names_in, printing
+from described import Described, module, names_in, printing
 from projects import answering, require
 from wine import PYTHON, ZIG, WindowsProject, Wine, on_windows
 
@@ -30,6 +30,17 @@ static struct { long long head[5]; const char *name, *doc; long long size; void*
 void* INIT(TORCH_EXTENSION_NAME)() { return PyModule_Create2(&definition, 1013); }
 }
 """
+FOR_NVCC = "crtdefs.h limits.h stddef.h stdlib.h string.h math.h ctype.h cstdarg new utility"
+SYSTEM_HEADERS = dict.fromkeys(FOR_NVCC.split(), "") | {
+    "system.h": '#define SYSTEM "system"',
+    "corecrt.h": """
+        typedef unsigned long long size_t;
+        #define _ACRTIMP
+        #define NULL 0
+        namespace std { template <class T> T&& forward(T&); }
+        extern "C" { __declspec(noreturn) void exit(int); int atexit(void (*)()); }
+    """,
+}
 NO_RUNTIME = {"CL": "/GS- /Zl", "LINK": "/NODEFAULTLIB /NOENTRY"}
 LIBRARIES = """
     [tool.cupola.targets]
@@ -73,8 +84,7 @@ def msvc(wine, clang_cl, tmp_path):
     wine.stand_in(tools / "cl.exe", "cl", on_windows(ZIG))
     wine.tool(tools / "link.exe", on_windows(ZIG), "lld-link")
     wine.tool(tools / "lib.exe", on_windows(ZIG), "lib")
-    (home / "VC/include").mkdir()
-    (home / "VC/include/system.h").write_text('#define SYSTEM "system"')
+    Described(home / "VC/include").write(SYSTEM_HEADERS)
     (script := home / "VC/Auxiliary/Build/vcvarsall.bat").parent.mkdir(parents=True)
     script.write_text(
         '@if not "%1"=="x64" exit /b 1\n@set "INCLUDE=%~dp0..\\..\\include"\n'
@@ -198,22 +208,34 @@ def test_msvc_is_found_without_its_prompt_and_understood_in_another_language(msv
     assert "Wörd.h(1,9): Fehler C2065: use of undeclared identifier 'nöne'" in error
 
 
-def test_cuda_from_wheels_is_found_and_its_nvcc_knows_each_option(msvc):
-    """nvcc reads its options, and then refuses the stand-in for MSVC."""
-    flags = {"nvcc": ["-O3", "-Xcompiler", "-fPIC,-fopenmp"], "cxx": ["/MT"]}
-    options = f"include_pybind11=False, extra_compile_args={flags}"
-    msvc.extension({"k.cu": ""}, options, kind="PyCudaExtension")
-    error = msvc.build_setup(check=False, CUPOLA_JOBS="1").error
-    assert "nvcc fatal" in error
-    assert "host compiler" in error.lower()
-    [command] = [line for line in msvc.log().splitlines() if "nvcc.exe" in line]
-    assert "-Xcompiler /openmp" in command
-    assert "-Xcompiler /MT -Xcompiler /EHsc" in command
-    assert "fPIC" not in command
-    found = msvc.python(
-        "-c", "from cupola.cpp_extension import *; print(*library_paths(cuda=True))"
-    )
-    assert found.last_line.split()[0].endswith("nvidia\\cu13\\lib\\x64")
+def test_nvcc_from_wheels_compiles_and_device_links_and_follows_each_pass(msvc):
+    """With no C runtime to link, the library can't be loaded."""
+    table = """
+        [tool.cupola.targets.a]
+        kind = "plugin"
+        sources = ["k.cu"]
+        device-link = true
+        defines = { TEXT = '"a, b"' }
+        flags.cuda = ["-Xcompiler", "-fPIC,-mavx2"]
+        flags.cxx = ["/MT"]
+        flags.link = ["/FORCE:UNRESOLVED"]
+    """
+    source = """
+        static_assert(sizeof TEXT == 5 && __AVX2__ && _MT);
+        #ifdef _DLL
+        #error it has another C runtime than the C++ files
+        #endif
+        #ifdef __CUDA_ARCH__
+        #include "on the/device.h"
+        #endif
+        __global__ void kernel() {}
+    """
+    msvc.describe(table, {"k.cu": source, "on the/device.h": ""}).build()
+    [library] = msvc.folder.glob("build/**/a.dll")
+    assert b".nv_fatb" in library.read_bytes()
+    assert "Name: ?kernel@@YAXXZ" in headers(library)
+    assert msvc.build().compiled() == []
+    assert "#error seen" in msvc.write({"on the/device.h": "#error seen"}).failure()
 
 
 def test_with_no_compiler_the_error_says_what_to_install(clang_cl):

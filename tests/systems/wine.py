@@ -48,12 +48,15 @@ class Wine:
             "WINEDEBUG": "-all",
             "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe=",
             "LC_ALL": "C.UTF-8",
-            "PYTHONPATH": on_windows(ROOT / "src"),
+            "PYTHONPATH": f"{on_windows(ROOT / 'src')};{on_windows(folder / 'site')}",
             "PYTHONPYCACHEPREFIX": on_windows(folder / "bytecode"),
             "PYTHONDONTWRITEBYTECODE": None,
             "PYTHONIOENCODING": "utf-8",
             "PIP_CONFIG_FILE": "nul",
         }
+        Described(folder / "site").write(
+            {"cupola-0.dist-info/METADATA": "Name: cupola\nVersion: 0"}
+        )
         self._forwarder = folder / "forwarder.exe"
         gcc = require("x86_64-w64-mingw32-gcc")
         command = [gcc, "-municode", "-x", "c", "-", "-o", self._forwarder]

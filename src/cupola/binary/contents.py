@@ -10,8 +10,7 @@ from pathlib import Path
 from cupola.binary.dynamic import demangle, needed_names, unresolved
 from cupola.binary.elf import EM_AARCH64, SHT_DYNAMIC, Elf, reading
 from cupola.binary.fatbin import image_names
-
-_SHT_GNU_VERNEED = 0x6FFFFFFE
+from cupola.model.toolchain import BUILT_FOR_TORCH
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,8 @@ class Contents:
     """The newest that it asks for of `GLIBC`, `GLIBCXX` and their like."""
     cxx11_abi: bool | None
     """None if no symbol shows it."""
+    torch: str
+    """The version that it was built for, if it says so."""
     missing: list[str]
     undefined: list[str]
 
@@ -31,21 +32,23 @@ class Contents:
 def read_contents(path: Path, search: Sequence[Path], providers: Sequence[Path]) -> Contents:
     with reading(path):
         elf = Elf.open(path)
-        images, is_linked = image_names(elf), elf.find(SHT_DYNAMIC) is not None
-        needs = elf.find(_SHT_GNU_VERNEED)
-        strings = elf.data(elf.sections[needs.link]) if needs else b""
+        images = image_names(elf)
+        dynamic = elf.find(SHT_DYNAMIC)
+        strings = elf.data(elf.sections[dynamic.link]) if dynamic else b""
     versions: dict[str, tuple[int, ...]] = {}
     for name, number in re.findall(rb"\0(GLIBC|GLIBCXX)_(\d+(?:\.\d+)+)(?=\0)", strings):
         known = versions.get(name.decode(), ())
         versions[name.decode()] = max(known, tuple(map(int, number.split(b"."))))
-    missing, undefined = unresolved(path, search, providers) if is_linked else ([], [])
+    missing, undefined = unresolved(path, search, providers) if dynamic else ([], [])
     has_old = re.search(rb"\0_ZNK?Ss|\0_Z\w*(?:RKSs|ESs\b)", strings)
+    built_for = re.search(BUILT_FOR_TORCH.encode() + rb"([\d_]{1,30})", strings)
     return Contents(
         machine="aarch64" if elf.machine == EM_AARCH64 else "x86_64",
         images=images,
-        libraries=needed_names(path) if is_linked else [],
+        libraries=needed_names(path) if dynamic else [],
         versions=versions,
         cxx11_abi=True if b"__cxx11" in strings else False if has_old else None,
+        torch=built_for[1].decode().replace("_", ".") if built_for else "",
         missing=missing,
         undefined=demangle(undefined),
     )

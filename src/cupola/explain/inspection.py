@@ -98,7 +98,7 @@ class _Machine:
         contents = read_contents(path, search, python.binaries)
         found = Findings()
         found.add("file", f"{name}  for {contents.machine}")
-        built_for = _built_for(path)
+        built_for = _built_for(path) or contents.torch
         _describe(found, contents, built_for)
         if sys.platform != "linux":
             found.problems.append(CupolaError("it is for Linux", fix="build it here"))

@@ -37,7 +37,7 @@ class Compiler:
     @property
     def release(self) -> str:
         """The number in its `version`, which for clang is a phrase."""
-        found = re.search(r"\d+(?:\.\d+)+", self.version)
+        found = re.search(r"\d+(?:\.\d+)+|^\d+", self.version)
         return found[0] if found else "0"
 
 
@@ -100,6 +100,10 @@ class Python:
     """On Windows: that of this version, and that of the stable ABI."""
     macros: tuple[Macro, ...] = ()
     """Those that its headers expect of the compiler."""
+
+
+BUILT_FOR_TORCH = "cupola_built_for_torch_"
+"""With torch's version after it, a symbol that tells `cupola inspect` which one a module needs."""
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cupola.model.project import Kind, Target
 from cupola.model.steps import SCRATCH
 from cupola.model.system import System
-from cupola.model.toolchain import Toolchain
+from cupola.model.toolchain import BUILT_FOR_TORCH, Toolchain
 from cupola.plan import windows
 from cupola.plan.run_paths import ORIGIN
+from cupola.plan.unit import uses_torch
 
 
 def linker_for(target: Target, toolchain: Toolchain) -> Elf:
@@ -48,8 +50,13 @@ class Elf:
         return _passed([*(f"-rpath={each}" for each in folders), *needed])
 
     def last(self) -> list[str]:
+        torch, marks = self.toolchain.torch, []
+        # A target with a profile has a loader beside it, which says the same.
+        if torch and uses_torch(self.target, torch) and not self.target.profile:
+            version = "_".join(re.findall(r"\d+", torch.version)[:3])
+            marks.append(f"--defsym={BUILT_FOR_TORCH}{version}=0")
         # The linker lists what it read, which tells the engine when to link again.
-        return ["-Wl,-t"]
+        return [*_passed(marks), "-Wl,-t"]
 
 
 class MachO(Elf):
