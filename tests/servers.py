@@ -92,7 +92,8 @@ def cluster(servers):
                 process=process, scheduler=scheduler, servers=builders, config=config
             )
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
+    wait_until(lambda: not config.parents[1].exists())
 
 
 def sccache_variables(cache, config=None):

@@ -98,6 +98,7 @@ def test_sccache_runs_every_tool_remotely_on_lean_text_and_gives_the_same_code(
     found = list(map(compare, local, objects(small_torch)))
     assert [each.differences for each in found if each.differences] == []
     assert sum(each.kernels for each in found) >= 2
+    assert [each.read_bytes() for each in local] == [it.read_bytes() for it in objects(small_torch)]
     assert small_torch.answer() == "first"
 
     again = afresh(small_torch).build(**through_cluster)
@@ -185,8 +186,7 @@ def test_a_build_outlives_its_server_and_then_its_scheduler(tmp_path):
         config.write_text(
             doomed.config.read_text().replace(str(doomed.config.parent), str(tmp_path))
         )
-    assert doomed.scheduler not in processes()
-    assert not doomed.config.parent.parent.exists()
+    wait_until(lambda: doomed.scheduler not in processes())
 
     project = Project(tmp_path / "b", **variables).extension({"a.cpp": answering('"right"')})
     [note] = notes(project.build())

@@ -141,6 +141,8 @@ class _Schedule:
                 trimmers.close()
             finally:
                 processes.stop()
+                if self._cluster:
+                    self._cluster.close()
                 self._console.status("")
         self._timeline.save(self._needs)
         return self._done

@@ -39,6 +39,7 @@ class Cluster(ABC):
         """How many pieces other machines can run at once, as far as is known."""
         self._program = program.path
         self._processes = processes
+        self._kept: list[subprocess.Popen[bytes]] = []
         self._say = say
         self._said: set[str] = set()
         self._saying = threading.Lock()
@@ -75,6 +76,12 @@ class Cluster(ABC):
         """Of a compile that then worked here."""
         if not self._is_lost:
             self._note("failure", f"could not compile {step.label} elsewhere ({reason})")
+
+    def close(self) -> None:
+        """Waits for what it started, once the build's processes have been stopped."""
+        for process in self._kept:
+            with process:
+                process.kill()
 
     @abstractmethod
     def _connect(self) -> int:

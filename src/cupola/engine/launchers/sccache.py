@@ -73,6 +73,7 @@ class Sccache(Cluster):
             "SCCACHE_LOG": "sccache::compiler::compiler=debug",
         }
         self._server = self._processes.start([self._program], self._address | own)
+        self._kept.append(self._server)
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not self._socket.exists():
             self._check_server()
