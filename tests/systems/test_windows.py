@@ -30,8 +30,9 @@ static struct { long long head[5]; const char *name, *doc; long long size; void*
 void* INIT(TORCH_EXTENSION_NAME)() { return PyModule_Create2(&definition, 1013); }
 }
 """
-FOR_NVCC = "crtdefs.h limits.h stddef.h stdlib.h string.h math.h ctype.h cstdarg new utility"
+FOR_NVCC = "crtdefs.h limits.h stdlib.h string.h math.h ctype.h cstdarg new utility"
 SYSTEM_HEADERS = dict.fromkeys(FOR_NVCC.split(), "") | {
+    "stddef.h": "#define NULL 0",
     "system.h": '#define SYSTEM "system"',
     "corecrt.h": """
         typedef unsigned long long size_t;

@@ -111,6 +111,8 @@ class Freshness:
         files = {path: self.files.of(path) for path in (*before.inputs, *sorted(found))}
         inputs = {path: file.digest for path, file in files.items()}
         rivals = self.files.rivals(step, inputs)
+        # The tool read it under another name: clang writes a backslash as a slash.
+        self.files.saw_volatile |= any(inputs[path] == MISSING for path in found)
 
         def stood_still(path: str) -> bool:
             if path in before.generated:

@@ -20,7 +20,7 @@ def verify_plan(
     plan: Plan, settings: Settings, console: Console, environ: Mapping[str, str]
 ) -> Report:
     """Builds the plan's modules from the plain objects."""
-    settings = replace(settings, cache=False)
+    settings = replace(settings, cache=False, launcher=None)
     twins = {
         step: _twin(step, "lean", replace(step.lean, or_nothing=True))
         for step in plan.steps

@@ -5,27 +5,16 @@ from __future__ import annotations
 import platform
 import re
 import sys
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
-from pathlib import Path
 
-from cupola.engine.build import build
 from cupola.engine.launchers.programs import find_launcher
 from cupola.explain.findings import Findings
+from cupola.explain.trial import try_building
 from cupola.model.errors import CupolaError
-from cupola.model.project import (
-    Destination,
-    FileOptions,
-    Language,
-    LanguageFlags,
-    Project,
-    Target,
-    Usage,
-)
-from cupola.model.report import Report, size
+from cupola.model.report import size
 from cupola.model.settings import COMPILERS_VARIABLES, Gpu, Settings, variable
 from cupola.model.toolchain import Compiler, Cuda, Rocm, Toolchain, Torch
 from cupola.plan.archs import arch_flags, archs_of
@@ -35,51 +24,18 @@ from cupola.probe import suitable
 from cupola.probe.compilers import find_cxx
 from cupola.probe.cuda import all_toolkits, find_cuda, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
-from cupola.probe.packages import python_includes
 from cupola.probe.places import cache_folder
 from cupola.probe.programs import ask
 from cupola.probe.resources import available_memory, cores
-from cupola.probe.rocm import find_rocm, folders_of
+from cupola.probe.rocm import find_rocm
 from cupola.probe.toolchain import suitable_cuda_host, suitable_cxx
 from cupola.probe.torch import find_torch_for_backend, hip_version
 
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_\w+|CUDA(?:_HOME|_PATH|_VISIBLE_DEVICES|HOSTCXX)|NVCC_\w+|TORCH_CUDA_ARCH_LIST"
     r"|\w*ROCM_\w+|HIP_PATH|HIPCC_\w+|CC|CXX|(?:C|CXX|CPP|CUDA|HIP|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
+    r"|ARCHFLAGS|VSCMD_ARG_TGT_ARCH"
 )
-_MODULE = """
-#include <Python.h>
-#include <string>
-const char* state();
-static PyModuleDef module = {PyModuleDef_HEAD_INIT, "trial", nullptr, -1};
-PyMODINIT_FUNC PyInit_trial() {
-  PyObject* made = PyModule_Create(&module);
-  PyModule_AddStringConstant(made, "state", std::string(state()).c_str());
-  return made;
-}
-"""
-_STATES = {
-    "state.cpp": 'const char* state() { return "Success"; }',
-    "state.cu": """
-        __global__ void kernel() {}
-        const char* state() {
-          kernel<<<1, 1>>>();
-          cudaError_t error = cudaGetLastError();
-          return cudaGetErrorName(error ? error : cudaDeviceSynchronize());
-        }
-    """,
-    "state.hip": """
-        #include <hip/hip_runtime.h>
-        __global__ void kernel() {}
-        const char* state() {
-          int count = 0;
-          if (hipError_t error = hipGetDeviceCount(&count)) return hipGetErrorName(error);
-          kernel<<<1, 1>>>();
-          hipError_t error = hipGetLastError();
-          return hipGetErrorName(error ? error : hipDeviceSynchronize());
-        }
-    """,
-}
 
 
 def examine(environ: Mapping[str, str]) -> Findings:
@@ -111,13 +67,13 @@ def examine(environ: Mapping[str, str]) -> Findings:
             gpus = _gpus_and_archs(found, environ, settings, toolchain)
     if cxx:
         with found.catching():
-            _trial(found, environ, None, has_gpu=False)
+            try_building(found, environ, None, has_gpu=False)
     if cuda and not found.problems:
         with found.catching():
-            _trial(found, environ, cuda, has_gpu=gpus)
+            try_building(found, environ, cuda, has_gpu=gpus)
     if rocm and not found.problems:
         with found.catching():
-            _trial(found, environ, rocm, has_gpu=bool(rocm.gpus))
+            try_building(found, environ, rocm, has_gpu=bool(rocm.gpus))
     return found
 
 
@@ -145,7 +101,8 @@ def _torch_line(torch: Torch) -> str:
 def _compiler(found: Findings, environ: Mapping[str, str], torch: Torch | None) -> Compiler:
     first = find_cxx(environ)
     chosen = suitable_cxx(environ, torch, found.notes.append)
-    source = "from CXX" if variable(environ, "CXX") else "the first on PATH"
+    source = "from Visual Studio" if first.variables else "the first on PATH"
+    source = "from CXX" if variable(environ, "CXX") else source
     found.add("C++", f"{_named(chosen)}  {source if chosen == first else 'as it suits torch'}")
     others = (each for each in suitable.installed(environ) if each.version != chosen.version)
     found.add("C++", *(f"also {_named(each)}" for each in others))
@@ -228,79 +185,3 @@ def _gpus_and_archs(
     archs = archs_of(arch_flags([], toolchain, settings, found.notes.append), toolchain)
     found.add("archs", " ".join(map(str, sorted(archs))))
     return bool(gpus)
-
-
-def _trial(
-    found: Findings, environ: Mapping[str, str], toolkit: Cuda | Rocm | None, *, has_gpu: bool
-) -> None:
-    """Builds a tiny module as any build would, and imports it in a process of its own."""
-    environ = {**environ, "CUPOLA_CACHE": "0"}
-    kind, source, usage, arch = "C++", "state.cpp", Usage(), ""
-    if isinstance(toolkit, Cuda):
-        kind, source, usage = "CUDA", "state.cu", Usage(libraries=("cudart",))
-        arch = min((each for each in toolkit.archs if each.isdigit()), key=int)
-    elif toolkit:
-        folders = folders_of(toolkit, "lib")
-        kind, source = "HIP", "state.hip"
-        usage = Usage(
-            library_folders=folders, libraries=("amdhip64",), run_folders=tuple(map(str, folders))
-        )
-        arch = chosen_archs(toolkit, Settings.from_variables(environ), None, lambda _: None)[0]
-    if arch and not has_gpu:
-        environ["CUPOLA_ARCHS"] = arch
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
-        (root / "module.cpp").write_text(_MODULE)
-        (root / source).write_text(_STATES[source])
-        target = Target(
-            name="trial",
-            output=root / "trial.so",
-            sources=(Path("module.cpp"), Path(source)),
-            usage=replace(usage, includes=python_includes()),
-            inherited=LanguageFlags(cxx=("-fPIC",), hip=("-fPIC", "-O3")),
-            files={Path("state.hip"): FileOptions(Language.HIP)},
-        )
-        project = Project(root, root / "build", (target,), Destination.IN_PLACE)
-        cuda, console = toolkit if isinstance(toolkit, Cuda) else None, _Silent()
-        try:
-            report = build(project, None, cuda, console, environ)
-        except CupolaError as error:
-            if any(error.message == each.message for each in found.problems):
-                raise
-            evidence = (each for each in error.evidence if not each.startswith("full log: "))
-            raise CupolaError(
-                f"a tiny build failed: {error.message}", evidence=evidence, fix=error.fix
-            ) from None
-        code = f"import sys; sys.path.insert(0, {name!r}); import trial; print(trial.state)"
-        works, text = ask([sys.executable, "-c", code], environ)
-    if not works:
-        raise CupolaError(
-            "a tiny module was built, but can't be imported", evidence=text.splitlines()[-1:]
-        )
-    if has_gpu and not text.strip().endswith("Success"):
-        raise CupolaError(
-            f"a tiny kernel was built, but running it gave {text.strip()}",
-            fix="update the driver, or use an older toolkit; unset CUPOLA_ARCHS if it is set",
-        )
-    ran = ", and its kernel ran" if has_gpu else "; no GPU to run it on" * bool(toolkit)
-    places = f" ({report.places})" * bool(report.launcher)
-    found.add("trial", f"a {kind} module was built{places} and imported{ran}")
-    for text in console.said:
-        if report.launcher and text.startswith(f"note: {report.launcher} "):
-            raise CupolaError(
-                text.removeprefix("note: "),
-                fix=f"check {report.launcher}'s settings and servers, or unset CUPOLA_LAUNCHER",
-            )
-
-
-class _Silent:
-    def __init__(self) -> None:
-        self.said: list[str] = []
-
-    def say(self, text: str) -> None:
-        self.said.append(text)
-
-    status = failed = say
-
-    def finished(self, report: Report) -> None:
-        pass

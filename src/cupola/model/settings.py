@@ -5,12 +5,12 @@ from __future__ import annotations
 import enum
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from cupola.model.errors import CupolaError
+from cupola.model.system import split_words
 
 COMPILERS_VARIABLES = """CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD_RUN_PATH
     COMPILER_PATH GCC_EXEC_PREFIX SOURCE_DATE_EPOCH CUDAFE_FLAGS PTXAS_FLAGS INCLUDES
@@ -98,7 +98,7 @@ def words(environ: Mapping[str, str], name: str) -> tuple[str, ...]:
     """A variable's value, split as a shell would."""
     value = environ.get(name, "")
     try:
-        return tuple(shlex.split(value))
+        return tuple(split_words(value))
     except ValueError as error:
         raise invalid(Variable(name, value), "flags whose quotes are closed") from error
 
