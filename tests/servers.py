@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import pytest
 from projects import clean_environment, require
 
 
@@ -80,6 +81,8 @@ def distccd():
 def cluster(servers):
     require("sccache-dist")
     require("bwrap")
+    if os.geteuid():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("sccache's build server needs root")
     command = [sys.executable, "-m", "cupola", "cluster", f"--servers={servers}"]
     with subprocess.Popen(
         command, env=clean_environment(), stdout=subprocess.PIPE, text=True

@@ -168,3 +168,23 @@ def test_device_code_is_linked_across_files(loading):
     call = "load('tiny', ['module.cpp', 'a.cu', 'b.cu'], extra_cuda_cflags=['-fgpu-rdc'])"
     code = f"from cupola.cpp_extension import load\nprint({call}.answer())"
     assert loading.write(files).python("-c", code).output == "linked\n"
+
+
+def test_a_header_of_the_project_still_hides_one_that_only_another_library_includes(rocm_torch):
+    files = {"../lib/lib.h": "#include <cfg.h>", "../lib/cfg.h": '#define N "default"'}
+    files |= {"inc/cfg.h": '#define N "mine"', "k.cpp": answering("N", "#include <lib.h>")}
+    rocm_torch.extension(files, "include_dirs=['inc', '../lib']", kind="CUDAExtension").build()
+    assert rocm_torch.answer() == "mine"
+
+
+def test_an_unchanged_load_is_quick_and_still_sees_a_link_that_moved(rocm_torch, tmp_path):
+    program = "from cupola.cpp_extension import load\n"
+    program += "print(load('tiny', ['module.cpp', 'now/k.cu']).answer())"
+    rocm_torch.write({f"{each}/k.cu": answering(f'"{each}"') for each in ("one", "two")})
+    rocm_torch.variables["TORCH_EXTENSIONS_DIR"] = tmp_path / "built"
+    (link := rocm_torch.folder / "now").symlink_to("one")
+    assert [rocm_torch.python("-c", program).last_line for _ in range(2)] == ["one", "one"]
+    assert len(list(tmp_path.glob("built/**/stamps/*"))) == 1
+    link.unlink()
+    link.symlink_to("two")
+    assert rocm_torch.python("-c", program).last_line == "two"

@@ -24,8 +24,9 @@ def translated(function, flags):
         (for_compiler, "-O3 -g -fPIC -std=gnu++17 -fopenmp", "/O2 /Z7 /std:c++17 /openmp"),
         (for_compiler, "-mavx512f -mavx2 -mavx", "/arch:AVX512"),
         (for_compiler, "-isystem a -includeb.h -DA=-O3", "/Ia /FIb.h -DA=-O3"),
-        (for_linker, "-L a -lz -lm -Wl,-rpath,b -s", "/LIBPATH:a z.lib"),
+        (for_linker, "-L a -lz -lm -lstdc++fs -Wl,-rpath,b -s", "/LIBPATH:a z.lib"),
         (for_nvcc, "-O3 -Xcompiler=-O3,-fPIC -fopenmp", "-O3 -Xcompiler /O2 -Xcompiler /openmp"),
+        (for_nvcc, "-Xcompiler /Zi,/std:c++17", "-Xcompiler /Z7"),
     ],
 )
 def test_common_flags_of_gcc_are_translated_without_a_note(function, flags, meant):
@@ -36,7 +37,10 @@ def test_common_flags_of_gcc_are_translated_without_a_note(function, flags, mean
     ("function", "flags"),
     [
         (for_compiler, "/Ox -Ox -fp:fast -favor:AMD64 -guard:cf -W4 -WX -wd4251 -Wv:18 -utf-8"),
-        (for_linker, "-LIBPATH:a -libpath:b -LTCG -ltcg -machine:x64 -manifest -force -map a.lib"),
+        (
+            for_linker,
+            "-LIBPATH:a -libpath:b -LTCG -largeaddressaware -machine:x64 -manifest -force -map",
+        ),
         (for_nvcc, "--use_fast_math -maxrregcount=32 -ftz=true -Xptxas -v -lineinfo"),
     ],
 )

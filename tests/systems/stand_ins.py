@@ -43,10 +43,10 @@ def on_linux(program, *arguments):
     return status
 
 
-def cl(zig, *arguments):
+def cl(zig, version, *arguments):
     """clang-cl, with the banner and the list of headers that MSVC documents, in German."""
     if not arguments:
-        print("Microsoft (R) C/C++-Optimierungscompiler Version 19.44.35207 für x64")
+        print(f"Microsoft (R) C/C++-Optimierungscompiler Version {version} für x64")
         return 0
     assert "INCLUDE" in os.environ, "the developer prompt is not open"
     if "/sourceDependencies" not in arguments:
@@ -60,7 +60,10 @@ def cl(zig, *arguments):
     listing, arguments[at : at + 2] = Path(arguments[at + 1]), ["/showIncludes"]
     done = subprocess.run([zig, "clang", "--driver-mode=cl", *arguments], capture_output=True)
     read = re.findall(r"including file: +(.*?)\r?\n", done.stdout.decode())
-    data = {"Includes": [os.path.abspath(each).lower() for each in read]}
+    data = {
+        "Source": os.path.abspath(arguments[at - 1][3:]),
+        "Includes": [os.path.abspath(each).lower() for each in read],
+    }
     listing.write_text(json.dumps({"Version": "1.2", "Data": data}))
     errors = done.stderr.decode().replace(": error:", ": Fehler C2065:")
     sys.stdout.buffer.write(errors.encode("oem", "replace"))

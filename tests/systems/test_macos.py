@@ -11,7 +11,7 @@ import pytest
 from described import Described, names_in, unpacked
 from hypothesis import given
 from hypothesis import strategies as st
-from projects import Project, require
+from projects import Project, require, run
 
 from cupola.binary.macho import read_symbols
 from cupola.model.errors import CupolaError
@@ -134,12 +134,30 @@ def test_openmp_goes_through_the_preprocessor_and_libomp(mac, tmp_path):
     assert f"path {home.folder}/lib " in commands(library)
 
 
-def test_a_setup_py_builds_a_bundle(tmp_path, variables):
-    project = Project(tmp_path / "project", **variables, LDSHARED="cc", LDCXXSHARED="c++")
-    source = 'extern "C" void* PyErr_Occurred();\nextern "C" void* f() { return PyErr_Occurred(); }'
-    project.write({"module.cpp": source}).extension({}, "include_pybind11=False").build()
+def test_a_setup_py_builds_objective_c_into_a_bundle_for_the_cpus_of_its_tag(tmp_path, variables):
+    variables |= {"_PYTHON_HOST_PLATFORM": "macosx-11.0-universal2", "LDSHARED": "cc"}
+    variables |= {"LDCXXSHARED": "c++ -arch x86_64", "CFLAGS": "-arch arm64"}
+    source = "@class Thing;\n#ifdef __arm64__\nint arm;\n#else\nint intel;\n#endif"
+    project = Project(tmp_path / "project", **variables).write({"a.mm": source})
+    project.setup("PyCPUExtension('tiny', ['a.mm'])").build()
     [bundle] = project.folder.glob("*.so")
-    assert " BUNDLE " in commands(bundle)
+    assert commands(bundle).count(" BUNDLE ") == 2
+    assert read_symbols(bundle).exported == {"arm", "intel"}
+
+
+def test_a_ready_made_library_ships_by_its_install_name_and_a_flag_raises_the_tag(mac, variables):
+    table = """[tool.cupola.targets.a]
+        kind = "shared"
+        sources = ["a.c"]
+        libraries = ["vendor/libf.dylib"]
+        flags = { c = ["-mmacosx-version-min=14.0"], link = ["-mmacosx-version-min=14.0"] }"""
+    mac.describe(table, {"a.c": "extern int f; int a(void) { return f; }", "vendor/f.c": "int f;"})
+    flags = ["-dynamiclib", "-install_name", "@rpath/libf.1.dylib", "f.c", "-o", "libf.dylib"]
+    run([*variables["CC"].split(), *flags], mac.folder / "vendor", SDKROOT=variables["SDKROOT"])
+    wheel = mac.wheel()
+    assert names_in(wheel) == ["tiny/lib/libf.1.dylib", "tiny/lib/libtiny_a.dylib"]
+    assert wheel.name.endswith("macosx_14_0_arm64.whl")
+    assert "minos 14.0" in commands(next(mac.folder.glob("build/**/libtiny_a.dylib")))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ There are no headers of Microsoft's here, so the code for MSVC's dialect include
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -80,16 +81,17 @@ def clang_cl(wine, tmp_path):
 @pytest.fixture
 def msvc(wine, clang_cl, tmp_path):
     """Visual Studio is installed, and its prompt is not open."""
-    home = tmp_path / "Visual Studio (2022) & é"
-    tools = home / "VC/Tools/MSVC/14.44/bin/Hostx64/x64"
-    wine.stand_in(tools / "cl.exe", "cl", on_windows(ZIG))
-    wine.tool(tools / "link.exe", on_windows(ZIG), "lld-link")
-    wine.tool(tools / "lib.exe", on_windows(ZIG), "lib")
-    Described(home / "VC/include").write(SYSTEM_HEADERS)
+    home = tmp_path / "Visual Studio (2026) & é"
+    for minor in ("44", "50"):
+        tools = home / f"VC/Tools/MSVC/14.{minor}/bin/Hostx64/x64"
+        wine.stand_in(tools / "cl.exe", "cl", on_windows(ZIG), f"19.{minor}.35207")
+        wine.tool(tools / "link.exe", on_windows(ZIG), "lld-link")
+        wine.tool(tools / "lib.exe", on_windows(ZIG), "lib")
+    kits = Described(tmp_path / "Windows Kits").write(SYSTEM_HEADERS).folder
     (script := home / "VC/Auxiliary/Build/vcvarsall.bat").parent.mkdir(parents=True)
     script.write_text(
-        '@if not "%1"=="x64" exit /b 1\n@set "INCLUDE=%~dp0..\\..\\include"\n'
-        '@set "PATH=%~dp0..\\..\\Tools\\MSVC\\14.44\\bin\\Hostx64\\x64;%PATH%"\n',
+        f'@if not "%1"=="x64" exit /b 1\n@set "INCLUDE={on_windows(kits)}"\n'
+        '@set "PATH=%~dp0..\\..\\Tools\\MSVC\\%3\\bin\\Hostx64\\x64;%PATH%"\n',
         newline="\r\n",
     )
     installer = wine.folder / "prefix/drive_c/Program Files (x86)/Microsoft Visual Studio/Installer"
@@ -189,6 +191,11 @@ def test_a_dll_exports_all_and_its_module_finds_it_and_is_never_stale(clang_cl, 
     shutil.rmtree(clang_cl.folder / "build")
     assert "3 from the cache" in clang_cl.build().last_line
 
+    clang_cl.describe("targets.base = { kind = 'static', sources = ['base.c'] }")
+    clang_cl.write({"src/tiny/m/notes.txt": "the user's own"}).build()
+    left = [each.name for each in clang_cl.folder.glob("src/**/*.*") if each.suffix != ".pyc"]
+    assert sorted(left) == ["__init__.py", "notes.txt"]
+
 
 def test_a_command_past_the_limit_goes_through_a_response_file(clang_cl):
     macros = [(f"PADDING_{n}", '"é ' + "x" * 100 + '\\\\"') for n in range(400)]
@@ -200,11 +207,15 @@ def test_a_command_past_the_limit_goes_through_a_response_file(clang_cl):
 
 def test_msvc_is_found_without_its_prompt_and_understood_in_another_language(msvc):
     source = answering("SYSTEM WORD", '#include <system.h>\n#include "Wörd.h"')
-    msvc.extension({"a.cpp": source, "Wörd.h": '#define WORD "1"'}, "include_pybind11=False")
+    options = "include_pybind11=False, extra_compile_args=['/I', 'first']"
+    msvc.extension({"a.cpp": source, "Wörd.h": '#define WORD "1"'}, options)
     msvc.build_setup()
     assert msvc.answer() == "system1"
-    assert msvc.write({"Wörd.h": '#define WORD "2"'}).build_setup().compiled() == ["a.cpp"]
-    assert msvc.answer() == "system2"
+    assert "MSVC\\14.50" in next(msvc.folder.glob("build/**/build.log")).read_text(errors="replace")
+    assert msvc.write({"first/system.h": '#define SYSTEM "own"'}).build_setup().compiled() == [
+        "a.cpp"
+    ]
+    assert msvc.answer() == "own1"
     error = msvc.write({"Wörd.h": "int a = nöne;"}).build_setup(check=False).error
     assert "Wörd.h(1,9): Fehler C2065: use of undeclared identifier 'nöne'" in error
 
@@ -214,7 +225,7 @@ def test_nvcc_from_wheels_compiles_and_device_links_and_follows_each_pass(msvc):
     table = """
         [tool.cupola.targets.a]
         kind = "plugin"
-        sources = ["k.cu"]
+        sources = ["k.cu", "runtime.c"]
         device-link = true
         defines = { TEXT = '"a, b"' }
         flags.cuda = ["-Xcompiler", "-fPIC,-mavx2"]
@@ -231,10 +242,13 @@ def test_nvcc_from_wheels_compiles_and_device_links_and_follows_each_pass(msvc):
         #endif
         __global__ void kernel() {}
     """
-    msvc.describe(table, {"k.cu": source, "on the/device.h": ""}).build()
+    runtime = "__declspec(thread) int _Init_thread_epoch;"
+    msvc.describe(table, {"k.cu": source, "runtime.c": runtime, "on the/device.h": ""}).build()
     [library] = msvc.folder.glob("build/**/a.dll")
     assert b".nv_fatb" in library.read_bytes()
     assert "Name: ?kernel@@YAXXZ" in headers(library)
+    log = next(msvc.folder.glob("build/*/build.log")).read_text(errors="replace")
+    assert set(re.findall(r"MSVC.(14\.\d\d)", log)) == {"14.44"}, "this CUDA refuses the newer"
     assert msvc.build().compiled() == []
     assert "#error seen" in msvc.write({"on the/device.h": "#error seen"}).failure()
 

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from cupola.model.errors import CupolaError
 
 _FAT, _THIN = b"\xca\xfe\xba\xbe", b"\xcf\xfa\xed\xfe"
-_SYMBOL_TABLE = 2
+_SYMBOL_TABLE, _OWN_NAME = 0x2, 0xD
+_NEEDED_NAMES = (0xC, 0x80000018, 0x8000001F)
 _UNDEFINED, _DEFINED = 0x01, 0x0F
 _WEAK_REFERENCE = 0x40
 _IN_ANY_LIBRARY = 0xFE
@@ -28,20 +30,36 @@ class Symbols(NamedTuple):
 def read_symbols(path: Path) -> Symbols:
     """Of all its architectures together."""
     found = Symbols(set(), set())
+    with _reading(path):
+        for data, at in _commands(path, [_SYMBOL_TABLE]):
+            table, count, strings = struct.unpack_from("<III", data, at + 8)
+            for index in range(count):
+                start, kind, about = struct.unpack_from("<IBxH", data, table + 16 * index)
+                name = _string(data, strings + start).removeprefix("_")
+                if kind == _DEFINED:
+                    found.exported.add(name)
+                elif kind == _UNDEFINED and about >> 8 == _IN_ANY_LIBRARY:
+                    found.looked_up.update([name] * (not about & _WEAK_REFERENCE))
+    return found
+
+
+def library_names(path: Path) -> list[str]:
+    """The file name that a library's users ask for, and then those that it asks for."""
+    with _reading(path):
+        commands = (*_commands(path, [_OWN_NAME]), *_commands(path, _NEEDED_NAMES))
+        starts = ((data, at + struct.unpack_from("<I", data, at + 8)[0]) for data, at in commands)
+        return list(dict.fromkeys(_string(*each).rpartition("/")[2] for each in starts))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        for name, kind, about in (
-            each for one in _slices(path.read_bytes()) for each in _table(one)
-        ):
-            if kind == _DEFINED:
-                found.exported.add(name)
-            elif kind == _UNDEFINED and about >> 8 == _IN_ANY_LIBRARY:
-                found.looked_up.update([name] * (not about & _WEAK_REFERENCE))
+        yield
     except (struct.error, ValueError) as error:
         raise CupolaError(
             f"{path.name} is not a whole 64-bit Mach-O file",
-            fix="set CC and CXX to compilers that build for macOS",
+            fix="make it with a compiler that builds for macOS",
         ) from error
-    return found
 
 
 def _slices(data: bytes) -> Iterator[bytes]:
@@ -53,16 +71,18 @@ def _slices(data: bytes) -> Iterator[bytes]:
         yield data[start : start + size]
 
 
-def _table(data: bytes) -> Iterator[tuple[str, int, int]]:
-    if not data.startswith(_THIN):
-        raise ValueError("no header")
-    at = 32
-    for _ in range(struct.unpack_from("<I", data, 16)[0]):
-        command, size = struct.unpack_from("<II", data, at)
-        if command == _SYMBOL_TABLE:
-            table, count, strings = struct.unpack_from("<III", data, at + 8)
-            for index in range(count):
-                name, kind, about = struct.unpack_from("<IBxH", data, table + 16 * index)
-                text = data[strings + name : data.index(b"\0", strings + name)]
-                yield os.fsdecode(text).removeprefix("_"), kind, about
-        at += max(size, 8)
+def _commands(path: Path, kinds: Collection[int]) -> Iterator[tuple[bytes, int]]:
+    """Each load command of these kinds: its architecture's bytes, and its place in them."""
+    for data in _slices(path.read_bytes()):
+        if not data.startswith(_THIN):
+            raise ValueError("no header")
+        at = 32
+        for _ in range(struct.unpack_from("<I", data, 16)[0]):
+            kind, size = struct.unpack_from("<II", data, at)
+            if kind in kinds:
+                yield data, at
+            at += max(size, 8)
+
+
+def _string(data: bytes, start: int) -> str:
+    return os.fsdecode(data[start : data.index(b"\0", start)])

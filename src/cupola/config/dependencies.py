@@ -17,7 +17,7 @@ from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Rocm, Torch
 from cupola.probe import packages
 from cupola.probe.apple import find_openmp
-from cupola.probe.torch import HIPCC_FLAGS, NVCC_FLAGS, ROCM_FLAGS
+from cupola.probe.torch import HIPCC_FLAGS, KEEPS_CUDA, NVCC_FLAGS, ROCM_FLAGS
 
 
 @dataclass(frozen=True)
@@ -194,14 +194,12 @@ class Dependencies:
             library_folders=(torch.library_folder,),
             run_folders=(str(torch.library_folder),),
         )
-        if part in ("cuda", "python"):
-            return Usage(
-                libraries=("c10_cuda", "torch_cuda") if part == "cuda" else ("torch_python",)
-            )
+        if part == "cuda":
+            return Usage(libraries=("c10_cuda", "torch_cuda"), flags=LanguageFlags(link=KEEPS_CUDA))
+        if part == "python":
+            return Usage(libraries=("torch_python",))
         if part != "stable":
-            return replace(
-                usage, macros=torch.pybind11_tags, libraries=("c10", "torch", "torch_cpu")
-            )
+            return replace(usage, macros=torch.pybind11_tags, libraries=torch.libraries)
         major, minor = self.stable_target()
         if min(torch.release, (major, minor)) < (2, 9):
             fix = 'use torch 2.9 or later, and set requires.torch to ">=2.9" or later'

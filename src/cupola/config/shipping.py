@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from cupola.binary.dynamic import needed_names, soname
+from cupola.binary.macho import library_names
 from cupola.config import keys
 from cupola.config.checkout import Checkout
 from cupola.config.layout import Layout
@@ -52,9 +53,7 @@ class Shipping:
             for pair in self._headers(name, folder)
         ]
         for library in filter(Path.is_file, self._prebuilt):
-            beside = (
-                _with_neighbours(library) if ".so" in library.suffixes else {library.name: library}
-            )
+            beside = _with_neighbours(library)
             if self._destination is Destination.TREE:
                 beside[library.name] = library
             claims += [(layout.library_folder / name, path) for name, path in beside.items()]
@@ -176,10 +175,13 @@ def _files_in(folder: Path, usage: Usage, file_of: Callable[[str], str]) -> Iter
 
 def _with_neighbours(library: Path) -> dict[str, Path]:
     """It and the libraries beside it that it needs, by the names that the loader asks for."""
-    found = {soname(library): library}
+    if library.suffix == ".dll":
+        return {library.name: library}
+    on_mac = library.suffix == ".dylib"
+    found = {[*library_names(library), library.name][0] if on_mac else soname(library): library}
     queue = [library]
     for each in queue:
-        for name in needed_names(each):
+        for name in library_names(each) if on_mac else needed_names(each):
             if name not in found and each.with_name(Path(name).name).is_file():
                 found[name] = each.with_name(Path(name).name)
                 queue.append(found[name])

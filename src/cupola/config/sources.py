@@ -145,6 +145,7 @@ class Finder:
         for text, own in rules.items():
             path = Path(text)
             language = next((each.language for each in reversed(own) if each.language), None)
+            language = language or ("cxx" if path.suffix == ".mm" and text in named else None)
             is_cuda = language == "cuda" or (not language and path.suffix.lower() == ".cu")
             if (is_cuda and self._for_amd) or (language or path.suffix[1:].lower()) == "hip":
                 language = "hip"

@@ -73,6 +73,10 @@ class BuildExtension(build_ext):
             return os.path.join(folder, f"{name.partition('.')[0]}.{name.rpartition('.')[2]}")
         return filename
 
+    def get_export_symbols(self, ext: Any) -> list[str]:
+        """setuptools would insist on a `PyInit_`, which a library of operators lacks."""
+        return list(ext.export_symbols)
+
     def build_extensions(self) -> None:
         with _shown_plainly():
             reason = self._reason_to_hand_over()

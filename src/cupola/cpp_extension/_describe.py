@@ -7,7 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,23 @@ from setuptools import Extension
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._extensions import TorchFreeExtension
 from cupola.model.errors import CupolaError
-from cupola.model.project import Flags, LanguageFlags, Macro, Target, Usage, as_flags
+from cupola.model.project import (
+    FileOptions,
+    Flags,
+    Language,
+    LanguageFlags,
+    Macro,
+    Target,
+    Usage,
+    as_flags,
+)
 from cupola.model.settings import words
 from cupola.model.system import split_words
 from cupola.model.toolchain import Torch
 from cupola.plan.unit import macro_flag
 
 _OLDEST_LIMITED_API = "0x030A0000"
+_AS_CXX = FileOptions(Language.CXX)
 
 
 @dataclass
@@ -83,6 +93,7 @@ def describe(extension: Extension, name: str, request: Request, *, use_ninja: bo
         objects=_paths(request.objects, compiler.objects),
         depends=_paths(compiling.get("depends")),
         device_link=flags.get("nvcc_dlink"),
+        files={Path(each): _AS_CXX for each in request.sources if each.endswith(".mm")},
         optional=bool(extension.optional),
     )
     return _hip.for_this_gpu(target, uses_torch=bool(torch))
@@ -162,7 +173,9 @@ def _from_setuptools(compiler: Any, *, use_ninja: bool) -> LanguageFlags:
 
 
 def _arguments(command: Sequence[str]) -> list[str]:
-    return list(dropwhile(lambda word: not word.startswith("-"), command))
+    """Without the CPUs of a Mac, on which Python's compile and link commands may disagree."""
+    words = pairwise(["", *dropwhile(lambda word: not word.startswith("-"), command)])
+    return [word for before, word in words if "-arch" not in (before, word)]
 
 
 def _inherited(command: Sequence[str], variable: str) -> Flags:

@@ -14,6 +14,7 @@ from types import TracebackType
 
 from cupola.cpp_extension import _torch
 from cupola.engine.console import open_console
+from cupola.engine.stamps import MIRROR
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language
 from cupola.model.settings import Gpu, Settings, Variable, variable
@@ -189,8 +190,11 @@ def _torch_lacks_cuda() -> bool:
 
 def _without_nvcc(folder: str) -> str:
     """A stand-in for a folder of programs, such as /usr/bin, with all of them but nvcc."""
-    mirror = folder_until_exit("cupola-path-")
-    for program in Path(folder).absolute().iterdir():
+    real = Path(folder).absolute()
+    (mirror := folder_until_exit(MIRROR).joinpath(*real.parts[1:])).mkdir(
+        parents=True, exist_ok=True
+    )
+    for program in real.iterdir():
         if program.name != "nvcc":
             (mirror / program.name).symlink_to(program)
     return str(mirror)

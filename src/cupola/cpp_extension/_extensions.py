@@ -169,7 +169,9 @@ def _add(
 
 
 def _torch_libraries(extension: Extension) -> list[str]:
-    return ["c10", "torch", "torch_cpu"] + ["torch_python"] * (not extension.py_limited_api)
+    torch = _torch.installed()
+    assert torch is not None
+    return [*torch.libraries, *["torch_python"] * (not extension.py_limited_api)]
 
 
 def _required_torch(function: str, alternative: str) -> Torch:

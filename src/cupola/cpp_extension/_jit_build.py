@@ -35,13 +35,14 @@ from cupola.model.project import (
     Project,
     Target,
     Usage,
+    as_flags,
 )
 from cupola.model.settings import variable
 from cupola.model.system import split_words
 from cupola.model.toolchain import Torch
 from cupola.probe.machine import find_system
 from cupola.probe.packages import python_includes
-from cupola.probe.torch import hip_version
+from cupola.probe.torch import KEEPS_CUDA, hip_version
 from cupola.wheels.files import replacing
 
 if TYPE_CHECKING:
@@ -81,10 +82,12 @@ class _Module:
         cuda = _environment.required_toolkit() if self.with_cuda and not for_amd else None
         device = "cuda" if self.with_cuda else "cpu"
         macros = [Macro("TORCH_EXTENSION_NAME", self.name), Macro("TORCH_API_INCLUDE_EXTENSION_H")]
-        libraries = ["c10", "torch_cpu", "torch", *["torch_python"] * (not is_program)]
+        libraries = [*torch.libraries, *["torch_python"] * (not is_program)]
         # Warnings in torch's headers are not the user's, even under -Werror.
         system = tuple(word for each in torch.includes for word in ("-isystem", str(each)))
-        flags = LanguageFlags.joined(LanguageFlags(system, system, system), self.flags)
+        flags = LanguageFlags.joined(
+            LanguageFlags(system, system, system, KEEPS_CUDA * self.with_cuda), self.flags
+        )
         if for_amd:
             # Torch's builder gives hipcc the flags of the C++ compiler too.
             flags = replace(flags, cuda=("-DWITH_HIP", *flags.cxx, *self.flags.cuda))
@@ -175,6 +178,8 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
     )
     path = obtain(request)
     _place_as_torch_would(path, home)
+    if is_program and sys.platform == "win32":
+        os.environ["PATH"] = os.pathsep.join([str(torch.library_folder), os.environ["PATH"]])
     if is_program:
         return str(path)
     loaded = importlib.import_module("torch")
@@ -197,7 +202,10 @@ def _default_folder(torch: Torch, name: str) -> Path:
 def _words(flags: Texts, home: Path) -> Flags:
     """Torch's builder has a shell split them, in the build directory. Nothing is expanded here."""
     try:
-        words = split_words(" ".join(as_list(flags)).replace("$$", "$"))
+        items = [each.replace("$$", "$") for each in as_list(flags)]
+        # On Windows it quotes each that holds a space, as many paths there do.
+        is_whole = sys.platform == "win32"
+        words = list(as_flags(items)) if is_whole else split_words(" ".join(items))
     except ValueError as error:
         raise LoadError(
             f"the flags {flags!r} can't be split: {error}", fix="close the quote"
@@ -209,7 +217,9 @@ def _words(flags: Texts, home: Path) -> Flags:
         is_path = before in _PATH_OPTIONS or (word[:1] not in "-" and os.path.isfile(home / word))
         # The module is loaded from a folder of its own.
         return (
-            str(home / word) if is_path else re.sub(r"\$\{?ORIGIN\b\}?", lambda _: str(home), word)
+            str(home / word)
+            if is_path
+            else re.sub(r"\$\{?ORIGIN\b\}?|@loader_path", lambda _: str(home), word)
         )
 
     return tuple(map(placed, ["", *words], words))

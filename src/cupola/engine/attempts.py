@@ -128,6 +128,9 @@ class Attempt:
             shutil.move(self._written, beside)
             beside.replace(output)
         read = (*self._traced, *listed_files(self._scratch))
+        if not read and self._step.action is Action.COMPILE:
+            # What names a file that does not exist is never fresh.
+            return [f"{output}.unlisted"]
         own = os.path.normcase(self._processes.scratch)
         return [path for path in read if not os.path.normcase(path).startswith(own)]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 # gcc doubles the backslashes before a space or a tab. clang leaves a tab as it is.
 _WORD = re.compile(r"(?:\\ |[^ ])+")
 _ESCAPE = re.compile(r"(\\*)\1\\([ \t])|\\(#)|\$(\$)")
-_ARCHIVE_MEMBER = re.compile(r"\(([^()]+\.a)\).+|(.+\.a)\(.+\)|-l\S+ \((.+)\)")
+_ARCHIVE_MEMBER = re.compile(r"\(([^()]+\.a)\).+|(.+\.a)(?:\[\w+\])*\(.+\)|-l\S+ \((.+)\)")
 
 
 def listed_files(folder: Path) -> Iterator[str]:
@@ -28,7 +28,7 @@ def listed_files(folder: Path) -> Iterator[str]:
     for path in folder.glob("deps.json"):
         # Unlike /showIncludes, this does not depend on the language of MSVC's messages.
         data = json.loads(path.read_bytes())["Data"]
-        yield from data["Includes"]
+        yield from (data["Source"], *data["Includes"])
         yield from filter(None, [data.get("PCH")])
 
 

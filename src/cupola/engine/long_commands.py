@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 from subprocess import list2cmdline
 
@@ -25,7 +25,11 @@ def within_limit(argv: Sequence[str], dialect: Dialect | None, file: Path) -> Se
     if dialect is Dialect.GNU:
         file.write_bytes(os.fsencode(response_file(words)))
         return [*programs, f"@{file}"]
-    text = "\n".join(list2cmdline([word]) for word in words)
+    # MSVC limits the length of a line, and wants an option's value on the same one.
+    text = "".join(
+        (" " if before[:1] in "-/" and word[:1] not in "-/" else "\n") + list2cmdline([word])
+        for before, word in pairwise(["-", *words])
+    )
     if dialect is Dialect.NVCC:
         file.write_bytes(os.fsencode(text))
         return [*programs, "--options-file", str(file)]

@@ -15,6 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+MIRROR = "cupola-path-"
+"""Starts the name of a temporary folder, below which a folder of PATH has a stand-in."""
 _Signature = tuple[int, int, int, int] | None
 
 
@@ -31,9 +33,15 @@ def machine() -> list[object]:
     ]
 
 
+def lasting_path() -> list[str]:
+    """The folders of PATH, with the originals in place of this process's stand-ins."""
+    parts = (each.partition(f"/{MIRROR}") for each in os.environ.get("PATH", "").split(os.pathsep))
+    return [f"/{rest.partition('/')[2]}" if found else whole for whole, found, rest in parts]
+
+
 def probed_places() -> Iterator[str]:
     """Where another tool or package could appear, and Cupola itself."""
-    yield from filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    yield from filter(os.path.isabs, lasting_path())
     yield from (each for each in sys.path if each.endswith("-packages"))
     yield from ("/opt", "/usr/local", "/usr/local/cuda")
     yield from map(str, Path(__file__).parents[1].rglob("*.py"))

@@ -17,6 +17,7 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
@@ -74,25 +75,29 @@ def translated(
         is_copied = place in reach.folders or place in reach.files or place in reach.links
         return home / place.relative_to(base) if is_copied else path
 
-    # These serve a name that only the preprocessor can work out, untranslated.
-    last = [*filter(os.path.isdir, search), *sorted(reach.computing)]
+    # An original stays behind its copy, for the names that the copy lacks: those that only the
+    # preprocessor can work out, or that only a header from elsewhere includes.
+    last = sorted(reach.computing)
 
     def pointed(given: Flags) -> Flags:
-        words = list(given)
+        words = [[each] for each in given]
         for index, option, path in _paths_in(given):
             if path in flagged:
-                words[index] = f"{option}{moved(path)}"
-        return (*words, *(f"-idirafter{each}" for each in dict.fromkeys(last)))
+                words[index] = [f"{option}{moved(path)}"]
+                words[index] += [f"{option or given[index - 1]}{path}"] * (root / path).is_dir()
+        return (*chain(*words), *(f"-idirafter{each}" for each in last))
 
     own = usage.flags
     usage = replace(
         usage,
-        includes=tuple(moved(each) if each in headers else each for each in usage.includes),
+        includes=tuple(
+            chain(*([moved(each)] * (each in headers) + [each] for each in usage.includes))
+        ),
         flags=LanguageFlags(pointed(own.c), pointed(own.cxx), own.cuda, own.link, pointed(own.hip)),
     )
     files = {moved(source): options for source, options in target.files.items()}
     copied = replace(target, sources=tuple(map(moved, target.sources)), usage=usage, files=files)
-    return copied, [*reach.looked_at, *search]
+    return copied, [*reach.looked_at, *search, *sources]
 
 
 def _paths_in(flags: Flags) -> Iterator[tuple[int, str, Path]]:

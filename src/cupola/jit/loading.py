@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 
 from cupola.engine.console import Quiet, Relay, open_console
-from cupola.engine.stamps import machine, stamped
+from cupola.engine.stamps import lasting_path, machine, stamped
 from cupola.jit import prebuilt
 from cupola.jit.request import LoadError, Request, python_abi, summary
 from cupola.model.errors import CupolaError
@@ -81,7 +81,7 @@ def _steering_variables() -> list[tuple[str, str]]:
     """Not all of them, since each rank and each notebook has some of its own."""
     return sorted(
         (name, value)
-        for name, value in os.environ.items()
+        for name, value in {**os.environ, "PATH": os.pathsep.join(lasting_path())}.items()
         if _STEERS_A_BUILD.fullmatch(name) or name in COMPILERS_VARIABLES
     )
 

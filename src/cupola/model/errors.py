@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -30,12 +31,13 @@ def writing() -> Iterator[None]:
     except CupolaError:
         raise
     except OSError as error:
-        raise CupolaError(
-            f"the build could not write {error.filename or 'its files'}: {error.strerror}",
-            fix="move the file that is in the way, or choose another folder"
-            if isinstance(error, FileExistsError | NotADirectoryError)
-            else "free some disk space, or build in a folder that you may write to",
-        ) from error
+        fix = "free some disk space, or build in a folder that you may write to"
+        if isinstance(error, FileExistsError | NotADirectoryError):
+            fix = "move the file that is in the way, or choose another folder"
+        elif isinstance(error, PermissionError) and sys.platform == "win32":
+            fix = "close any program that has loaded it, or build in a folder that you may write to"
+        file = error.filename2 or error.filename or "its files"
+        raise CupolaError(f"the build could not write {file}: {error.strerror}", fix=fix) from error
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:

@@ -119,6 +119,7 @@ class Torch:
     archs: tuple[Arch, ...] = ()
     pybind11_tags: tuple[Macro, ...] = ()
     """Before 2.9, a module shares torch's pybind11 types only if it is given these."""
+    has_sleef: bool = False
 
     @property
     def release(self) -> tuple[int, ...]:
@@ -132,6 +133,11 @@ class Torch:
     @property
     def library_folder(self) -> Path:
         return self.root / "lib"
+
+    @property
+    def libraries(self) -> tuple[str, ...]:
+        """On Windows, its headers' vector mathematics are in a library of their own."""
+        return "c10", "torch", "torch_cpu", *["sleef"] * self.has_sleef
 
 
 @dataclass(frozen=True)

@@ -61,10 +61,11 @@ def check_cuda_version(cuda: Cuda, torch: Torch, note: Callable[[str], object]) 
     if torch.cuda[0] == cuda.version[0]:
         note(f"building with CUDA {cuda.release}, though torch was built with {theirs}")
         return
+    named = "CUDA_PATH" if cuda.found_by == "CUDA_PATH" else "CUDA_HOME"
     raise CupolaError(
         f"CUDA {cuda.release} can't build for torch {torch.version}, which uses CUDA {theirs}",
         evidence=[f"nvcc   {cuda.nvcc}   from {cuda.found_by}", f"torch  {torch.root}"],
-        fix=f"{toolkit_advice(torch.cuda)} and unset CUDA_HOME, or {torch_advice(cuda.version[0])}",
+        fix=f"{toolkit_advice(torch.cuda)} and unset {named}, or {torch_advice(cuda.version[0])}",
     )
 
 

@@ -15,7 +15,7 @@ _FEWER_COLLECTIONS = "--param=ggc-min-heapsize=350000"
 _EVERY_HEADER = ("-sys-header-deps", "-header-include-file", f"{SCRATCH}/headers.read")
 _OWN_SUFFIXES = {
     Language.C: (".c",),
-    Language.CXX: (".cc", ".cpp", ".cxx"),
+    Language.CXX: (".cc", ".cpp", ".cxx", ".mm"),
     Language.ASSEMBLY: (".S",),
     Language.HIP: (),
 }

@@ -49,12 +49,15 @@ _LINKING = {
     r"-Wl,--(?:no-)?as-needed|-Wl,--?rpath[,=].*": "",
 }
 _WITH_VALUE = {"-isystem": "/I", "-iquote": "/I", "-idirafter": "/I", "-include": "/FI"}
+_LINKERS_OWN = re.compile(r"(?i)-l(?:ibpath:.*|tcg(?::.*)?|argeaddressaware.*)")
 # MSVC takes a dash for a slash, so flags that gcc has no use for are its own.
 _ONLY_GCCS = re.compile(
     r"-(?!fpcvt|fastfail|force|manifest|map$|\w+:)"
     r"(?:[fmg-]|W[a-z]|X[a-z]|std=|stdlib|pedantic|static|Og)"
 )
-_UNIX_LIBRARIES = frozenset(["m", "c", "dl", "rt", "pthread", "stdc++", "c++", "gomp", "util"])
+_UNIX_LIBRARIES = frozenset(
+    ["m", "c", "dl", "rt", "pthread", "stdc++", "stdc++fs", "c++", "gomp", "util"]
+)
 _RUNTIME = re.compile(r"[/-]M[DT]d?")
 _HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
 
@@ -62,17 +65,8 @@ _HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
 def with_known_spellings(target: Target) -> Target:
     """Spells as gcc does the flags that the planner reads, such as the standard and macros."""
 
-    def one(flag: str) -> str:
-        # To gcc, these ask for a depfile.
-        if _RUNTIME.fullmatch(flag):
-            return f"/{flag[1:]}"
-        flag = re.sub(r"^[/-]std:c\+\+(?:latest|23preview)$", "-std=c++23", flag)
-        # A database of debug information could not be shared by compiles, or cached.
-        flag = re.sub(r"^[/-]Z[iI]$", "/Z7", flag)
-        return re.sub(r"^/(?=[DUI].)", "-", re.sub(r"^[/-]std:(?=c\+\+)", "-std=", flag))
-
     def each(flags: LanguageFlags) -> LanguageFlags:
-        spelt = (tuple(map(one, part)) for part in (flags.c, flags.cxx, flags.cuda))
+        spelt = (tuple(map(_known_spelling, part)) for part in (flags.c, flags.cxx, flags.cuda))
         return replace(flags, **dict(zip(("c", "cxx", "cuda"), spelt, strict=True)))
 
     return replace(
@@ -114,7 +108,10 @@ def for_nvcc(flags: Sequence[str], note: Note) -> list[str]:
     for flag in words:
         option, joined, value = flag.partition("=")
         if option in _HOST_OPTIONS:
-            host = re.findall(r"[^,\s']+", value if joined else next(words, ""))
+            text = (value if joined else next(words, "")).strip("' ")
+            host = [_known_spelling(each) for each in re.split(r",|\s+(?=[-/])", text) if each]
+            # nvcc gives the host compiler its own standard.
+            host = [each for each in host if not each.startswith("-std=")]
         elif re.match(r"/|-(?:fPIC|fopenmp|pthread|Wall|Wextra|march|mavx)", flag):
             host = [flag]
         else:
@@ -128,9 +125,11 @@ def for_linker(flags: Sequence[str], note: Note) -> list[str]:
     def parts() -> Iterator[str]:
         words = iter(flags)
         for flag in words:
-            if flag.startswith("-L") and not re.match(r"(?i)-L(?:IBPATH:|TCG|ARGEADDRESS)", flag):
+            if _LINKERS_OWN.fullmatch(flag):
+                yield flag
+            elif flag.startswith("-L"):
                 yield f"/LIBPATH:{flag[2:] or next(words, '')}"
-            elif flag.startswith("-l") and not re.match(r"-l(?:ibpath:|tcg)", flag):
+            elif flag.startswith("-l"):
                 yield from library_files([flag[2:] or next(words, "")])
             else:
                 yield flag
@@ -141,6 +140,16 @@ def for_linker(flags: Sequence[str], note: Note) -> list[str]:
 def library_files(libraries: Sequence[str]) -> Flags:
     names = (each.removeprefix(":") for each in libraries if each not in _UNIX_LIBRARIES)
     return tuple(each if each.lower().endswith((".lib", ".a")) else f"{each}.lib" for each in names)
+
+
+def _known_spelling(flag: str) -> str:
+    # To gcc, these ask for a depfile.
+    if _RUNTIME.fullmatch(flag):
+        return f"/{flag[1:]}"
+    flag = re.sub(r"^[/-]std:c\+\+(?:latest|23preview)$", "-std=c++23", flag)
+    # A database of debug information could not be shared by compiles, or cached.
+    flag = re.sub(r"^[/-]Z[iI]$", "/Z7", flag)
+    return re.sub(r"^/(?=[DUI].)", "-", re.sub(r"^[/-]std:(?=c\+\+)", "-std=", flag))
 
 
 def _translated(flags: Sequence[str], table: Mapping[str, str], note: Note) -> list[str]:

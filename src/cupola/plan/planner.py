@@ -124,7 +124,7 @@ class _TargetPlanner:
     def steps(self, earlier: Mapping[str, Path]) -> Iterator[Step]:
         """`earlier` has the outputs of the targets before this one, by their file names."""
         target, toolchain = self._target, self._toolchain
-        if self._torch:
+        if self._torch and self._system is System.LINUX:
             check_abi(target, self._torch, self._settings)
         sources = {os.path.normpath(self._project.root / each): each for each in target.sources}
         compiles = {source: step for source in sources.values() if (step := self._compile(source))}
@@ -212,7 +212,7 @@ class _TargetPlanner:
             after = for_c([*target.usage.flags.c, *options.flags.c])
         if compiler.has_msvc_dialect:
             return msvc.compile_step(self._unit(source, before, after), compiler, self._note)
-        before += [*toolchain.apple_flags, *gnu.own_statics(compiler) * target.reloadable]
+        before = [*toolchain.apple_flags, *before, *gnu.own_statics(compiler) * target.reloadable]
         if self._system is System.WINDOWS and compiler.family == "gcc":
             before.append("-Wa,-mbig-obj")
         if self._for_comparison:

@@ -16,7 +16,8 @@ from cupola.model.toolchain import Compiler, Cuda, Torch
 _DEPENDENCY_FLAG = re.compile(
     r"-MM?D|-MP|-M[FTQ].*|--generate-(?:nonsystem-)?dependencies-with-compile"
 )
-_INCLUDE_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
+_INCLUDE_OPTIONS = """-I -isystem -iquote -idirafter --include-path --system-include
+    /I /external:I -external:I /imsvc -imsvc""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,10 @@ class Unit:
         return str(self.source.relative_to(self.root) if inside else self.source)
 
     def _search(self, built_in: Sequence[Path]) -> tuple[Path, ...]:
-        named = map(Path, option_values([*self.before, *self.after], _INCLUDE_OPTIONS))
+        flags = [*self.before, *self.after]
+        # A list for another tool, as in -Xcompiler=-Ia,-Ib or -Wp,-Ia, may name some too.
+        flags += [part for flag in flags for part in re.split(r"[=, ]+(?=[-/])", flag)]
+        named = map(Path, option_values(flags, _INCLUDE_OPTIONS))
         folders = (*self.includes, *named, *self.system_includes, *built_in, Path())
         return tuple(dict.fromkeys(self.root / folder for folder in folders))
 

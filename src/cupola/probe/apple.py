@@ -6,7 +6,7 @@ import platform
 import re
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,9 +39,14 @@ class Macs(NamedTuple):
         return f"macosx_{major}_{minor}_{'universal2' if self.cpus[1:] else self.cpus[0]}"
 
 
-def find_macs(environ: Mapping[str, str]) -> Macs:
+def find_macs(
+    environ: Mapping[str, str], flags: Iterable[str] = (), *, all_of_pythons: bool = False
+) -> Macs:
+    """`flags` are the project's own, which may ask for a later macOS."""
     _, pythons, cpu = sysconfig.get_platform().split("-", 2)
     cpus = [cpu if cpu in ("arm64", "x86_64") else platform.machine()]
+    if all_of_pythons and cpu == "universal2":
+        cpus = ["arm64", "x86_64"]
     if given := variable(environ, "ARCHFLAGS"):
         if not re.fullmatch(r"(?:-arch\s+(?:arm64|x86_64)(?:\s+|$))+", given.value):
             raise invalid(given, '"-arch arm64", "-arch x86_64" or both')
@@ -51,6 +56,8 @@ def find_macs(environ: Mapping[str, str]) -> Macs:
         if not re.fullmatch(r"[1-9]\d(?:\.\d{1,2}){0,2}", given.value):
             raise invalid(given, "a version of macOS, such as 11.0")
         oldest = _release(given.value)
+    asked = re.findall(r"-mmacosx?-version-min=(\d+(?:\.\d+)*)", " ".join(flags))
+    oldest = max([oldest, *map(_release, asked)])
     return Macs(tuple(cpus), max(oldest, _OLDEST_ON_ARM) if cpus == ["arm64"] else oldest)
 
 

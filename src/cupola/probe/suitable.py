@@ -79,6 +79,9 @@ def suitable(
     if others and not named:
         say(f"{problem}, so {others[0].program} is used")
         return others[0]
+    if found.family == "msvc":
+        fix = f"add a toolset of {unmet} in Visual Studio's installer, and use a plain prompt"
+        raise CupolaError(problem, evidence=[str(found.program)], fix=fix)
     raise CupolaError(
         problem,
         evidence=[f"{found.program}   from {named.name if named else 'PATH'}"],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from cupola.model.project import Kind, Language, Project, Target
 from cupola.model.settings import Settings, variable
@@ -15,6 +16,7 @@ from cupola.probe.cuda import driver_functions, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
 from cupola.probe.rocm import find_rocm
 from cupola.probe.suitable import needs_of_nvcc, needs_of_torch, suitable
+from cupola.probe.visual_studio import prompt_variables
 
 _CHOOSES_HOST = re.compile(r"-ccbin|--compiler-bindir|--?allow-unsupported-compiler")
 
@@ -47,6 +49,8 @@ def find_toolchain(
         host = (
             find_cuda_host(environ) if is_chosen else suitable_cuda_host(environ, cuda, torch, note)
         )
+        # All the files must have the same MSVC.
+        environ = {**environ, **dict(host.variables)}
     cxx, python = suitable_cxx(environ, torch, note), find_python()
     return Toolchain(
         cxx=cxx,
@@ -73,14 +77,18 @@ def suitable_cuda_host(
     environ: Mapping[str, str], cuda: Cuda, torch: Torch | None, note: Callable[[str], object]
 ) -> Compiler:
     needs = [*needs_of_nvcc(cuda), *needs_of_torch(torch)]
-    return suitable(find_cuda_host(environ), needs, environ, HOST_VARIABLES, note)
+    prompt = prompt_variables(environ, needs[0].ranges.get("msvc", ""))
+    host = suitable(find_cuda_host({**environ, **prompt}), needs, environ, HOST_VARIABLES, note)
+    return replace(host, variables=tuple(prompt.items()))
 
 
 def _apple_flags(targets: Sequence[Target], environ: Mapping[str, str]) -> tuple[str, ...]:
-    """For a `setup.py`, setuptools has chosen the CPUs, and names the wheel for them."""
-    macs = find_macs(environ)
-    cpus = () if any("-arch" in each.inherited.link for each in targets) else macs.cpus
-    return *(word for each in cpus for word in ("-arch", each)), macs.version_flag
+    # setuptools names a wheel for all the CPUs that Python has, and a load is for this Mac alone.
+    is_loaded = any(each.reloadable for each in targets)
+    for_setuptools = not (is_loaded or any(each.profile for each in targets))
+    macs = find_macs(environ, all_of_pythons=for_setuptools)
+    cpus = (word for each in macs.cpus for word in ("-arch", each))
+    return *cpus, *[macs.version_flag] * (not is_loaded)
 
 
 def _asks_for_native(project: Project) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +25,8 @@ NVCC_FLAGS = (
     "--expt-relaxed-constexpr",
 )
 """What torch's headers expect of nvcc."""
+KEEPS_CUDA = ("/INCLUDE:?warp_size@cuda@at@@YAHXZ",) * (sys.platform == "win32")
+"""MSVC's linker would drop torch's CUDA library from code that calls nothing of it."""
 ROCM_FLAGS = ("-D__HIP_PLATFORM_AMD__=1", "-DUSE_ROCM=1", "-DHIPBLAS_V2")
 """What those of a ROCm build expect of every compiler."""
 HIPCC_FLAGS = (
@@ -82,6 +85,7 @@ def describe_torch(root: Path) -> Torch:
         standard=max(map(int, [*asked, *required]), default=17),
         minimum_standard=max(map(int, required), default=17),
         archs=tuple(sorted({Arch(int(number)) for number in archs})),
+        has_sleef=(root / "lib/sleef.lib").is_file(),
     )
     return torch if torch.release >= (2, 9) else replace(torch, pybind11_tags=_pybind11_tags(torch))
 

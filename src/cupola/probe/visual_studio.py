@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
+
 from cupola.model.errors import CupolaError
 from cupola.model.toolchain import Compiler
 from cupola.probe.programs import ask, identity
@@ -22,15 +24,18 @@ _NAME = re.compile(r"(?i)(cl|clang-cl)(?:-[\d.]+)?(?:\.exe)?")
 _OLDEST = (19, 27)
 _CPUS = {"win-amd64": ("x64", "x86.x64"), "win-arm64": ("arm64", "ARM64")}
 """The name of each in the developer prompt, and in the installer's components."""
-_PROMPT_SECONDS = 120
+_NAMED_FOLDER = re.compile(r'[-/](?:I|external:I|imsvc) *(?:"([^"]*)"|(\S+))')
 
 
 def has_msvc_dialect(program: str) -> bool:
     return bool(_NAME.fullmatch(os.path.basename(program)))
 
 
-def prompt_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """What opening the prompt for this Python's CPU would set. Nothing if it is open, or absent."""
+def prompt_variables(environ: Mapping[str, str], versions: str = "") -> dict[str, str]:
+    """What opening the prompt for this Python's CPU would set. Nothing if it is open, or absent.
+
+    It is that of the newest MSVC, and if possible of one in the range `versions`.
+    """
     if sys.platform != "win32" or sysconfig.get_platform() not in _CPUS:
         return {}
     cpu, component = _CPUS[sysconfig.get_platform()]
@@ -38,31 +43,42 @@ def prompt_variables(environ: Mapping[str, str]) -> dict[str, str]:
     is_open = environ.get("INCLUDE") and shutil.which("cl", path=environ.get("PATH"))
     if is_open and environ.get("VSCMD_ARG_TGT_ARCH", cpu) == cpu:
         return {}
-    return _opened(tuple(environ.items()), cpu, component)
+    toolsets = _toolsets(environ.get("PROGRAMFILES(X86)", ""), component)
+    # The toolset 14.44 has the compiler 19.44.
+    suitable = [each for each in toolsets if SpecifierSet(versions).contains(f"19.{each[0]}")]
+    return _opened(tuple(environ.items()), *max(suitable or toolsets), cpu) if toolsets else {}
 
 
 @cache
-def _opened(items: tuple[tuple[str, str], ...], cpu: str, component: str) -> dict[str, str]:
-    environ = {name: value for name, value in items if not name.startswith(("VSCMD", "__VSCMD"))}
-    finder = Path(environ.get("PROGRAMFILES(X86)", ""), "Microsoft Visual Studio/Installer")
-    asked = ["-latest", "-prerelease", "-products", "*", "-utf8", "-property", "installationPath"]
+def _toolsets(programs: str, component: str) -> list[tuple[int, Path]]:
+    """The second number of each one's version, and the Visual Studio that has it."""
+    asked = ["-prerelease", "-products", "*", "-utf8", "-property", "installationPath"]
     asked += ["-requires", f"Microsoft.VisualStudio.Component.VC.Tools.{component}"]
-    works, home = ask([finder / "vswhere.exe", *asked], environ)
-    script = Path(home.strip(), "VC/Auxiliary/Build/vcvarsall.bat")
-    if not (works and home.strip() and script.is_file()):
-        return {}
+    finder = Path(programs, "Microsoft Visual Studio/Installer/vswhere.exe")
+    works, text = ask([finder, *asked], os.environ)
+    return [
+        (int(found[1]), home)
+        for home in map(Path, text.splitlines() * works)
+        for folder in home.glob("VC/Tools/MSVC/*/bin")
+        if (found := re.match(r"14\.(\d+)", folder.parent.name))
+    ]
+
+
+@cache
+def _opened(items: tuple[tuple[str, str], ...], minor: int, home: Path, cpu: str) -> dict[str, str]:
+    environ = {name: value for name, value in items if not name.startswith(("VSCMD", "__VSCMD"))}
+    script, asked = home / "VC/Auxiliary/Build/vcvarsall.bat", f"{cpu} -vcvars_ver=14.{minor}"
     # Through a variable, no character of the path means anything to cmd.
     said = subprocess.run(
-        f'cmd /d /u /s /c ""%_CUPOLA_PROMPT%" {cpu} >nul && set"',
+        f'cmd /d /u /s /c ""%_CUPOLA_PROMPT%" {asked} >nul && set"',
         env={**environ, "_CUPOLA_PROMPT": str(script), "VSCMD_SKIP_SENDTELEMETRY": "1"},
         stdin=subprocess.DEVNULL,
         capture_output=True,
-        timeout=_PROMPT_SECONDS,
         check=False,
     ).stdout.decode("utf-16-le", "replace")
     found = {name.upper(): value for name, value in re.findall(r"(?m)^(\w+)=([^\r\n]*)", said)}
     if "INCLUDE" not in found:
-        raise CupolaError(f"{script} {cpu} does not set up MSVC", fix=INSTALL)
+        raise CupolaError(f"{script} {asked} does not set up MSVC", fix=INSTALL)
     return {name: value for name, value in found.items() if dict(items).get(name) != value}
 
 
@@ -72,7 +88,7 @@ def describe(
     """`environ` has the variables of `prompt` already."""
     is_clang = program.name.lower() != "cl.exe"
     # In any language, MSVC's banner has its version and then its CPU.
-    _, text = ask([*command, *["--version"] * is_clang], environ)
+    _, text = ask([program, *["--version"] * is_clang], {**environ, "CL": "", "_CL_": ""})
     version = re.search(r"\d\d+\.\d+\.\d+", text)
     if version is None:
         raise CupolaError(
@@ -93,7 +109,11 @@ def describe(
         program,
         *filter(Path.is_file, map(program.with_name, ("c1.dll", "c1xx.dll", "c2.dll"))),
     )
-    listed = ";".join(environ.get(each, "") for each in ("INCLUDE", "EXTERNAL_INCLUDE"))
+    flags = " ".join(
+        [subprocess.list2cmdline(command), *(environ.get(x, "") for x in ("CL", "_CL_"))]
+    )
+    named = map("".join, _NAMED_FOLDER.findall(flags))
+    listed = ";".join([*named, *(environ.get(x, "") for x in ("INCLUDE", "EXTERNAL_INCLUDE"))])
     return Compiler(
         command=command,
         program=program,

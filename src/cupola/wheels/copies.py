@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -12,11 +11,10 @@ from cupola.config.checks import is_loader
 from cupola.config.describe import Description
 from cupola.model.project import Kind
 from cupola.wheels.files import content_of, write_file
-from cupola.wheels.in_place import in_sources, in_the_way, placed_files
+from cupola.wheels.in_place import in_sources, in_the_way, placed_files, remove
 from cupola.wheels.loaders import module_loaders
 
 _LISTING = ".cupola-copies"
-_BINARIES = (".pyd", ".dll", ".exe", ".lib")
 
 
 def copied_files(checkout: Checkout) -> set[Path]:
@@ -41,18 +39,17 @@ def copy(description: Description) -> None:
     if checkout.packages or any(map(layout.module, layout.places)):
         files |= module_loaders(description, description.names)
         copies |= {in_sources(checkout, place): source for place, source in files.items()}
-    former = copied_files(checkout)
+    former, own = copied_files(checkout), {each.name for each in layout.places.values()}
     for path, source in copies.items():
-        is_ours = path in former or path.suffix in _BINARIES or is_loader(path)
+        # The list goes with the build folder, but what has these names was built from this project.
+        is_built = path.suffix == ".pyd" or path.name in own
+        is_ours = path in former or is_built or is_loader(path)
         if path.exists() and not is_ours and path.read_bytes() != content_of(source):
             raise in_the_way(path)
     is_whole = set(layout.chosen) <= set(description.names)
     for path in (former - copies.keys()) if is_whole else ():
-        if is_loader(path):
-            # An empty folder would still import, as a namespace package.
-            shutil.rmtree(path.parent)
-        elif not path.is_relative_to(checkout.build_dir):
-            path.unlink(missing_ok=True)
+        if path.exists() and not path.is_relative_to(checkout.build_dir):
+            remove(path, checkout)
     kept = sorted({*copies, *filter(Path.exists, former)})
     names = (
         os.path.relpath(x, checkout.root) if x.drive == checkout.root.drive else x for x in kept

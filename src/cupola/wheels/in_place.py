@@ -76,7 +76,7 @@ def link(description: Description, say: Callable[[str], None]) -> None:
     for path in sorted(filter(is_build_link, others - kept)):
         if path.suffix == ".so" and not path.resolve().is_relative_to(checkout.build_folder):
             say(f"note: {path.name} is of another kind of build, and is unlinked until it is built")
-        _unlink(path, checkout)
+        remove(path, checkout)
     names = (os.path.relpath(each, checkout.root) for each in sorted({*links, *kept}))
     write_file(listing, os.fsencode("\0".join(names)))
     for path, target in links.items():
@@ -128,7 +128,7 @@ def _link(path: Path, target: Path) -> None:
         path.symlink_to(way)
 
 
-def _unlink(path: Path, checkout: Checkout) -> None:
+def remove(path: Path, checkout: Checkout) -> None:
     path.unlink()
     if path.name == "__init__.py":
         shutil.rmtree(path.with_name("__pycache__"), ignore_errors=True)

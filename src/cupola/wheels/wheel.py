@@ -122,7 +122,9 @@ def _tag(description: Description, files: Mapping[str, Path | bytes]) -> str:
         return "py3-none-any"
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
     if checkout.facts.system is System.MACOS:
-        platform = find_macs(checkout.request.environ).wheel_platform
+        tables = (vars(each.usage.flags).values() for each in description.project.targets)
+        flags = (flag for table in tables for part in table for flag in part)
+        platform = find_macs(checkout.request.environ, flags).wheel_platform
     loaded = {each for name in binaries for each in graph.loaded(name)}
     for_one_python = any(name.endswith(sysconfig.get_config_var("EXT_SUFFIX")) for name in files)
     has_module = any(graph.kind(name) is Kind.EXTENSION for name in binaries)
