@@ -28,7 +28,9 @@ static struct { const char* name; void* (*call)(void*, void*); long long flags, 
     methods[2] = {{"answer", call, 4}};
 static struct { long long head[5]; const char *name, *doc; long long size; void* rest[5]; }
     definition = {{1}, "tiny", nullptr, -1, {methods}};
-void* INIT(TORCH_EXTENSION_NAME)() { return PyModule_Create2(&definition, 1013); }
+__declspec(dllexport) void* INIT(TORCH_EXTENSION_NAME)() {
+  return PyModule_Create2(&definition, 1013);
+}
 }
 """
 FOR_NVCC = "crtdefs.h limits.h stdlib.h string.h math.h ctype.h cstdarg new utility"
