@@ -92,3 +92,9 @@ def test_a_new_project_passes_its_test_and_is_never_written_over(described, tmp_
     described.write({"pyproject.toml": "mine"})
     assert "exists already" in described.cupola("init", check=False).error
     assert (described.folder / "pyproject.toml").read_text() == "mine"
+
+
+def test_a_test_whose_condition_does_not_hold_is_named(described):
+    test = 'targets.t = { kind = "test", command = ["true"], if = { options.tests = true } }'
+    error = described.describe(f"options.tests = false\n{test}").cupola("test", check=False).error
+    assert "the target t does not exist here, since its `if` does not hold" in error

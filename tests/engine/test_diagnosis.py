@@ -48,3 +48,10 @@ def test_a_missing_library_is_named(project):
 def test_depfiles_give_back_the_names_that_gcc_escaped(names):
     escaped = (name.replace("$", "$$").replace("#", "\\#").replace(" ", "\\ ") for name in names)
     assert parse_depfile("object: " + " \\\n ".join(escaped) + "\n") == names
+
+
+@pytest.mark.parametrize(("header", "use"), [("Python.h", "python-headers"), ("cuda.h", "cudart")])
+def test_a_header_that_a_dependency_would_bring_names_it(described, header, use):
+    table = 'targets.a = { kind = "plugin", sources = ["a.c"] }'
+    error = described.describe(table, {"a.c": f"#include <{header}>"}).failure()
+    assert use in error.partition("fix: ")[2]

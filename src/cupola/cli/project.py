@@ -64,6 +64,8 @@ def test(names: Sequence[str], settings: ConfigSettings, environ: Mapping[str, s
             if graph.kind(name) is Kind.TEST
         ]
         if not tests:
+            declared = checkout.config.targets.items()
+            _check_named([name for name, each in declared if each.kind is Kind.TEST], checkout)
             raise CupolaError(
                 f"there is no test {'among ' + ', '.join(names) if names else 'in this project'}",
                 fix='give a target kind = "test"',

@@ -12,6 +12,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
 from cupola.model.report import size
 from cupola.model.steps import Action, Step
+from cupola.probe.packages import python_includes
 
 _COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
 _SEVERITY = re.compile(
@@ -46,7 +47,7 @@ def failure(step: Step, outcome: Outcome, log: Path) -> CupolaError:
     return CupolaError(
         f"{doing} {step.label} failed",
         evidence=[*map(_shortened, shown), f"full log: {log}"],
-        fix=_fix(shown),
+        fix=_fix(step, shown),
     )
 
 
@@ -135,10 +136,15 @@ def _first_error(lines: Sequence[str]) -> list[str]:
     return []
 
 
-def _fix(shown: Sequence[str]) -> str:
+def _fix(step: Step, shown: Sequence[str]) -> str:
     text = "\n".join(shown)
     if re.search(r"Python\.h.*(?:No such file|not found)", text):
+        unused = set(python_includes()).difference(step.search)
+        if any((each / "Python.h").is_file() for each in unused):
+            return 'add "python-headers" to the target\'s `uses`'
         return "install Python's headers (apt install python3-dev, or dnf install python3-devel)"
+    if re.search(r"\bcuda(?:_runtime(?:_api)?)?\.h.*(?:No such file|not found)", text):
+        return 'add "cuda.cudart" to the target\'s `uses`; in a setup.py, use CUDAExtension'
     if re.search(r"unsupported (?:GNU|clang) version", text):
         return "install an older compiler, and set CUDAHOSTCXX to it"
     if "No space left" in text:

@@ -51,8 +51,9 @@ class Elf:
 
     def last(self) -> list[str]:
         torch, marks = self.toolchain.torch, []
-        # A target with a profile has a loader beside it, which says the same.
-        if torch and uses_torch(self.target, torch) and not self.target.profile:
+        # A module of a pyproject.toml has a loader beside it, which says the same.
+        has_loader = self.target.profile and self.target.kind is Kind.EXTENSION
+        if torch and uses_torch(self.target, torch) and not has_loader:
             version = "_".join(re.findall(r"\d+", torch.version)[:3])
             marks.append(f"--defsym={BUILT_FOR_TORCH}{version}=0")
         # The linker lists what it read, which tells the engine when to link again.
