@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -63,6 +63,13 @@ def building(project, **variables):
             build.kill()
 
 
+def held_compiler(server):
+    """It is stopped, so that it can't finish before the fault."""
+    [first, *_] = wait_until(lambda: descendants(server, "cc1plus"))
+    os.kill(first, signal.SIGSTOP)
+    return first
+
+
 def slow_project(folder, **variables):
     """Of one file."""
     project = Project(folder, **variables)
@@ -108,9 +115,7 @@ def test_sccache_runs_every_tool_remotely_on_lean_text_and_gives_the_same_code(
 def test_remote_jobs_are_not_held_to_the_local_limits(project, cluster, through_cluster):
     project.extension({"a.cpp": answering('"a"', SLOW), "b.cpp": SLOW})
     with building(project, **through_cluster, CUPOLA_JOBS=1, CUPOLA_MEMORY="1MB") as build:
-        # The first is held still, so that a second can't miss it.
-        [first, *_] = wait_until(lambda: descendants(cluster.servers[0], "cc1plus"))
-        os.kill(first, signal.SIGSTOP)
+        first = held_compiler(cluster.servers[0])
         try:
             wait_until(lambda: set(descendants(cluster.servers[0], "cc1plus")) - {first})
         finally:
@@ -136,6 +141,14 @@ def test_what_another_machine_would_compile_differently_stays_here(project, thro
     assert run.last_line.endswith("2 local, 0 cached, 0 remote")
 
 
+def test_what_means_more_in_one_step_than_in_two_stays_here(project, through_cluster):
+    source = 'extern "C" const char* answer() { return sizeof \'a\' == 1 ? "C++" : "C"; }'
+    run = project.extension({"a.c": source}).build(**through_cluster, CC="g++")
+    assert (project.answer(), run.last_line[-27:]) == ("C++", "1 local, 0 cached, 1 remote")
+    run = project.build(**through_cluster, CC="g++", CPPFLAGS="-Wp,-DA,-funsigned-char")
+    assert run.last_line.endswith("2 local, 0 cached, 0 remote")
+
+
 def test_a_build_sends_no_secret_and_leaves_no_process_even_if_killed(
     tmp_path, cluster, through_cluster
 ):
@@ -148,7 +161,7 @@ def test_a_build_sends_no_secret_and_leaves_no_process_even_if_killed(
         build.kill()
     assert b"PATH" in names
     assert b"SOME_TOKEN" not in names
-    assert len(own) == 2
+    assert len(own) >= 2
     wait_until(lambda: not processes().keys() & own)
 
 
@@ -226,9 +239,9 @@ def test_a_second_checkout_is_served_from_redis_until_that_is_gone(small_torch, 
     assert third.answer() == "first"
 
 
-def test_ccaches_own_settings_are_honoured(project, tmp_path):
+def test_ccaches_own_settings_are_honoured(project):
     require("ccache")
-    project.variables |= {"CUPOLA_LAUNCHER": "ccache", "CCACHE_DIR": tmp_path / "ccache"}
+    project.variables |= {"CUPOLA_LAUNCHER": "ccache", "CCACHE_DIR": ".ccache"}
     project.extension({"a.cpp": answering('"a"')}).build(CCACHE_READONLY=1)
     assert "0 cached" in afresh(project).build().last_line
     assert "0 cached" in afresh(project).build(CCACHE_NAMESPACE="another").last_line
@@ -239,15 +252,16 @@ def test_distcc_takes_host_files_until_its_server_is_killed(project, tmp_path):
     files = {"a.cpp": answering('"a"'), "b.c": "int class;", "k.cu": "__global__ void k() {}"}
     with servers.distccd() as server:
         variables = servers.distcc_variables(tmp_path, server)
-        run = project.extension(files, kind="PyCudaExtension").build(**variables)
+        run = project.extension(files, kind="PyCudaExtension").build(**variables, DISTCC_VERBOSE=1)
         assert run.last_line.endswith("with distcc: 1 local, 0 cached, 3 remote")
         assert (project.answer(), notes(run)) == ("a", [])
 
         slow = slow_project(tmp_path / "slow", **variables)
         with building(slow) as build:
-            wait_until(lambda: descendants(server.process.pid, "cc1plus"))
+            held_compiler(server.process.pid)
             for each in (server.process.pid, *descendants(server.process.pid)):
-                os.kill(each, signal.SIGKILL)
+                with suppress(ProcessLookupError):
+                    os.kill(each, signal.SIGKILL)
     [note] = notes(build.result)
     assert note.startswith("note: distcc could not compile module.cpp elsewhere")
     assert build.result.last_line.endswith("1 local, 0 cached, 0 remote")

@@ -87,3 +87,18 @@ def test_nvccs_threads_do_not_stop_a_lean_compile(small_torch):
     options = 'extra_compile_args={"nvcc": ["--threads", "2"]}'
     small_torch.extension({"k.cu": source}, options, kind="CUDAExtension")
     assert small_torch.build().last_line.endswith("2 files compiled, 1 lean")
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["-Xpreprocessor", "-funsigned-char"], "unsigned, 0 lean"),
+        (["-Wp,-DA,-funsigned-char"], "unsigned, 0 lean"),
+        (["-Wp,-DA,-U_FORTIFY_SOURCE", "-fsigned-char"], "first, 1 lean"),
+    ],
+)
+def test_a_flag_that_reaches_the_compiler_through_the_preprocessor_counts(small_torch, flags, said):
+    source = answering('char(-1) > 0 ? "unsigned" : at::first()', INCLUDE)
+    small_torch.extension({"a.cpp": source}, f"extra_compile_args={flags}", kind="CppExtension")
+    counts = small_torch.build().last_line
+    assert f"{small_torch.answer()}, {counts[-6:]}" == said

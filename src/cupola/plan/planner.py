@@ -23,13 +23,14 @@ from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
 from cupola.plan.linking import archive_step, link_step
 from cupola.plan.profile import with_profile
 from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
-from cupola.plan.unit import Unit, uses_torch, without_dependency_flags
+from cupola.plan.unit import NEEDS_ONE_STEP, Unit, uses_torch, without_dependency_flags
 
 # With these, unused declarations do reach the object, or the text can't be compiled in two halves.
 _FORBIDS_LEAN = re.compile(
     r"-x.*|-[CP]|-CC|--?save-temps.*|--?keep.*|-include-pch|-fmodules.*|-freflection"
     r"|.*-f(?:keep-(?:inline|static)-functions|directives-only|input-charset|emit-all-decls).*"
     r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
+    f"|{NEEDS_ONE_STEP}"
 )
 _NO_OPTIONS = FileOptions()
 _DeviceLink = tuple[Step, Target, list[Path]]

@@ -16,6 +16,8 @@ from cupola.model.toolchain import Compiler, Cuda, Torch
 _DEPENDENCY_FLAG = re.compile(
     r"-MM?D|-MP|-M[FTQ].*|--generate-(?:nonsystem-)?dependencies-with-compile"
 )
+NEEDS_ONE_STEP = r".*-Xpreprocessor.*|.*-Wp,(?:.*,)?(?!-[DUI]).*"
+"""What gcc passes to its preprocessor reaches the compiler too, unless those two run apart."""
 _INCLUDE_OPTIONS = """-I -isystem -iquote -idirafter --include-path --system-include
     /I /external:I -external:I /imsvc -imsvc""".split()  # noqa: SIM905
 

@@ -77,7 +77,9 @@ class Environment:
 
     @property
     def _packages(self) -> Path:
-        return next(self._folder.glob("lib/*/site-packages"))
+        return next(
+            self._folder.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages")
+        )
 
     def _torch_pin(self) -> str:
         """The version of its wheel, which can lack the local part that torch gives itself."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import io
 import json
+import os
 import re
 import tempfile
 import zipfile
@@ -35,6 +36,7 @@ _OWN = {
 }
 # These would enter ccache's key, and differ between the machines of a team.
 _LEFT_OUT = re.compile(r"LANG|LC_\w+|\w*_INCLUDE_PATH|CPATH|GCC_COLORS|SOURCE_DATE_EPOCH")
+_PATHS = ("CCACHE_DIR", "CCACHE_CONFIGPATH", "CCACHE_TEMPDIR", "CCACHE_LOGFILE")
 _REMOTE_FAULT = re.compile(r"remote_storage_(?:error|timeout)")
 
 
@@ -54,6 +56,9 @@ class Ccache(Store):
         self._compiler.chmod(0o700)
         inherited = processes.environ.items()
         self._environ = {name: it for name, it in inherited if not _LEFT_OUT.fullmatch(name)} | _OWN
+        # ccache runs in a folder of its own each time.
+        for name in filter(self._environ.get, _PATHS):
+            self._environ[name] = os.path.abspath(self._environ[name])
         self._first_missing: dict[str, int] = {}
         self._has_remote = self._works = True
 

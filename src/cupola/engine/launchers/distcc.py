@@ -13,13 +13,14 @@ from cupola.model.steps import Step
 
 _WAS_REMOTE = re.compile(r"(?m)^distcc\[\d+\] compile .* on (?!localhost\b)\S+ completed ok$")
 _PROBLEM = re.compile(r"(?m)^distcc\[\d+\] (?:\(\w+\) )?(?:ERROR|CRITICAL!):? (.*)")
+_QUIET = {"DISTCC_VERBOSE": "0"}
 _RELEASE = re.compile(r"\d+(?:\.\d+)+")
 
 
 class Distcc(Cluster):
     def _connect(self) -> int:
         # What runs here is for Cupola's budget to admit. Pump mode has nothing left to preprocess.
-        listed = self._ask("--show-hosts").split()
+        listed = self._ask("--show-hosts", _QUIET).split()
         hosts = [
             each.replace(",cpp", "")
             for each in listed
@@ -28,7 +29,7 @@ class Distcc(Cluster):
         if not hosts:
             raise UnusableError("DISTCC_HOSTS names no other machine")
         self._variables = {"DISTCC_HOSTS": " ".join(hosts), "DISTCC_FALLBACK": "0"}
-        return int(self._ask("-j", self._variables).split()[-1])
+        return int(self._ask("-j", self._variables | _QUIET).split()[-1])
 
     def _run(
         self, step: Step, piece: Piece, variables: Mapping[str, str], key: str, need: float

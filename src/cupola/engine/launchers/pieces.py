@@ -11,16 +11,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cupola.model.settings import LAUNCHERS
+from cupola.plan.unit import NEEDS_ONE_STEP
 
 _PREPROCESSED_AS = {".c": ".i", ".cc": ".ii", ".cpp": ".ii", ".cxx": ".ii", ".ii": ".ii"}
 _FOR_PREPROCESSOR = re.compile(
-    r"(-[IDU]|-isystem|-iquote|-idirafter|-include|-imacros|-M[FT]|-Xpreprocessor)(.*)|-MD|-Wp,.*",
+    r"(-[IDU]|-isystem|-iquote|-idirafter|-include|-imacros|-M[FT])(.*)|-MD|-Wp,.*",
     re.DOTALL,
 )
 # With these, the result depends on the machine or on more files, or can't be had in two halves.
 STAYS_HERE = re.compile(
     r"-x(?!$|cu$).*|-[CPv]|-CC|-Xclang|-Wa,.*"
     r"|(?!-[DI]).*(?:=native|-f(?:plugin|sanitize|directives-only|input-charset|reflection)).*"
+    f"|{NEEDS_ONE_STEP}"
 )
 # For each of nvcc's tools, the options with the files that sccache knows it to read or write.
 _FILE_OPTIONS = {
@@ -75,7 +77,10 @@ def host_piece(words: Sequence[str], root: Path, scratch: Path) -> Piece | None:
     kept = list(_for_compiler(flags))
     if not suffix or languages - {"c++"} or (languages and suffix != ".ii"):
         return None
-    if any(STAYS_HERE.fullmatch(each) or _names_file(each, root) for each in kept):
+    # A C++ driver takes a .c file for C++, but its preprocessed text for C.
+    if suffix == ".i" and "++" in os.path.basename(programs[0]):
+        return None
+    if any(map(STAYS_HERE.fullmatch, flags)) or any(_names_file(each, root) for each in kept):
         return None
     if source.endswith(".ii"):
         is_ours = Path(source).parent == scratch
