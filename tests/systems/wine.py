@@ -84,13 +84,14 @@ class Wine:
         (self.folder / "prefix").mkdir()
         quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
         quiet["env"] = clean_environment(**self.variables)
-        with subprocess.Popen([require("wineserver"), "--foreground", "-p"], **quiet) as server:
+        with subprocess.Popen([require("wineserver"), "--foreground", "-p"], **quiet):
             try:
                 # Wine's services would hold on to the pipes of the first test's command.
                 subprocess.run([require("wine"), "winecfg", "-v", "win10"], timeout=300, **quiet)
                 yield self
             finally:
-                server.terminate()
+                # This ends the services of its own prefix too, which a signal would leave running.
+                subprocess.run(["wineserver", "--kill"], timeout=60, **quiet)
         shutil.rmtree(self.folder / "prefix", ignore_errors=True)
 
 

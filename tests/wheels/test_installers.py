@@ -90,7 +90,7 @@ def test_an_sdist_becomes_a_wheel_that_works_with_the_source_gone(
     described, index, tmp_path, tool, isolated
 ):
     described.describe(TABLE, FILES)
-    out, setting = tmp_path / "out", "-Coptions.word=chosen"
+    out, setting = tmp_path / "out", "--config-setting=options.word=chosen"
     if tool == "build":
         described.python(
             "-m", "build", setting, "-o", out, *["--no-isolation"] * (not isolated), **index
