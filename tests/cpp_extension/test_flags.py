@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 from projects import answering
 
@@ -131,3 +133,21 @@ def test_nvcc_macros_keep_their_escaped_quotes_and_reach_forced_headers(project)
         files, f'extra_compile_args={{"nvcc": {flags}}}', kind="PyCudaExtension"
     ).build()
     assert project.answer() == "text"
+
+
+def test_the_flags_of_condas_python_leave_the_cache_and_the_symbol_check_on(project, tmp_path):
+    (folder := tmp_path / "compiler_compat").mkdir()
+    (folder / "ld").symlink_to(shutil.which("ld"))
+    project.variables |= {"CUPOLA_CACHE": 1, "CUPOLA_CACHE_DIR": tmp_path / "cache"}
+    project.variables |= {"CFLAGS": f"-B {folder}", "LDFLAGS": "-Wl,--allow-shlib-undefined"}
+    project.extension({"a.cpp": answering('"a"')}).build()
+    shutil.rmtree(project.folder / "build")
+    assert "2 from the cache" in project.build().last_line
+
+    (folder / "as").symlink_to(shutil.which("as"))
+    project.build()
+    shutil.rmtree(project.folder / "build")
+    assert "from the cache" not in project.build().last_line
+
+    project.write({"a.cpp": answering("absent()", "const char* absent();")})
+    assert "undefined: absent()" in project.failure()

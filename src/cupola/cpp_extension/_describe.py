@@ -180,13 +180,21 @@ def _arguments(command: Sequence[str]) -> list[str]:
 
 def _inherited(command: Sequence[str], variable: str) -> Flags:
     """Without the -g that Python was built with, which costs much time and changes no code."""
-    flags = _arguments(command)
+    flags = _without_linkers_folder(_arguments(command))
     asked = words(os.environ, variable).count("-g")
     for _ in range(
         min(str(sysconfig.get_config_var("CFLAGS")).split().count("-g"), flags.count("-g") - asked)
     ):
         flags.remove("-g")
     return tuple(flags)
+
+
+def _without_linkers_folder(flags: list[str]) -> list[str]:
+    """conda's Python names one with -B, which would keep every compile out of the cache."""
+    for index, (flag, folder) in enumerate(pairwise(flags)):
+        if flag == "-B" and {each.name for each in Path(folder).glob("*")} <= {"ld", "README"}:
+            return flags[:index] + _without_linkers_folder(flags[index + 2 :])
+    return flags
 
 
 def _inherited_cxx(compiler: Any, *, use_ninja: bool) -> Flags:

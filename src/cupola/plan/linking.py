@@ -98,6 +98,8 @@ def link_step(
     )
     # For a program, and on Windows, the linker itself insists on every symbol.
     unchecked = target.kind.is_program or target.host_symbols == "any" or on_windows
+    # conda gives every link this flag, which is about other libraries' symbols.
+    asked = [*(each for each in inherited if each != "-Wl,--allow-shlib-undefined"), *own]
     return Step(
         Action.LINK,
         target.name,
@@ -113,7 +115,7 @@ def link_step(
         scratch_files=files,
         scratch_links=tuple((f"named/{name}", path) for name, path in named.items()),
         check=None
-        if unchecked or _ALLOWS_UNDEFINED.search(" ".join((*inherited, *own)))
+        if unchecked or _ALLOWS_UNDEFINED.search(" ".join(asked))
         else _check(target, toolchain, (*search, *indirect, *(each.parent for each in by_path))),
         optional=target.optional,
         makes=target.kind,
