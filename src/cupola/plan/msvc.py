@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cupola.model.errors import CupolaError
-from cupola.model.project import Kind, Language, Project, Target
+from cupola.model.project import Language, Project, Target
 from cupola.model.steps import DEPENDENCIES_JSON, DEPFILE, EXPORTS, SCRATCH, Action, Dialect, Step
 from cupola.model.toolchain import Compiler, Toolchain
 from cupola.plan import windows
@@ -90,7 +90,7 @@ def link_step(
         *[f"/DEF:{EXPORTS}"] * bool(exported),
         *[f"/PDB:{target.output}.pdb"] * any(each[1:6].upper() == "DEBUG" for each in flags),
         *flags,
-        *(f"/IMPLIB:{each}" for each in products if target.kind is Kind.SHARED),
+        *(f"/IMPLIB:{each}" for each in products),
         f"/OUT:{written}",
     )
     return Step(
