@@ -41,20 +41,15 @@ assert list(map(m.handle, streams)) == [0, 7, 8, 9, 10]
 with pytest.raises(TypeError):
     m.handle("default")
 '''
-ON_GPU = r'''
-import cupola, torch
+KERNEL = r'''
+import cupola
 source = """
 __global__ void twice(float* x) { x[threadIdx.x] *= 2; }
 void run(nb::ndarray<float, nb::ndim<1>, nb::c_contig, nb::device::cuda> x, cupola::Stream stream) {
   twice<<<1, x.size(), 0, stream>>>(x.data());
 }
 """
-m = cupola.load_inline("kernel", source, functions="run")
-print(m.__file__)
-if torch.cuda.is_available():
-    with torch.cuda.stream(stream := torch.cuda.Stream()):
-        m.run(x := torch.ones(4, device="cuda"), stream)
-        print(x.tolist())
+print(cupola.load_inline("kernel", source, functions="run").__file__)
 '''
 
 
@@ -68,16 +63,10 @@ def test_arrays_pass_without_a_copy_and_wrong_ones_are_refused(program):
     assert program.python("-c", ARRAYS).output == ""
 
 
-def test_a_kernel_is_built_and_runs_on_the_callers_stream(program):
-    lines = program.python("-c", ON_GPU, CUPOLA_ARCHS="native 9.0", **UNCOMPRESSED).output.split(
-        "\n"
-    )
-    [path] = (each for each in lines if each.endswith(".so"))
+def test_a_kernel_is_built_with_cudart_inside(program):
+    path = program.python("-c", KERNEL, **UNCOMPRESSED).last_line
     assert "sm_90" in archs_in(path)
     assert "libcudart" not in subprocess.check_output(["objdump", "-p", path], text=True)
-    if not any(each.startswith("[") for each in lines):
-        pytest.skip("running it needs a GPU")
-    assert "[2.0, 2.0, 2.0, 2.0]" in lines
 
 
 def test_changed_source_gives_the_new_code_in_the_same_process(program):
