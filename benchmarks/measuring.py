@@ -1,6 +1,7 @@
 """What the benchmarks share: the projects, their environments, and the stopwatch."""
 
 import argparse
+import compileall
 import hashlib
 import os
 import platform
@@ -15,10 +16,14 @@ from pathlib import Path
 
 import tomli
 
+import cupola
 from cupola.probe.cuda import find_cuda
 from cupola.probe.torch import find_torch
 
 CUPOLA = [sys.executable, "-m", "cupola"]
+
+# As pip does for the peers. PYTHONDONTWRITEBYTECODE would leave an editable install without.
+compileall.compile_dir(Path(cupola.__file__).parent, quiet=1)
 
 
 @dataclass(frozen=True)

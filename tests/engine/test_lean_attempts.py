@@ -1,5 +1,7 @@
 """What the engine does around the trimmer, tried with a small library in torch's place."""
 
+import re
+
 import pytest
 from projects import answering, script
 
@@ -102,3 +104,22 @@ def test_a_flag_that_reaches_the_compiler_through_the_preprocessor_counts(small_
     small_torch.extension({"a.cpp": source}, f"extra_compile_args={flags}", kind="CppExtension")
     counts = small_torch.build().last_line
     assert f"{small_torch.answer()}, {counts[-6:]}" == said
+
+
+@pytest.mark.parametrize(
+    ("first", "runs"),
+    [("", 1), ("#ifdef __CUDA_ARCH__\nint seen_by_cicc_alone() { return 0; }\n#endif", 2)],
+)
+def test_cicc_runs_beside_cudafe_and_again_if_they_name_the_module_differently(
+    small_torch, first, runs
+):
+    # A private kernel's name holds the module's id, on both sides.
+    kernel = "namespace { __global__ void k() {} }\nvoid go() { k<<<1, 1>>>(); }"
+    source = answering("at::first()", f"{first}\n{INCLUDE}\n{kernel}")
+    small_torch.extension({"a.cu": source}, kind="CUDAExtension").build()
+    assert small_torch.log().count('/cicc"') == runs
+    [made] = small_torch.folder.rglob("a.cu*.o")
+    lean = made.read_bytes()
+    small_torch.build(CUPOLA_LEAN=0)
+    names = [set(re.findall(rb"_GLOBAL__N__\w+", each)) for each in (lean, made.read_bytes())]
+    assert names[0] == names[1] != set()

@@ -22,10 +22,11 @@ from cupola.engine.depfile import listed_files, traced_file
 from cupola.engine.launchers.handoff import Handoff, is_for_nvcc
 from cupola.engine.long_commands import within_limit
 from cupola.engine.processes import Outcome, Processes
-from cupola.engine.replay import dry_run, parse_dry_run, tool_name
+from cupola.engine.replay import both_sides_at_once, dry_run, parse_dry_run, tool_name
+from cupola.engine.stand_ins import Written
 from cupola.engine.trimmers import Trimmers
 from cupola.headers import ABSENT
-from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, Action, Lean, Step
+from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, STAND_INS, Action, Lean, Step
 
 _LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*')
 
@@ -50,6 +51,7 @@ class Attempt:
         self._processes = processes
         self._trimmers = trimmers
         self._scratch = Path(tempfile.mkdtemp(dir=processes.scratch))
+        self._stand_ins = Written(str(self._scratch / "empty"), {})
         self._written = Path(self._placed(step.written))
         self._traced: list[str] = []
         self._lean_text: Path | None = None
@@ -97,7 +99,9 @@ class Attempt:
         if self._step.action is Action.LINK:
             self._separate_trace()
 
-    def run_lean(self, lean: Lean, *, cut_bodies: bool) -> None:
+    def run_lean(self, lean: Lean, stand_ins: Written | None, *, cut_bodies: bool) -> None:
+        os.mkdir(self._stand_ins.folder)
+        self._stand_ins = stand_ins or self._stand_ins
         if lean.halves is None:
             self._replay_nvcc(lean, cut_bodies=cut_bodies)
             return
@@ -127,7 +131,8 @@ class Attempt:
             beside = output.with_name(f"{output.name}.part")
             shutil.move(self._written, beside)
             beside.replace(output)
-        read = (*self._traced, *listed_files(self._scratch))
+        behind, listed = self._stand_ins.behind, listed_files(self._scratch)
+        read = (*self._traced, *(real for path in listed for real in behind.get(path, [path])))
         if not read and self._step.action is Action.COMPILE:
             # What names a file that does not exist is never fresh.
             return [f"{output}.unlisted"]
@@ -162,20 +167,34 @@ class Attempt:
             shells = [("/bin/sh", "-c", command) for command in commands]
             self._run(shells, replay.variables, anywhere=anywhere)
 
+        first = f" -E -I{STAND_INS} " if lean.libraries else " -E "
         run(
             [
-                f"{command} -MD -MT object -MF {shlex.quote(file)}.d"
+                f"{command.replace(' -E ', first, 1)} -MD -MT object -MF {shlex.quote(file)}.d"
                 for file, command in replay.preprocess.items()
             ]
         )
         self._trim(list(replay.preprocess), lean, cut_bodies=cut_bodies)
-        for stage in replay.stages if self.trimmed or not lean.or_nothing else ():
+        stages = replay.stages if self.trimmed or not lean.or_nothing else []
+        if not self._handoff and (together := both_sides_at_once(stages)):
+            said = self.outcome.output
+            run(list(together.values()))
+            if self.succeeded and len({Path(each).read_bytes() for each in together}) > 1:
+                self.outcome = self.outcome._replace(output=said)
+            else:
+                stages = stages[2:]
+        for stage in stages:
             run(stage, anywhere=True)
 
     def _trim(self, files: Sequence[str], lean: Lean, *, cut_bodies: bool) -> None:
         if self.succeeded and lean.libraries:
             placed, started = list(map(self._placed, files)), time.monotonic()
-            self.trimmed, error = self._trimmers.trim(placed, lean.libraries, cut_bodies=cut_bodies)
+            folder, behind = self._stand_ins
+            # Where none was read, the text is whole, and need not be trimmed.
+            folder *= not behind.keys().isdisjoint(listed_files(self._scratch))
+            self.trimmed, error = self._trimmers.trim(
+                placed, lean.libraries, folder, cut_bodies=cut_bodies
+            )
             self.outcome = Outcome(1, error, self.outcome.cpu) if error else self.outcome
             self.parts.append(("trimmer", time.monotonic() - started))
             self._lean_text = Path(placed[0]) if self.trimmed else None
@@ -220,7 +239,7 @@ class Attempt:
         self.outcome = self.outcome._replace(output="".join(messages))
 
     def _placed(self, word: str) -> str:
-        return word.replace(SCRATCH, str(self._scratch))
+        return word.replace(STAND_INS, self._stand_ins.folder).replace(SCRATCH, str(self._scratch))
 
 
 def _same_bytes(one: Path, other: Path) -> bool:

@@ -9,7 +9,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from cupola.model.steps import Action, Step
@@ -124,7 +123,8 @@ def _spellings(path: str, folders: Collection[str]) -> list[str]:
 
 
 def _read(path: str, _state: object) -> File:
-    data = Path(path).read_bytes()
+    with open(path, "rb", buffering=0) as file:
+        data = file.read()
     summary = hashlib.sha256(data).hexdigest()[:32]
     if b"\0" in data[:64] or data.startswith(b"!<arch>"):
         return File(summary)

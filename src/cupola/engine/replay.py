@@ -12,6 +12,8 @@ _PREFIX = "#$ "
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
 _PREPROCESS = re.compile(r'.* -E .* -o "([^"]+\.ii)" *')
 _TOOL = re.compile(r'"?(?:[^" ]*/)?(cicc|ptxas)"? ')
+_MAKES_ID = "--gen_module_id_file"
+_ID_FILE = re.compile(r'--module_id_file_name "([^"]+)"')
 _THREADS = re.compile(r"(?:-t=?|--threads=)\d+")
 _PASSES_ON = re.compile(r"-X[a-z]+|--\w+-options")
 
@@ -65,6 +67,24 @@ def parse_dry_run(output: str) -> Replay:
     return Replay(variables, preprocess, [stage for stage in stages if stage], "".join(messages))
 
 
+def both_sides_at_once(stages: Sequence[Sequence[str]]) -> dict[str, str]:
+    """The first two stages as one, by the file in which each command leaves the module's id.
+
+    cicc waits for cudafe++ only to read that id. With a seed, it nearly always comes to the same
+    one by itself, and then its output is the same. Empty if the stages have another shape.
+    """
+    if len(stages) < 2 or _MAKES_ID not in (host := stages[0][0]) or "--frandom-seed" not in host:
+        return {}
+    file = _ID_FILE.search(host)
+    if not file or _tool(host) or any(_tool(it) != "cicc" or file[0] not in it for it in stages[1]):
+        return {}
+    commands = {file[1]: host}
+    for number, device in enumerate(stages[1]):
+        own = f"{file[1]}{number}"
+        commands[own] = device.replace(file[0], f'{_MAKES_ID} --module_id_file_name "{own}"')
+    return commands
+
+
 def tool_name(argv: Sequence[str]) -> str:
     """Of a command, or of the shell command that it runs."""
     words = argv[2].replace('"', "").split() if argv[0] == "/bin/sh" and len(argv) == 3 else argv
@@ -78,4 +98,4 @@ def _tool(command: str) -> str:
 
 def _is_per_arch(command: str) -> bool:
     # Whichever tool writes the module's id must finish before the others read it.
-    return bool(_tool(command)) and "--gen_module_id_file" not in command
+    return bool(_tool(command)) and _MAKES_ID not in command

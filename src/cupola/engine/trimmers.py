@@ -36,17 +36,25 @@ class Trimmers:
     def __init__(self, jobs: int, processes: Processes, settings: Settings) -> None:
         self._processes = processes
         # If the cache can't be written, the compile's own entry leads to the note.
-        self._store = Store(settings, lambda _: None) if settings.cache else None
+        self.store = Store(settings, lambda _: None) if settings.cache else None
         self._idle: LifoQueue[tuple[subprocess.Popen[bytes] | None, int]] = LifoQueue()
         for _ in range(-(-jobs // _JOBS_PER_TRIMMER)):
             self._idle.put((None, 0))
 
-    def trim(self, files: Sequence[str], libraries: Sequence[Path], *, cut_bodies: bool) -> Trimmed:
+    def trim(
+        self,
+        files: Sequence[str],
+        libraries: Sequence[Path],
+        stand_ins: str = "",
+        *,
+        cut_bodies: bool,
+    ) -> Trimmed:
         request = {
             "files": files,
             "libraries": list(map(str, libraries)),
+            "stand_ins": stand_ins,
             "cut_bodies": cut_bodies,
-            "cache": self._store is not None,
+            "cache": self.store is not None,
         }
         process, served = self._idle.get()
         try:
@@ -79,16 +87,16 @@ class Trimmers:
     def _serve(self, process: subprocess.Popen[bytes]) -> bytes:
         """Lets the trimmer use the cache, and returns its first line about anything else."""
         assert process.stdout is not None
-        while (line := process.stdout.readline()).startswith(b'{"key"') and self._store:
+        while (line := process.stdout.readline()).startswith(b'{"key"') and self.store:
             message = json.loads(line)
             key, size = message["key"], message.get("size")
             if size is None:
-                if entry := next(self._store.entries(key), None):
-                    self._store.note_use(entry)
+                if entry := next(self.store.entries(key), None):
+                    self.store.note_use(entry)
                 data = entry.data if entry else b""
                 _tell(process, str(len(data)), data)
             elif len(data := process.stdout.read(size)) == size:
-                self._store.add(key, "trimmer", {}, data)
+                self.store.add(key, "trimmer", {}, data)
         return line
 
     def _finish(self, process: subprocess.Popen[bytes]) -> bytes:

@@ -21,6 +21,7 @@ from cupola.engine.launchers.cluster import Cluster, Place
 from cupola.engine.launchers.handoff import Handoff, can_hand_off
 from cupola.engine.outputs import check_output
 from cupola.engine.processes import Processes
+from cupola.engine.stand_ins import StandIns
 from cupola.engine.trimmers import Trimmers
 from cupola.model.steps import Action, Cost, Plan, Step
 
@@ -79,6 +80,7 @@ class Worker:
         self._root = plan.root
         self._processes = processes
         self._trimmers = trimmers
+        self._stand_ins = StandIns(processes.scratch, freshness.files, trimmers.store)
         self._freshness = freshness
         self._forecast = forecast
         self._caches = caches
@@ -138,7 +140,8 @@ class Worker:
         wasted = 0.0
         while step.lean and level is not Level.NOTHING:
             with self._attempt(step, lean=bool(step.lean.libraries), away=away) as attempt:
-                attempt.run_lean(step.lean, cut_bodies=level is Level.BODIES)
+                stand_ins = self._stand_ins.for_step(step)
+                attempt.run_lean(step.lean, stand_ins, cut_bodies=level is Level.BODIES)
                 self._check_away(attempt)
                 output = attempt.outcome.output
                 if not attempt.succeeded and not attempt.outcome.out_of_memory:

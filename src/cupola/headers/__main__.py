@@ -16,12 +16,14 @@ from pathlib import Path
 
 from cupola.headers.lean import Program
 from cupola.headers.memory import INDEX, Shelf, encode
+from cupola.headers.splicing import Splicer
 from cupola.headers.text import Origin, Reader, UnsureError
 
 # With less library text than this, trimming costs more time than it saves.
 _WORTHWHILE_CHARACTERS = 1_000_000
 
 _reader = cache(Reader)
+_splicer = cache(Splicer)
 
 
 class _EnginesCache:
@@ -45,6 +47,7 @@ def main() -> None:
             trimmed = _trim(
                 list(map(Path, request["files"])),
                 tuple(request["libraries"]),
+                request["stand_ins"],
                 shelf if request["cache"] else None,
                 cut_bodies=request["cut_bodies"],
             )
@@ -62,15 +65,24 @@ def _send(message: dict[str, object], data: bytes = b"") -> None:
 
 
 def _trim(
-    files: list[Path], libraries: tuple[str, ...], shelf: Shelf | None, *, cut_bodies: bool
+    files: list[Path],
+    libraries: tuple[str, ...],
+    stand_ins: str,
+    shelf: Shelf | None,
+    *,
+    cut_bodies: bool,
 ) -> bool:
+    """`stand_ins` is their folder, if the preprocessor read any."""
     reader = _reader(libraries)
-    passes = [list(reader.sections(files[0].read_bytes()))]
-    library = (each for each in passes[0] if each.origin is Origin.LIBRARY)
-    size = sum(len(each.raw) for each in library if "intrin.h" not in each.raw[:200])
-    if size < _WORTHWHILE_CHARACTERS:
-        return False
-    passes += [list(reader.sections(file.read_bytes())) for file in files[1:]]
+    if stand_ins:
+        passes = _splicer(stand_ins, libraries[0], reader).spliced(map(Path.read_bytes, files))
+    else:
+        passes = [list(reader.sections(files[0].read_bytes()))]
+        library = (each for each in passes[0] if each.origin is Origin.LIBRARY)
+        size = sum(len(each.raw) for each in library if "intrin.h" not in each.raw[:200])
+        if size < _WORTHWHILE_CHARACTERS:
+            return False
+        passes += [list(reader.sections(file.read_bytes())) for file in files[1:]]
     program = Program(passes)
     if shelf is None:
         answer = program.answer(cut_bodies=cut_bodies)

@@ -109,6 +109,10 @@ class Reader:
         if pending:
             raise UnsureError("the text ends inside a declaration")
 
+    def piece(self, raw: str) -> Section:
+        """Whole declarations of one file, from the line break before their line marker."""
+        return self._piece(raw[1:])[0]
+
     def _read_piece(self, text: str) -> tuple[Section, int, str]:
         raw = "\n" + text
         pragmas: list[str] = []

@@ -47,6 +47,8 @@ class Lean:
 
 
 PREPROCESSED = f"{SCRATCH}/lean.ii"
+STAND_INS = f"{SCRATCH}/stand-ins"
+"""A folder that a lean compile searches before all others. It may be empty."""
 DEPFILE = f"{SCRATCH}/deps.d"
 DEPENDENCIES_JSON = f"{SCRATCH}/deps.json"
 EXPORTS = f"{SCRATCH}/exports.def"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from cupola.model.project import Language
-from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, Step
+from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, STAND_INS, Step
 from cupola.model.toolchain import Compiler
 from cupola.plan.unit import Unit, as_operand, macro_flag
 
@@ -55,7 +55,8 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
             "-o",
             written,
         )
-        lean = replace(lean, halves=((*reading, "-E", "-o", PREPROCESSED), resume))
+        first = (*compiler.command, f"-I{STAND_INS}", *reading[len(compiler.command) :])
+        lean = replace(lean, halves=((*first, "-E", "-o", PREPROCESSED), resume))
     step = unit.step((*reading, "-c", "-o", written), written, [compiler], compiler.includes)
     shown = (flag for flag in flags if SCRATCH not in flag)
     return replace(step, lean=lean, for_editors=(*shown, "-c", *source))

@@ -1,0 +1,93 @@
+"""Puts back, where the stand-ins left marks, the operators' headers that a program may name."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from cupola.headers.library import words_of
+from cupola.headers.operators import CATALOGUE, FOLDER, MARK, Catalogue, preprocessed
+from cupola.headers.outline import NAME
+from cupola.headers.text import Origin, Reader, Section, UnsureError
+
+_START = re.compile(r'\n# \d+ ".*/(ATen/(?:ops/\w+\.h|\w+\.run))"(?: [12])?([ \d]*)')
+_ENTERED = re.compile(rf'({FOLDER}\w+\.h)" 1')
+_LINE_MARKER = re.compile(r"\n# .*")
+
+
+class Splicer:
+    def __init__(self, stand_ins: str, library: str, reader: Reader) -> None:
+        self._catalogue = Catalogue(*json.loads(Path(stand_ins, CATALOGUE).read_bytes()))
+        self._stand_ins = stand_ins
+        self._library = library
+        self._reader = reader
+        self._section = cache(self._read)
+        self._wanted_by = cache(self._headers_named_in)
+
+    def spliced(self, texts: Iterable[bytes]) -> list[list[Section]]:
+        """The sections of each pass, with every header that declares a word of any of them."""
+        # The stand-ins' folder is new in every build, which a launcher's cache must not see.
+        folders = _quoted(self._stand_ins), _quoted(self._library)
+        passes = [list(self._reader.sections(each.replace(*folders))) for each in texts]
+        wanted = set[str]().union(*map(self._wanted_by, set().union(*passes)))
+        while True:
+            found = [list(self._spliced(each, wanted)) for each in passes]
+            more = set[str]().union(*map(self._wanted_by, set().union(*found)))
+            if more <= wanted:
+                return found
+            wanted |= more
+
+    def _spliced(self, sections: Iterable[Section], wanted: set[str]) -> Iterator[Section]:
+        skipped: set[str] = set()
+        seen: set[str] = set()
+        for section in sections:
+            start = _START.match(section.raw) if section.origin is Origin.LIBRARY else None
+            if start and start[1] in skipped:
+                # It was included again, which its `#pragma once` would have prevented.
+                yield self._reader.piece(start[0])
+            elif start and start[1] in self._catalogue.runs and MARK in section.raw:
+                export = _LINE_MARKER.sub("", section.raw).partition(MARK)[2].strip("; \n")
+                yield self._reader.piece(start[0])
+                for name in self._unseen(self._catalogue.runs[start[1]], seen):
+                    skipped.add(name)
+                    if name in wanted:
+                        yield self._section(name, " ".join(export.split("\n")), start[2])
+            else:
+                entered = _entered(section)
+                if MARK in entered or not skipped.isdisjoint(entered):
+                    raise UnsureError("torch's operators are included inside a declaration")
+                seen.update(entered)
+                yield section
+
+    def _unseen(self, names: Iterable[str], seen: set[str]) -> Iterator[str]:
+        """In the order in which their code would come."""
+        for name in names:
+            if name not in seen:
+                seen.add(name)
+                yield from self._unseen(self._catalogue.includes[name], seen)
+                yield name
+
+    def _read(self, name: str, export: str, flags: str) -> Section:
+        line, code = preprocessed(Path(self._library, name).read_text("latin-1"), export)
+        path = _quoted(os.path.join(self._library, name)).decode("latin-1")
+        return self._reader.piece(f'\n# {line} {path}"{flags}\n{code}')
+
+    def _headers_named_in(self, section: Section) -> set[str]:
+        declaring = self._catalogue.declaring
+        words = words_of(section).union(*map(NAME.findall, section.pragmas))
+        return {name for word in words & declaring.keys() for name in declaring[word]}
+
+
+@cache
+def _entered(section: Section) -> list[str]:
+    found = _ENTERED.findall(section.raw) if FOLDER in section.raw else []
+    return found + [MARK] * (MARK in section.raw)
+
+
+def _quoted(path: str) -> bytes:
+    """The start of a line marker's file name."""
+    return b'"' + re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(path)).replace(b"\n", rb"\n")

@@ -1,0 +1,150 @@
+"""Torch's generated headers, which the preprocessor skips and the trimmer puts back."""
+
+import re
+import subprocess
+import sysconfig
+
+import pytest
+from projects import answering
+
+from cupola.headers import operators
+from cupola.headers.lean import Program
+from cupola.headers.splicing import Splicer
+from cupola.headers.text import Reader
+from cupola.probe.torch import find_torch
+
+LISTED = "#include <ATen/Functions.h>\n"
+START = "#pragma once\n// generated\n#include <ATen/macros.h>\n"
+NAMES = ["opening", "abs", "cos", "odd", "sin"]
+
+
+def function(name, said=None):
+    return (
+        f"{START}#include <ATen/ops/{name}_ops.h>\n\nnamespace at {{\n// a comment\n"
+        f'inline const char * {name}(int self) {{\n  return "{said or name}";\n}}\n}}\n'
+    )
+
+
+def struct(name):
+    return (
+        f"{START}namespace at {{\nnamespace _ops {{\nstruct TORCH_API {name} {{ int a; }};\n}}}}\n"
+    )
+
+
+@pytest.fixture
+def torch(small_torch):
+    small_torch.headers = lambda files: small_torch.write(
+        {small_torch.torch / "include/ATen" / name: text for name, text in files.items()}
+    )
+    small_torch.headers(
+        {
+            "macros.h": '#pragma once\n#define TORCH_API __attribute__((visibility("default")))\n',
+            "Functions.h": START + "".join(f"#include <ATen/ops/{name}.h>\n" for name in NAMES),
+            **{f"ops/{name}.h": function(name) for name in NAMES},
+            **{f"ops/{name}_ops.h": struct(name) for name in NAMES},
+        }
+    )
+    return small_torch
+
+
+def lean_answer(torch, expression, preamble=LISTED, name="a.cpp", options="", **variables):
+    torch.extension({name: answering(expression, preamble)}, options, kind="CUDAExtension")
+    assert "compiled, 1 lean" in torch.build(**variables).last_line
+    return torch.answer()
+
+
+@pytest.mark.parametrize("name", ["a.cpp", "a.cu"])
+def test_an_edit_to_a_skipped_header_is_seen(torch, name):
+    assert lean_answer(torch, "at::cos(1.5)", name=name) == "cos"
+    assert torch.build().compiled() == []
+    # Now a header that was of no use declares a better overload.
+    torch.headers({"ops/sin.h": function("sin").replace("sin(int", "cos(double")})
+    assert lean_answer(torch, "at::cos(1.5)", name=name) == "sin"
+
+
+def test_the_cached_stand_ins_follow_an_edit(torch, tmp_path):
+    cached = {"CUPOLA_CACHE": 1, "CUPOLA_CACHE_DIR": tmp_path / "cache"}
+    assert lean_answer(torch, "at::cos(1.5)", **cached) == "cos"
+    assert lean_answer(torch, "at::sin(1.5)", **cached) == "sin"
+    torch.headers({"ops/abs.h": function("abs").replace("abs(int", "sin(double")})
+    assert lean_answer(torch, "at::sin(1.5)", **cached) == "abs"
+
+
+@pytest.mark.parametrize(
+    ("preamble", "expression", "said"),
+    [
+        (f"#include <ATen/ops/cos.h>\n{LISTED}", "at::cos(1)", "cos"),
+        (f"{LISTED}#include <ATen/ops/cos.h>", "at::cos(sizeof(at::_ops::cos))", "cos"),
+        (f"#define cos renamed\n{LISTED}#undef cos", "at::renamed(1)", "cos"),
+        (f"{LISTED}#define JOIN(a, b) a##b", "at::JOIN(s, in)(1)", "sin"),
+        (f"{LISTED}const char* sin(...) {{ return 0; }}\nusing namespace at;", "sin(1)", "sin"),
+    ],
+    ids=["included before", "included after", "macro", "pasted", "overload"],
+)
+def test_it_means_what_the_real_headers_do(torch, preamble, expression, said):
+    whole = "#include <ATen/ATen.h>\n"
+    assert lean_answer(torch, expression, whole + preamble) == said
+
+
+@pytest.mark.parametrize(
+    ("more", "expression"),
+    [
+        ("static int set = (seen = 1);", "seen"),
+        ("#define DEFINED_THERE 1", "DEFINED_THERE"),
+        ("inline bool operator!(const Probe & self) { return true; }", "!Probe{}"),
+        ("namespace at {\nstruct TORCH_API S { static inline int set = seen = 1; };\n}", "seen"),
+    ],
+)
+def test_a_header_that_acts_without_being_named_is_not_skipped(torch, more, expression):
+    torch.headers({"ops/odd.h": f"{START}{more}\n"})
+    preamble = "static int seen; struct Probe { operator bool() const { return true; } };\n"
+    assert lean_answer(torch, f'{expression} ? "acted" : "no"', preamble + LISTED) == "acted"
+
+
+def test_a_projects_own_header_still_shadows_torchs(torch):
+    options = 'include_dirs=["own"]'
+    preamble = f"#include <ATen/ATen.h>\n{LISTED}"
+    assert lean_answer(torch, "at::cos(1)", preamble, options=options) == "cos"
+    torch.write({"own/ATen/ops/cos.h": function("cos", "own")})
+    assert lean_answer(torch, "at::cos(1)", preamble, options=options) == "own"
+
+
+def test_an_include_inside_a_namespace_falls_back(torch):
+    preamble = f"{LISTED}namespace mine {{\n#include <ATen/ops/cos.h>\n}}"
+    torch.extension({"a.cpp": answering("at::cos(1)", preamble)}, kind="CppExtension")
+    assert "1 fell back" in torch.build().last_line
+    assert torch.answer() == "cos"
+
+
+def test_the_real_torch_is_trimmed_to_the_same_tokens_with_most_of_its_files_unread(tmp_path):
+    library, *others = find_torch().includes
+    stand_ins = tmp_path / "stand-ins"
+    (stand_ins / "ATen").mkdir(parents=True)
+    for name, (text, _) in operators.stand_ins(lambda it: (library / it).read_text()).items():
+        (stand_ins / name).write_text(text)
+    source = """#include <torch/extension.h>
+        #include <ATen/ops/zeros.h>
+        auto f() { return at::_ops::erf::call(at::native::add(torch::zeros({1}), 2)); }
+    """
+
+    def preprocessed(*first):
+        folders = [
+            f"-I{each}" for each in (*first, library, *others, sysconfig.get_path("include"))
+        ]
+        argv = ["g++", "-std=c++20", *folders, "-E", "-x", "c++", "-"]
+        return subprocess.run(argv, input=source.encode(), capture_output=True, check=True).stdout
+
+    def declarations(passes):
+        program = Program(passes)
+        [text] = program.edited(program.answer(cut_bodies=True))
+        tokens = b" ".join(re.findall(rb"\w+|\S", re.sub(rb"(?m)^# .*", b"", text)))
+        for _ in range(2):
+            tokens = re.sub(rb"namespace \w+ \{ \} ", b"", tokens)
+        return tokens.split(b";")
+
+    whole, short = preprocessed(), preprocessed(stand_ins)
+    read = [len(set(re.findall(rb"ATen/ops/\w+", each))) for each in (whole, short)]
+    assert read[1] * 10 < read[0]
+    reader = Reader([str(library)])
+    spliced = Splicer(str(stand_ins), str(library), reader).spliced([short])
+    assert declarations(spliced) == declarations([list(reader.sections(whole))])
