@@ -28,7 +28,7 @@ def main():
     for project in bench.projects:
         row = {}
         plain = arguments.plain and not project.get("template-bound")
-        for builder in ["stock", "cupola", *["plain"] * plain]:
+        for builder in ["cupola", "stock", *["plain"] * plain]:
             stock = builder == "stock"
             environ = bench.environment(project, for_peer=stock)
             environ["CUPOLA_LEAN"] = "0" if builder == "plain" else "1"
@@ -39,6 +39,9 @@ def main():
             print(f"{name_of(project)}, {builder}: {row[builder]}", flush=True)
         results.append((project, row))
     report(results)
+    for project in bench.projects:
+        if edit := bench.stock_edit(project):
+            print(f"\nFor the baseline of {name_of(project)} alone, {edit['why']}.")
 
 
 def ratios(row):
@@ -70,9 +73,6 @@ def report(results):
         rows.append(["geometric mean, not template-bound", *means, "", "", ""][:7])
     heading = ["CPU, s", "wall, s", "largest process, MB", "CPU gain without lean", "lean files"]
     table(["project", *heading, "fallbacks"], rows)
-    for project, _ in results:
-        if edit := project.get("stock-edit"):
-            print(f"\nFor the baseline of {name_of(project)} alone, {edit['why']}.")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,7 @@ def parser_for(description):
     parser.add_argument("--projects", type=Path, default=Path(__file__).with_name("projects.toml"))
     parser.add_argument("--work", type=Path, help="where to build; default: a temporary folder")
     parser.add_argument("--sdists", type=Path, help="where downloads are kept")
+    parser.add_argument("--own-archs", action="store_true", help="the project's, in place of 9.0")
     return parser
 
 
@@ -58,6 +59,7 @@ class Bench:
         self.work.mkdir(parents=True, exist_ok=True)
         self._sdists = arguments.sdists or self.work
         self._jobs = arguments.jobs
+        self._own_archs = arguments.own_archs
         self.torch = find_torch()
         self.cuda = find_cuda(os.environ, self.torch)
         if not (self.torch and self.cuda and self.projects and shutil.which("ninja")):
@@ -76,9 +78,13 @@ class Bench:
         with tarfile.open(self._download(project)) as archive:
             archive.extractall(folder, filter="data")
         [source] = folder.iterdir()
-        if edited and (edit := project.get("stock-edit")):
+        if edited and (edit := self.stock_edit(project)):
             apply(edit, source)
         return source
+
+    def stock_edit(self, project):
+        edit = project.get("stock-edit", {})
+        return {} if self._own_archs and edit.get("removes-archs") else edit
 
     def environment(self, project, *, for_peer):
         """With an empty cache."""
@@ -87,12 +93,13 @@ class Bench:
         environ |= {
             "MAX_JOBS": str(self._jobs),
             "CMAKE_BUILD_PARALLEL_LEVEL": str(self._jobs),
-            "TORCH_CUDA_ARCH_LIST": "9.0",
-            "CUPOLA_ARCHS": "9.0",
             "TORCH_NO_COMPILER_WRAPPER": "1",
             "CCACHE_DISABLE": "1",
             "CUPOLA_CACHE_DIR": tempfile.mkdtemp(dir=self.work),
         }
+        environ.pop("TORCH_CUDA_ARCH_LIST", None)
+        if not self._own_archs:
+            environ |= {"TORCH_CUDA_ARCH_LIST": "9.0", "CUPOLA_ARCHS": "9.0"}
         if for_peer:
             # The others have to be told what Cupola finds by itself.
             cuda, links = self.cuda, Path(tempfile.mkdtemp(dir=self.work))
