@@ -214,14 +214,10 @@ def test_numbers_that_the_compiler_gives_out_are_no_difference(differences):
     assert differences("enum { kOne }; struct { int y; } extern *other;\n" + source, source) == ()
 
 
-def test_path_prefixes_count_as_equal_only_when_paired(build, level):
+def test_a_file_name_in_a_string_is_a_difference(build, level):
     source = '#line 1 "%s"\nconst char* where() { return "at " __FILE__; }'
     left, right = build(source % "src/a.cpp", level), build(source % "/tmp/x/src/a.cpp", level)
-    moved = build(source % "/tmp/x/src/b.cpp", level)
-    paths = [("src/", "/tmp/x/src/")]
-    assert compare(left, right, paths=paths).differences == ()
     assert [each.name for each in compare(left, right).differences] == ["where()"]
-    assert [each.name for each in compare(left, moved, paths=paths).differences] == ["where()"]
 
 
 def test_counts_say_what_was_compared(build):

@@ -57,12 +57,9 @@ class Comparison:
     initializers: int
 
 
-def compare(left: Path, right: Path, *, paths: Sequence[tuple[str, str]] = ()) -> Comparison:
-    """Name everything that can be reached in one object and is missing or different in the other.
-
-    `paths` are pairs of path prefixes, the left's and the right's, that count as equal in strings.
-    """
-    first, second = _read(left, paths), _read(right, paths)
+def compare(left: Path, right: Path) -> Comparison:
+    """Name all that can be reached in one object and is missing or different in the other."""
+    first, second = _read(left), _read(right)
     if first.machine != second.machine:
         raise CupolaError(f"{left} and {right} were compiled for different processors")
     host = match(first.host, second.host)
@@ -97,7 +94,7 @@ class _Finding(NamedTuple):
     arch: str
 
 
-def _read(path: Path, paths: Sequence[tuple[str, str]]) -> _Object:
+def _read(path: Path) -> _Object:
     with reading(path):
         elf = Elf.open(path)
         if elf.type != ET_REL:
@@ -106,7 +103,7 @@ def _read(path: Path, paths: Sequence[tuple[str, str]]) -> _Object:
             raise CupolaError(
                 f"{path} holds no machine code to compare", fix="compile it with -fno-lto"
             )
-        spelling = Spelling(elf, paths)
+        spelling = Spelling(elf)
         gpu = {name: _read_image(each, path, spelling) for name, each in read_images(elf).items()}
         return _Object(elf.machine, read_host(elf, spelling), gpu)
 

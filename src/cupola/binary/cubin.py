@@ -13,14 +13,13 @@ from cupola.binary.elf import (
     SHF_WRITE,
     SHT_NOBITS,
     STB_GLOBAL,
-    STB_LOCAL,
     STT_SECTION,
     Elf,
     Section,
     Symbol,
 )
 from cupola.binary.graph import Atom, Program, Reference, Role
-from cupola.binary.spelling import Spelling, is_nameless
+from cupola.binary.spelling import Spelling, is_nameless, is_static
 
 _ADDRESSES, _USER_CONSTANTS = ".nv.constant4", ".nv.constant3"
 _VARIABLES = (".nv.global", ".nv.global.init", _USER_CONSTANTS)
@@ -107,7 +106,7 @@ class _Reader:
             atom.writable = bool(section.flags & SHF_WRITE)
             program = self._program
             program.atoms.append(atom)
-            is_root = is_placed or (symbol.binding == STB_GLOBAL and not _is_file_local(symbol))
+            is_root = is_placed or (symbol.binding == STB_GLOBAL and not is_static(symbol.name))
             (program.required if is_root else program.optional).append(atom)
         return atom
 
@@ -180,8 +179,3 @@ class _Reader:
                 )
             else:
                 function.references.append(Reference(-1, 0, 0, table))
-
-
-def _is_file_local(symbol: Symbol) -> bool:
-    # Separate compilation makes static variables global, under a name that no other file knows.
-    return symbol.binding == STB_LOCAL or symbol.name.startswith("__nv_static_")

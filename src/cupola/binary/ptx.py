@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from cupola.binary.graph import Atom, Program, Reference, Role
-from cupola.binary.spelling import Spelling, is_nameless
+from cupola.binary.spelling import Spelling, is_nameless, is_static
 
 _NOISE = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*\.(?:file|loc)\b[^\n]*", re.MULTILINE | re.DOTALL)
 _HEADER = re.compile(r"^[ \t]*\.(?:version|target|address_size)\b[^\n]*", re.MULTILINE)
@@ -52,7 +52,7 @@ def read_ptx(content: bytes, spelling: Spelling) -> Program:
         _fill(atom, statement, atoms, spelling)
         if atom.names and atom.role is not Role.EXTERNAL:
             program.atoms.append(atom)
-            exported = statement.startswith(".visible") and not name.startswith("__nv_static_")
+            exported = statement.startswith(".visible") and not is_static(name)
             is_root = exported or ".entry " in statement.partition("(")[0]
             (program.required if is_root else program.optional).append(atom)
 

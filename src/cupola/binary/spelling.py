@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from cupola.binary.elf import Elf
 
@@ -33,16 +33,16 @@ def is_nameless(symbol: str) -> bool:
     return not symbol or _NAMELESS.match(symbol) is not None
 
 
+def is_static(symbol: str) -> bool:
+    """Separate compilation makes static variables global, under a name that no other file knows."""
+    return symbol.startswith("__nv_static_")
+
+
 class Spelling:
     """The stable form of one object's names and strings."""
 
-    def __init__(self, elf: Elf, paths: Sequence[tuple[str, str]]) -> None:
+    def __init__(self, elf: Elf) -> None:
         self._module_ids = sorted(set(_module_ids(elf)), key=len, reverse=True)
-        # Both sides get the shorter of each pair, so that text that was equal stays equal.
-        pairs = [sorted((a.encode(), b.encode()), key=len) for a, b in paths if a != b]
-        self._shorter = {long: short for short, long in pairs}
-        longest_first = sorted(self._shorter, key=len, reverse=True)
-        self._paths = re.compile(b"|".join(map(re.escape, longest_first)))
 
     def name(self, symbol: str) -> str:
         if symbol.startswith("_GLOBAL__"):
@@ -62,8 +62,6 @@ class Spelling:
         return _TEMPORARY.sub("tmpxft", text) if "tmpxft_" in text else text
 
     def data(self, data: bytes) -> bytes:
-        if self._shorter:
-            data = self._paths.sub(lambda match: self._shorter[match[0]], data)
         return self.text(data.decode("latin-1")).encode("latin-1")
 
 
