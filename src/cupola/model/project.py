@@ -140,6 +140,9 @@ class FileOptions:
     supported_archs: tuple[str, ...] = ()
 
 
+_NO_OPTIONS = FileOptions()
+
+
 class Library(NamedTuple):
     """Another target's output, to link against."""
 
@@ -197,13 +200,14 @@ class Target:
     """Others that MSVC's linker is to export, whether or not the source says so."""
     reloadable: bool = False
     """Another version of it may be loaded into the same process."""
-
     translated: tuple[Path, ...] | None = None
     """If its sources go through torch's hipify: the include folders whose headers do too."""
 
+    def options(self, source: Path) -> FileOptions:
+        return self.files.get(source, _NO_OPTIONS)
+
     def language(self, source: Path) -> Language | None:
-        options = self.files.get(source)
-        return (options and options.language) or Language.of(source)
+        return self.options(source).language or Language.of(source)
 
 
 class Destination(enum.Enum):

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import astuple, dataclass, replace
+
+Note = Callable[[str], object]
+"""Tells the user where the build departs from what was asked."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -121,9 +120,9 @@ class Plan:
     root: Path
     build_folder: Path
     steps: tuple[Step, ...]
-    links: tuple[tuple[Path, Path], ...] = ()
+    links: tuple[tuple[Path, Path], ...]
     """Symbolic links to make first, each with what it points at."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...]
     """Where the build departs from what was asked."""
-    encoding: str = sys.getfilesystemencoding()
+    encoding: str
     """Of the compilers' messages."""

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from cupola.model.arch import Arch, ArchSet, parse_archs, supported_as
 from cupola.model.errors import CupolaError
+from cupola.model.report import Note
 from cupola.model.settings import Settings, Variable
 from cupola.model.toolchain import Cuda, Toolchain
-
-Note = Callable[[str], None]
 
 _GENCODE = ("-gencode", "--generate-code")
 _CODE = ("-code", "--gpu-code")

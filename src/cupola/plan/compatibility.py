@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from cupola.model.errors import CupolaError
 from cupola.model.installing import toolkit_advice, torch_advice
 from cupola.model.project import Language, Target
+from cupola.model.report import Note
 from cupola.model.settings import Settings
 from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Toolchain, Torch
@@ -26,9 +25,7 @@ _MATH_WITHOUT_LERP = """\
 """
 
 
-def lerp_headers(
-    target: Target, standard: Standard | None, note: Callable[[str], object]
-) -> list[tuple[str, str]]:
+def lerp_headers(target: Target, standard: Standard | None, note: Note) -> list[tuple[str, str]]:
     """Much CUDA code has the `lerp` of NVIDIA's samples, and torch has moved it to C++20."""
     if not (target.defines_lerp and standard and standard.year >= 20):
         return []
@@ -54,7 +51,7 @@ def check_abi(target: Target, torch: Torch, settings: Settings) -> None:
             )
 
 
-def check_cuda_version(cuda: Cuda, torch: Torch, note: Callable[[str], object]) -> None:
+def check_cuda_version(cuda: Cuda, torch: Torch, note: Note) -> None:
     if torch.cuda is None or torch.cuda == cuda.version:
         return
     theirs = f"{torch.cuda[0]}.{torch.cuda[1]}"
@@ -71,9 +68,9 @@ def check_cuda_version(cuda: Cuda, torch: Torch, note: Callable[[str], object]) 
 
 def check_system(target: Target, toolchain: Toolchain) -> None:
     system, compiler = toolchain.python.system, toolchain.cxx
-    languages = set(map(target.language, target.sources))
     if system is System.LINUX:
         return
+    languages = set(map(target.language, target.sources))
     if Language.HIP in languages:
         raise CupolaError(
             f"{target.name} has HIP code, which Cupola builds only on Linux", fix="unset CUPOLA_GPU"

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from cupola.model.project import Language, Target
+from cupola.model.report import Note
 from cupola.model.steps import SCRATCH, Action, Step
 from cupola.model.toolchain import Cuda, Toolchain
 from cupola.plan.unit import option_values
@@ -51,7 +51,7 @@ def driver_stub_step(build_folder: Path, toolchain: Toolchain) -> Step:
     )
 
 
-def with_nvtx3(target: Target, toolchain: Toolchain, note: Callable[[str], object]) -> Target:
+def with_nvtx3(target: Target, toolchain: Toolchain, note: Note) -> Target:
     """From CUDA 12, NVTX's old library gives way to headers that need none."""
     cuda, usage = toolchain.cuda, target.usage
     if not (cuda and cuda.version[0] >= 12 and _OLD_NVTX in libraries_of(target)):

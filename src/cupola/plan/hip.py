@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from cupola.model.arch import ArchSet, parse_archs
 from cupola.model.errors import CupolaError
 from cupola.model.project import Flags, Target
+from cupola.model.report import Note
 from cupola.model.settings import Settings, Variable
 from cupola.model.steps import SCRATCH, Action, Step
 from cupola.model.toolchain import Rocm
@@ -35,9 +36,7 @@ def take_archs(flags: Sequence[str]) -> tuple[Flags, Variable | None]:
     return tuple(rest), Variable(_OWN_FLAGS, " ".join(named)) if named else None
 
 
-def chosen_archs(
-    rocm: Rocm, settings: Settings, own: Variable | None, note: Callable[[str], object]
-) -> list[str]:
+def chosen_archs(rocm: Rocm, settings: Settings, own: Variable | None, note: Note) -> list[str]:
     """The first of these that names any: CUPOLA_ARCHS, flags, torch's variable, the project's."""
     flagged = own if own and own.name == _OWN_FLAGS else None
     for given in filter(None, (settings.archs, flagged, settings.default_amd_archs, own)):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cupola.model.project import Kind, Project, Target
-from cupola.model.steps import SCRATCH, Action, Dialect, Step, SymbolCheck
+from cupola.model.steps import SCRATCH, Action, Argv, Dialect, Step, SymbolCheck
 from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
 from cupola.plan import windows
@@ -25,6 +26,29 @@ _LACKING = {System.MACOS: ("rt",), System.WINDOWS: ("rt", "dl")}
 """Libraries that Linux has apart from its C library."""
 
 
+def final_step(
+    target: Target, toolchain: Toolchain, argv: Argv, written: str, inputs: Iterable[Path]
+) -> Step:
+    """The step that archives or links the target, as far as it is the same in every dialect."""
+    is_link = target.kind is not Kind.STATIC
+    on_windows = toolchain.python.system is System.WINDOWS
+    return Step(
+        Action.LINK if is_link else Action.ARCHIVE,
+        target.name,
+        target.name,
+        argv=argv,
+        output=target.output,
+        written=written,
+        tools=toolchain.cxx.identity if is_link else "",
+        inputs=tuple(inputs),
+        optional=target.optional,
+        makes=target.kind,
+        products=windows.import_libraries(target) * on_windows,
+        always=is_link and on_windows,
+        dialect=Dialect.MSVC if toolchain.cxx.has_msvc_dialect else Dialect.GNU,
+    )
+
+
 def archive_step(
     project: Project, target: Target, objects: Sequence[Path], toolchain: Toolchain
 ) -> Step:
@@ -32,19 +56,9 @@ def archive_step(
     written = f"{SCRATCH}/archive.a"
     operands, files = _operands([*objects, *target.objects], toolchain)
     how = "qcs" if toolchain.python.system is System.MACOS else "qcsD"
-    return Step(
-        Action.ARCHIVE,
-        target.name,
-        target.name,
-        argv=(toolchain.archiver, how, written, *operands),
-        output=target.output,
-        written=written,
-        tools="",
-        inputs=tuple(project.root / each for each in (*objects, *target.objects)),
-        scratch_files=files,
-        makes=target.kind,
-        dialect=Dialect.GNU,
-    )
+    argv = (toolchain.archiver, how, written, *operands)
+    inputs = (project.root / each for each in (*objects, *target.objects))
+    return replace(final_step(target, toolchain, argv, written, inputs), scratch_files=files)
 
 
 def link_step(
@@ -55,7 +69,7 @@ def link_step(
     earlier: Mapping[str, Path],
 ) -> Step:
     usage, cuda, system = target.usage, toolchain.cuda, toolchain.python.system
-    linker, on_windows = linker_for(target, toolchain), system is System.WINDOWS
+    linker = linker_for(target, toolchain)
     inherited, own = map(without_run_paths, (target.inherited.link, usage.flags.link))
     folders = list(usage.library_folders)
     needed = [*(each.path for each in target.linked), *_siblings(target, earlier)]
@@ -97,31 +111,18 @@ def link_step(
         project.root / each for each in option_values(argv, ["-L"]) if SCRATCH not in each
     )
     # For a program, and on Windows, the linker itself insists on every symbol.
-    unchecked = target.kind.is_program or target.host_symbols == "any" or on_windows
+    unchecked = target.kind.is_program or target.host_symbols == "any" or system is System.WINDOWS
     # conda gives every link this flag, which is about other libraries' symbols.
     asked = [*(each for each in inherited if each != "-Wl,--allow-shlib-undefined"), *own]
-    return Step(
-        Action.LINK,
-        target.name,
-        target.name,
-        argv=argv,
-        output=target.output,
-        written=linker.written,
-        tools=toolchain.cxx.identity,
-        inputs=tuple(
-            project.root / each for each in (*objects, *target.objects, *target.depends, *needed)
-        ),
+    inputs = (project.root / each for each in (*objects, *target.objects, *target.depends, *needed))
+    return replace(
+        final_step(target, toolchain, argv, linker.written, inputs),
         search=search,
         scratch_files=files,
         scratch_links=tuple((f"named/{name}", path) for name, path in named.items()),
         check=None
         if unchecked or _ALLOWS_UNDEFINED.search(" ".join(asked))
         else _check(target, toolchain, (*search, *indirect, *(each.parent for each in by_path))),
-        optional=target.optional,
-        makes=target.kind,
-        products=windows.import_libraries(target) * on_windows,
-        always=on_windows,
-        dialect=Dialect.GNU,
     )
 
 

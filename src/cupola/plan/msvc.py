@@ -8,11 +8,13 @@ from pathlib import Path
 
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language, Project, Target
-from cupola.model.steps import DEPENDENCIES_JSON, DEPFILE, EXPORTS, SCRATCH, Action, Dialect, Step
+from cupola.model.report import Note
+from cupola.model.steps import DEPENDENCIES_JSON, DEPFILE, EXPORTS, SCRATCH, Dialect, Step
 from cupola.model.toolchain import Compiler, Toolchain
 from cupola.plan import windows
 from cupola.plan.cuda_libraries import uses_cuda
-from cupola.plan.msvc_flags import Note, for_compiler, for_linker, library_files, usual_flags
+from cupola.plan.linking import final_step
+from cupola.plan.msvc_flags import for_compiler, for_linker, library_files, usual_flags
 from cupola.plan.unit import Unit, as_operand, macro_flag
 
 _OBJECT = f"{SCRATCH}/object.obj"
@@ -48,18 +50,8 @@ def archive_step(
     project: Project, target: Target, objects: Sequence[Path], toolchain: Toolchain
 ) -> Step:
     written, operands = f"{SCRATCH}/archive.lib", (*objects, *target.objects)
-    return Step(
-        Action.ARCHIVE,
-        target.name,
-        target.name,
-        argv=(toolchain.archiver, "/nologo", f"/OUT:{written}", *map(as_operand, operands)),
-        output=target.output,
-        written=written,
-        tools="",
-        inputs=tuple(project.root / each for each in operands),
-        makes=target.kind,
-        dialect=Dialect.MSVC,
-    )
+    argv = (toolchain.archiver, "/nologo", f"/OUT:{written}", *map(as_operand, operands))
+    return final_step(target, toolchain, argv, written, (project.root / each for each in operands))
 
 
 def link_step(
@@ -75,7 +67,6 @@ def link_step(
     exported = (*own, *whole) * windows.exports_all(target)
     # A DLL has its own name written into it, and into its import library.
     written = f"{SCRATCH}/{target.output.name}"
-    products = windows.import_libraries(target)
     flags = for_linker([*target.inherited.link, *usage.flags.link], note)
     argv = (
         *(toolchain.cxx.linker, "/nologo", "/INCREMENTAL:NO", "/MANIFEST:NO", "/Brepro"),
@@ -90,22 +81,8 @@ def link_step(
         *[f"/DEF:{EXPORTS}"] * bool(exported),
         *[f"/PDB:{target.output}.pdb"] * any(each[1:6].upper() == "DEBUG" for each in flags),
         *flags,
-        *(f"/IMPLIB:{each}" for each in products),
+        *(f"/IMPLIB:{each}" for each in windows.import_libraries(target)),
         f"/OUT:{written}",
     )
-    return Step(
-        Action.LINK,
-        target.name,
-        target.name,
-        argv=argv,
-        output=target.output,
-        written=written,
-        tools=toolchain.cxx.identity,
-        inputs=(*own, *(each.path for each in target.linked)),
-        optional=target.optional,
-        makes=target.kind,
-        products=products,
-        always=True,
-        dialect=Dialect.MSVC,
-        exported=exported,
-    )
+    inputs = (*own, *(each.path for each in target.linked))
+    return replace(final_step(target, toolchain, argv, written, inputs), exported=exported)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from cupola.model.project import Flags, LanguageFlags, Target
-
-Note = Callable[[str], object]
+from cupola.model.report import Note
 
 # A pattern for gcc's flag, and MSVC's for it. With none, MSVC does that unasked or has no need to.
 _COMPILING = {

@@ -36,7 +36,7 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
     files = dict(unit.files)
     argv = [str(cuda.nvcc), "--forward-unknown-to-host-compiler"]
     # The macros come first, since a header that the project forces may test them.
-    argv += [*_macro_flags([*unit.macros, *macros], files), *with_one_host(flags, host)]
+    argv += [*_macro_flags([*unit.macros, *macros], files), *_with_one_host(flags, host)]
     folders = [*map(as_operand, unit.includes), *includes]
     source = ["-x", "cu"] * (unit.source.suffix != ".cu") + [as_operand(unit.label)]
     if host.has_msvc_dialect:
@@ -96,7 +96,7 @@ def device_link_step(
     tools: tuple[Cuda, Compiler],
 ) -> Step:
     cuda, host = tools
-    rest = with_one_host([flag for flag in flags if flag != "-dlink"], host)
+    rest = _with_one_host([flag for flag in flags if flag != "-dlink"], host)
     archives = [
         root / folder / (f"{name}.lib" if host.has_msvc_dialect else f"lib{name}.a")
         for folder in option_values(flags, ["-L"])
@@ -126,7 +126,7 @@ def device_link_step(
     )
 
 
-def with_one_host(flags: Sequence[str], default: Compiler) -> list[str]:
+def _with_one_host(flags: Sequence[str], default: Compiler) -> list[str]:
     """nvcc objects to a second -ccbin, so only the last stays."""
     rest, host = [], str(default.program)
     words = iter(flags)

@@ -5,21 +5,24 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
 from cupola.model.project import FileOptions, Kind, Language, Macro, Project, Target
+from cupola.model.report import Note
 from cupola.model.settings import Settings
 from cupola.model.steps import Action, Lean, Plan, Step
 from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
 from cupola.plan import comparable, gnu, hip, msvc, msvc_flags, nvcc
-from cupola.plan.archs import arch_flags, archs_of, restricted, take_arch_flags
+from cupola.plan.archs import restricted
 from cupola.plan.compatibility import check_abi, check_cuda_version, check_system, lerp_headers
 from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
+from cupola.plan.device_link import device_link
+from cupola.plan.gpu_flags import GpuFlags
 from cupola.plan.linking import archive_step, link_step
 from cupola.plan.profile import with_profile
 from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
@@ -32,9 +35,6 @@ _FORBIDS_LEAN = re.compile(
     r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
     f"|{NEEDS_ONE_STEP}"
 )
-_NO_OPTIONS = FileOptions()
-_DeviceLink = tuple[Step, Target, list[Path]]
-"""The step, and the target and the objects that are then left to link."""
 
 
 def plan(
@@ -43,6 +43,7 @@ def plan(
     """With `for_comparison`, the objects are laid out for comparing function by function."""
     _check_outputs(project)
     notes: dict[str, None] = {}
+    note = notes.setdefault
     steps: list[Step] = []
     earlier: dict[str, Path] = {}
     for target in project.targets:
@@ -52,16 +53,16 @@ def plan(
         check_system(target, toolchain)
         if toolchain.cxx.has_msvc_dialect:
             target = msvc_flags.with_known_spellings(target)
-        target = with_nvtx3(target, toolchain, notes.setdefault)
+        target = with_nvtx3(target, toolchain, note)
         target = with_profile(target, project.destination, toolchain.python.system)
-        planner = _TargetPlanner(project, target, toolchain, settings, notes, for_comparison)
+        planner = _TargetPlanner(project, target, toolchain, settings, note, for_comparison)
         steps += planner.steps(earlier)
         earlier[target.output.name] = target.output
     if toolchain.driver_functions:
         steps.append(driver_stub_step(project.build_folder, toolchain))
     links = link_names(project.build_folder, toolchain.cuda)
-    planned = Plan(project.root, project.build_folder, tuple(steps), links, tuple(notes))
-    return replace(planned, encoding="oem") if toolchain.cxx.family == "msvc" else planned
+    encoding = "oem" if toolchain.cxx.family == "msvc" else sys.getfilesystemencoding()
+    return Plan(project.root, project.build_folder, tuple(steps), links, tuple(notes), encoding)
 
 
 def _check_outputs(project: Project) -> None:
@@ -71,17 +72,6 @@ def _check_outputs(project: Project) -> None:
             raise CupolaError(
                 f"two extensions are both named {target.name}", fix="rename or remove one of them"
             )
-
-
-def _supports_none(target: Target, asked: Sequence[object]) -> CupolaError:
-    return CupolaError(
-        f"{target.name} supports none of the archs asked for",
-        evidence=[
-            f"asked for  {' '.join(map(str, asked))}",
-            f"supported  {' '.join(target.supported_archs)}",
-        ],
-        fix="set CUPOLA_ARCHS to archs that it supports",
-    )
 
 
 def _command_step(project: Project, target: Target) -> Step:
@@ -107,14 +97,15 @@ class _TargetPlanner:
         target: Target,
         toolchain: Toolchain,
         settings: Settings,
-        notes: dict[str, None],
+        note: Note,
         for_comparison: bool,
     ) -> None:
         self._project = project
         self._target = target
         self._toolchain = toolchain
         self._settings = settings.with_archs(target.archs)
-        self._note = notes.setdefault
+        self._note = note
+        self._gpu = GpuFlags(target, toolchain, self._settings, note)
         self._for_comparison = for_comparison
         self._torch = toolchain.torch if uses_torch(target, toolchain.torch) else None
         self._folder = project.build_folder / "objects" / target.name
@@ -135,8 +126,9 @@ class _TargetPlanner:
             archive = msvc.archive_step if toolchain.cxx.has_msvc_dialect else archive_step
             yield archive(self._project, target, objects, toolchain)
             return
-        link_device = self._hip_device_link if toolchain.rocm else self._cuda_device_link
-        if found := link_device(compiles):
+        by_source = dict(zip(compiles, objects, strict=True))
+        output = self._folder / f"device-link{self._object_suffix}"
+        if found := device_link(self._project.root, self._gpu, by_source, output):
             step, target, objects = found
             yield step
         if toolchain.cxx.has_msvc_dialect:
@@ -144,54 +136,10 @@ class _TargetPlanner:
         else:
             yield link_step(self._project, target, objects, toolchain, earlier)
 
-    def _hip_device_link(self, compiles: Mapping[Path, Step]) -> _DeviceLink | None:
-        target, rocm = self._target, self._toolchain.rocm
-        assert rocm is not None
-        parts = [
-            step.output
-            for source, step in compiles.items()
-            if target.language(source) is Language.HIP
-            if hip.is_relocatable(self._hip_flags(source))
-        ]
-        parts += [each.path for each in target.linked if each.relocatable]
-        if not parts:
-            return None
-        output = self._folder / "device-link.o"
-        rest = [each.output for each in compiles.values() if each.output not in parts]
-        return (
-            hip.device_link_step(target, parts, output, rocm, self._amd_archs()),
-            replace(target, linked=tuple(each for each in target.linked if not each.relocatable)),
-            [*rest, output],
-        )
-
-    def _cuda_device_link(self, compiles: Mapping[Path, Step]) -> _DeviceLink | None:
-        target, cuda, host = self._target, self._toolchain.cuda, self._toolchain.cuda_host
-        is_asked = target.device_link is not None or nvcc.is_relocatable(self._cuda_flags())
-        parts = [
-            step.output
-            for source, step in compiles.items()
-            if is_asked and target.language(source) is Language.CUDA
-        ]
-        parts += [each.path for each in target.linked if each.relocatable]
-        if not parts:
-            return None
-        assert cuda is not None
-        assert host is not None
-        output, flags = (
-            self._folder / f"device-link{self._object_suffix}",
-            self._device_link_flags(),
-        )
-        libraries = (*target.usage.libraries, "cudadevrt")
-        return (
-            nvcc.device_link_step(self._project.root, target, parts, output, flags, (cuda, host)),
-            replace(target, usage=replace(target.usage, libraries=libraries)),
-            [*(each.output for each in compiles.values()), output],
-        )
-
     def _compile(self, source: Path) -> Step | None:
         target, toolchain = self._target, self._toolchain
         language = target.language(source)
-        options = target.files.get(source, _NO_OPTIONS)
+        options = target.options(source)
         if language is None:
             raise CupolaError(
                 f"{source}, among the sources of {target.name}, is not a C, C++ or CUDA file",
@@ -229,7 +177,7 @@ class _TargetPlanner:
         assert host is not None
         if self._torch:
             check_cuda_version(cuda, self._torch, self._note)
-        flags, asked = self._split_archs(for_cxx(self._cuda_flags(options.flags.cuda)))
+        flags, asked = self._gpu.split_archs(for_cxx(self._gpu.for_nvcc(options.flags.cuda)))
         if not (archs := restricted(asked, options.supported_archs, self._toolchain)):
             self._note(f"{source} supports none of the archs asked for, and is left out")
             return None
@@ -256,7 +204,7 @@ class _TargetPlanner:
     def _compile_hip(self, source: Path, options: FileOptions) -> Step | None:
         target, rocm = self._target, self._toolchain.rocm
         assert rocm is not None
-        if not (archs := hip.restricted(self._amd_archs(), options.supported_archs)):
+        if not (archs := hip.restricted(self._gpu.amd_archs(), options.supported_archs)):
             self._note(f"{source} supports none of the archs asked for, and is left out")
             return None
         flags, own = take_standard([*target.usage.flags.hip, *options.flags.hip])
@@ -264,46 +212,6 @@ class _TargetPlanner:
             source, target.inherited.hip, [*flags, f"-std={self._standard(own, None)}"]
         )
         return hip.compile_step(unit, rocm, archs)
-
-    def _amd_archs(self) -> list[str]:
-        target, rocm = self._target, self._toolchain.rocm
-        assert rocm is not None
-        asked = hip.chosen_archs(rocm, self._settings, target.archs, self._note)
-        if not (archs := hip.restricted(asked, target.supported_archs)):
-            raise _supports_none(target, asked)
-        return archs
-
-    def _hip_flags(self, source: Path) -> list[str]:
-        target = self._target
-        own = target.files.get(source, _NO_OPTIONS).flags.hip
-        return [*target.inherited.hip, *target.usage.flags.hip, *own]
-
-    def _cuda_flags(self, of_file: Sequence[str] = ()) -> list[str]:
-        settings, own = self._settings, [*self._target.usage.flags.cuda, *of_file]
-        return [
-            *settings.nvcc_prepend,
-            *self._target.inherited.cuda,
-            *own,
-            *settings.nvcc_append,
-            *nvcc.host_options(own),
-        ]
-
-    def _split_archs(self, flags: Sequence[str]) -> tuple[list[str], list[str]]:
-        rest, own = take_arch_flags(flags)
-        asked = arch_flags(own, self._toolchain, self._settings, self._note)
-        supported = self._target.supported_archs
-        if not (archs := restricted(asked, supported, self._toolchain)):
-            names = sorted({Arch(each.number) for each in archs_of(asked, self._toolchain)})
-            raise _supports_none(self._target, names)
-        return rest, archs
-
-    def _device_link_flags(self) -> list[str]:
-        compile_flags = self._cuda_flags()
-        flags, _ = take_arch_flags(self._target.device_link or ())
-        is_lto = any("dlto" in flag or "lto_" in flag for flag in compile_flags)
-        flags = [flag for flag in flags if flag != "-dlto"] + ["-dlto"] * is_lto
-        archs = [re.sub(r"\blto_", "sm_", flag) for flag in self._split_archs(compile_flags)[1]]
-        return [*nvcc.host_options(compile_flags), *flags, *archs]
 
     def _standard(self, own: Standard | None, inherited: Standard | None) -> Standard:
         default = Standard(self._target.standard)
