@@ -5,7 +5,6 @@ hipcc pastes its arguments into a shell command, so the builds call that clang t
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 import shlex
@@ -17,6 +16,7 @@ from pathlib import Path
 from cupola.model.errors import CupolaError
 from cupola.model.settings import variable
 from cupola.model.toolchain import Compiler, Rocm
+from cupola.probe.packages import package_folder
 from cupola.probe.programs import ask, identity
 
 _USUAL_PLACE = Path("/opt/rocm")
@@ -92,8 +92,8 @@ def _find_hipcc(environ: Mapping[str, str]) -> tuple[Path, str]:
             fix=f"set {named.name} to ROCm's folder, or unset it",
         )
     # A torch from AMD's wheels was built with the ROCm that they bring.
-    wheel = importlib.util.find_spec("_rocm_sdk_core")
-    if wheel and wheel.origin and (path := Path(wheel.origin).parent / "bin/hipcc").is_file():
+    wheel = package_folder("_rocm_sdk_core")
+    if wheel and (path := wheel / "bin/hipcc").is_file():
         return path, "AMD's wheels"
     if on_path := shutil.which("hipcc", path=environ.get("PATH")):
         return Path(on_path), "PATH"

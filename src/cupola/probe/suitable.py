@@ -6,7 +6,7 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from cupola.model.errors import CupolaError
+from cupola.model.report import Note
 from cupola.model.settings import variable
 from cupola.model.toolchain import Compiler, Cuda, Torch
 from cupola.probe.compilers import find_cxx
@@ -62,7 +63,7 @@ def suitable(
     needs: Sequence[Need],
     environ: Mapping[str, str],
     variables: Sequence[str],
-    say: Callable[[str], object],
+    say: Note,
 ) -> Compiler:
     """One that any of `variables` named is never replaced."""
     unmet = next((each for each in needs if not each.allows(found)), None)

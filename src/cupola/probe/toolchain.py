@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from cupola.model.project import Kind, Language, Project, Target
+from cupola.model.report import Note
 from cupola.model.settings import Settings, variable
 from cupola.model.system import System
 from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
@@ -27,7 +28,7 @@ def find_toolchain(
     environ: Mapping[str, str],
     torch: Torch | None,
     cuda: Cuda | None,
-    note: Callable[[str], object] = lambda _: None,
+    note: Note = lambda _: None,
 ) -> Toolchain:
     """Only what the sources call for is looked for, so a missing tool stops no other project."""
     targets = [each for each in project.targets if each.kind is not Kind.COMMAND]
@@ -67,14 +68,12 @@ def find_toolchain(
     )
 
 
-def suitable_cxx(
-    environ: Mapping[str, str], torch: Torch | None, note: Callable[[str], object]
-) -> Compiler:
+def suitable_cxx(environ: Mapping[str, str], torch: Torch | None, note: Note) -> Compiler:
     return suitable(find_cxx(environ), needs_of_torch(torch), environ, ["CXX"], note)
 
 
 def suitable_cuda_host(
-    environ: Mapping[str, str], cuda: Cuda, torch: Torch | None, note: Callable[[str], object]
+    environ: Mapping[str, str], cuda: Cuda, torch: Torch | None, note: Note
 ) -> Compiler:
     needs = [*needs_of_nvcc(cuda), *needs_of_torch(torch)]
     prompt = prompt_variables(environ, needs[0].ranges.get("msvc", ""))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 import re
 import sys
@@ -16,6 +15,7 @@ from cupola.model.project import Macro
 from cupola.model.settings import variable
 from cupola.model.toolchain import Torch
 from cupola.probe.machine import destination_packages
+from cupola.probe.packages import package_folder
 
 NVCC_FLAGS = (
     "-D__CUDA_NO_HALF_OPERATORS__",
@@ -39,11 +39,8 @@ HIPCC_FLAGS = (
 
 def find_torch() -> Torch | None:
     """The torch that this interpreter would import."""
-    spec = importlib.util.find_spec("torch")
-    if spec is None or spec.origin is None:
-        return None
-    root = Path(spec.origin).parent
-    return describe_torch(root) if (root / "version.py").is_file() else None
+    root = package_folder("torch")
+    return describe_torch(root) if root and (root / "version.py").is_file() else None
 
 
 def find_torch_for_backend(environ: Mapping[str, str]) -> Torch | None:
@@ -63,24 +60,16 @@ def find_torch_for_backend(environ: Mapping[str, str]) -> Torch | None:
 
 
 def describe_torch(root: Path) -> Torch:
-    def search(file: str, pattern: str) -> list[str]:
-        path = root / file
-        return re.findall(pattern, path.read_text("latin-1")) if path.is_file() else []
-
-    versions = {
-        name: "".join(search("version.py", rf"(?m)^{name}\b[^=\n]*= *['\"]([^'\"]+)"))
-        for name in ("__version__", "cuda", "hip")
-    }
-    cuda = re.match(r"(\d+)\.(\d+)", versions["cuda"])
-    asked = search("utils/cpp_extension.py", r"""['"](?:-std=)?c\+\+(\d\d)['"]""")
-    required = search("include/ATen/ATen.h", r"__cplusplus < 20(\d\d)\d\dL")
-    archs = search("include/ATen/cuda/CUDAConfig.h", r"code=sm_(\d+)")
+    cuda = re.match(r"(\d+)\.(\d+)", _version(root, "cuda"))
+    asked = _search(root / "utils/cpp_extension.py", r"""['"](?:-std=)?c\+\+(\d\d)['"]""")
+    required = _search(root / "include/ATen/ATen.h", r"__cplusplus < 20(\d\d)\d\dL")
+    archs = _search(root / "include/ATen/cuda/CUDAConfig.h", r"code=sm_(\d+)")
     c10 = root / "lib/libc10.so"
     torch = Torch(
         root=root,
-        version=versions["__version__"],
+        version=_version(root, "__version__"),
         cuda=(int(cuda[1]), int(cuda[2])) if cuda else None,
-        hip=bool(versions["hip"]),
+        hip=bool(_version(root, "hip")),
         cxx11_abi=not c10.is_file() or b"St7__cxx1112basic_string" in c10.read_bytes(),
         standard=max(map(int, [*asked, *required]), default=17),
         minimum_standard=max(map(int, required), default=17),
@@ -92,8 +81,15 @@ def describe_torch(root: Path) -> Torch:
 
 def hip_version(torch: Torch) -> str:
     """Of the HIP that it was built with, if any."""
-    text = (torch.root / "version.py").read_text("latin-1")
-    return "".join(re.findall(r"(?m)^hip\b[^=\n]*= *['\"]([^'\"]+)", text))
+    return _version(torch.root, "hip")
+
+
+def _version(root: Path, name: str) -> str:
+    return "".join(_search(root / "version.py", rf"(?m)^{name}\b[^=\n]*= *['\"]([^'\"]+)"))
+
+
+def _search(path: Path, pattern: str) -> list[str]:
+    return re.findall(pattern, path.read_text("latin-1")) if path.is_file() else []
 
 
 def _pybind11_tags(torch: Torch) -> tuple[Macro, ...]:
