@@ -37,12 +37,8 @@ def build(
             return 0
         wanted = names or _usual(checkout)
         with built(checkout, Destination.IN_PLACE, console, wanted, stamp) as description:
-            modules = [each for each in description.project.targets if each.kind is Kind.EXTENSION]
-            if any(
-                set(each.profile.sanitizers) - {Sanitizer.UNDEFINED}
-                for each in modules
-                if each.profile
-            ):
+            modules = [x for x in description.names if checkout.graph.kind(x) is Kind.EXTENSION]
+            if set(description.sanitizers(modules)) - {Sanitizer.UNDEFINED}:
                 console.say(
                     "note: to import a module with this sanitizer, Python needs its library in "
                     "LD_PRELOAD, which `cupola test` sets for a test's command"

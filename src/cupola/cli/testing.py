@@ -52,9 +52,7 @@ def _run(description: Description, name: str) -> tuple[str, str, str]:
     sources = map(Path, description.checkout.finder.inputs(name, target))
     placeholders = description.usages.placeholders(name)
     argv = [*program, *placeholders.fill_command((*target.command, *target.args), sources)]
-    used = set(description.graph.needed([name]))
-    profiles = (each.profile for each in description.project.targets if each.name in used)
-    sanitizers = {one for each in profiles if each for one in each.sanitizers}
+    sanitizers = set(description.sanitizers(description.graph.needed([name])))
     if sanitizers & _RUNTIMES.keys():
         argv = [*_without_randomization(), *argv]
     on_linux = description.checkout.facts.system is System.LINUX

@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from cupola.config import keys
-from cupola.config.dependencies import BUILT_IN, Dependencies, built_in_name
-from cupola.config.document import TABLE
-from cupola.config.facts import Facts, in_range
+from cupola.config.dependencies import BUILT_IN, TORCHES, Dependencies, built_in_name
+from cupola.config.document import TABLE, target_place
+from cupola.config.facts import in_range
 from cupola.config.forms import CPUS
-from cupola.config.keys import OptionValue, listed
+from cupola.config.keys import listed
 from cupola.config.parsing import Fault, Place, is_table
 from cupola.config.request import same_value
 from cupola.model.arch import supported_as
@@ -33,7 +33,7 @@ def shapes(config: keys.Config) -> Iterator[tuple[Place, keys.Target | keys.When
 
 def names_torch(config: keys.Config) -> bool:
     names = (name for _, shape in shapes(config) for name in (*shape.uses, *shape.public.uses))
-    return any(built_in_name(name) in ("torch", "torch.stable") for name in names)
+    return any(built_in_name(name) in TORCHES for name in names)
 
 
 def check_names(config: keys.Config) -> None:
@@ -42,8 +42,9 @@ def check_names(config: keys.Config) -> None:
         raise Fault((*TABLE, "targets"), f"has more than {MOST_TARGETS} targets", "merge some")
     for name in config.targets:
         if built_in_name(name):
-            place = (*TABLE, "targets", name)
-            raise Fault(place, "has the name of a built-in dependency", "rename the target")
+            raise Fault(
+                target_place(name), "has the name of a built-in dependency", "rename the target"
+            )
     for at, shape in shapes(config):
         for key, names in ((("uses",), shape.uses), (("public", "uses"), shape.public.uses)):
             for name in names:
@@ -61,7 +62,7 @@ def _check_condition(condition: keys.Condition, place: Place, config: keys.Confi
             raise Fault(at, "is not an option of this project", nearest(name, config.options))
         option = config.options[name]
         choices = option.choices if isinstance(option, keys.Option) else ()
-        for value in _values(values):
+        for value in listed(values):
             if choices and not any(same_value(choice, value) for choice in choices):
                 raise Fault(at, f"can never be {value!r}", nearest(str(value), choices))
     for name in listed(condition.found or ()):
@@ -78,29 +79,27 @@ def _check_condition(condition: keys.Condition, place: Place, config: keys.Confi
 def settled(config: keys.Config, dependencies: Dependencies) -> dict[str, keys.Target]:
     """The targets that exist, each with the defaults and its `when` tables merged in."""
 
-    def holds(condition: keys.Condition | None) -> bool:
-        return condition is None or all(_tests(condition, dependencies.facts, dependencies))
-
     def layers(target: keys.Target) -> list[keys.Shape]:
-        return [target, *(each for each in target.when if holds(each.if_))]
+        return [target, *(each for each in target.when if _holds(each.if_, dependencies))]
 
-    defaults = layers(config.defaults) if holds(config.defaults.if_) else []
+    defaults = layers(config.defaults) if _holds(config.defaults.if_, dependencies) else []
     # A library that every target uses does not use itself.
     return {
         name: _merged([*(_without(name, each) for each in defaults), *layers(target)])
         for name, target in config.targets.items()
-        if holds(target.if_)
+        if _holds(target.if_, dependencies)
     }
 
 
-def _tests(condition: keys.Condition, facts: Facts, dependencies: Dependencies) -> Iterator[bool]:
+def _holds(condition: keys.Condition | None, dependencies: Dependencies) -> bool:
+    return condition is None or all(_tests(condition, dependencies))
+
+
+def _tests(condition: keys.Condition, dependencies: Dependencies) -> Iterator[bool]:
     """The cheap ones come first, so that a probe that can't matter is not run."""
-
-    def holds(inner: keys.Condition) -> bool:
-        return all(_tests(inner, facts, dependencies))
-
+    facts = dependencies.facts
     for name, values in condition.options.items():
-        yield any(same_value(facts.request.options[name], each) for each in _values(values))
+        yield any(same_value(facts.request.options[name], each) for each in listed(values))
     if condition.platform is not None:
         yield facts.system.value in listed(condition.platform)
     if condition.build_type is not None:
@@ -132,14 +131,10 @@ def _tests(condition: keys.Condition, facts: Facts, dependencies: Dependencies) 
             or bool(on_gpu and any(supported_as(arch, on_gpu) for arch in facts.archs))
         )
     if condition.not_ is not None:
-        yield not holds(condition.not_)
+        yield not _holds(condition.not_, dependencies)
     if condition.any is not None:
-        yield any(map(holds, condition.any))
-    yield from map(holds, condition.all)
-
-
-def _values(given: OptionValue | tuple[OptionValue, ...]) -> tuple[OptionValue, ...]:
-    return given if isinstance(given, tuple) else (given,)
+        yield any(_holds(each, dependencies) for each in condition.any)
+    yield from (_holds(each, dependencies) for each in condition.all)
 
 
 def _without(name: str, shape: keys.Shape) -> keys.Shape:

@@ -17,6 +17,7 @@ from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Rocm, Torch
 from cupola.probe import packages
 from cupola.probe.apple import find_openmp
+from cupola.probe.rocm import folders_of
 from cupola.probe.torch import HIPCC_FLAGS, KEEPS_CUDA, NVCC_FLAGS, ROCM_FLAGS
 
 
@@ -122,9 +123,8 @@ class Dependencies:
                 names = [name for name in names if name != "pybind11"]
             on_gpu = any(name.startswith("gpu.") for name in names)
             names += ["torch.hip"] * bool(on_gpu and self.facts.rocm and self.torch().hip)
-            names += ["torch.cuda"] * cuda + ["torch.python"] * (
-                python and "torch" in names and not abi3
-            )
+            names += ["torch.cuda"] * cuda
+            names += ["torch.python"] * (python and "torch" in names and not abi3)
         names += ["python-headers"] * python + ["cuda.cudart"] * cuda
         if "cuda.cudart-static" in names:
             names = [name for name in names if name not in ("cuda.cudart", "gpu.runtime")]
@@ -133,10 +133,7 @@ class Dependencies:
     def torch(self) -> Torch:
         if torch := self.facts.required_torch():
             return torch
-        raise MissingError(
-            "torch",
-            "pip install torch, or set CUPOLA_TORCH to its folder",
-        )
+        raise MissingError("torch", "pip install torch, or set CUPOLA_TORCH to its folder")
 
     def stable_target(self) -> tuple[int, ...]:
         """The oldest torch that code for its stable ABI must run on."""
@@ -216,10 +213,9 @@ class Dependencies:
         is_apart = name != "rtc" or any(
             each for up in ("lib*", "lib/*") for each in rocm.root.glob(f"{up}/libhiprtc.so")
         )
-        # The system's own folders are searched unasked.
-        folders = () if rocm.root == Path("/usr") else (rocm.root / "lib",)
+        folders = folders_of(rocm, "lib")
         return Usage(
-            includes=tuple(each.with_name("include") for each in folders),
+            includes=folders_of(rocm, "include"),
             macros=(Macro("__HIP_PLATFORM_AMD__"),),
             library_folders=folders,
             libraries=tuple(dict.fromkeys([*[library] * is_apart, "amdhip64"])),

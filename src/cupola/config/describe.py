@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -62,6 +62,11 @@ class Description:
         """`torch`, `torch.stable` or nothing, whichever it is bound to when it runs."""
         return min(TORCHES.intersection(self.graph.loaded(name)), default="")
 
+    def sanitizers(self, names: Collection[str]) -> list[Sanitizer]:
+        """Those that any of these targets is built with."""
+        profiles = (each.profile for each in self.project.targets if each.name in names)
+        return list(dict.fromkeys(one for each in profiles if each for one in each.sanitizers))
+
     def _target(self, name: str) -> Target:
         checkout, graph, usages = self.checkout, self.graph, self.usages
         given, kind = self._targets[name], graph.kind(name)
@@ -99,7 +104,7 @@ class Description:
                 hidden=(given.visibility or ("hidden" * (kind is Kind.EXTENSION))) == "hidden",
                 openmp="openmp" in linked,
                 relocatable=self._is_relocatable(name),
-                sanitizers=self._sanitizers(name, loaded),
+                sanitizers=self._sanitizers_for(name, loaded),
             ),
             files=sources.files,
             archs=checkout.facts.own_archs(given.archs, f"the archs of {name}")
@@ -171,7 +176,7 @@ class Description:
             for each in (name, *statics)
         )
 
-    def _sanitizers(self, name: str, loaded: Iterable[str]) -> tuple[Sanitizer, ...]:
+    def _sanitizers_for(self, name: str, loaded: Iterable[str]) -> tuple[Sanitizer, ...]:
         own = (self._targets[each].sanitize for each in (name, *loaded) if each in self._targets)
         wanted = {*self.checkout.request.sanitizers, *(each for part in own for each in part)}
         if Sanitizer.THREAD in wanted and wanted & {Sanitizer.ADDRESS, Sanitizer.LEAK}:

@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from cupola.config import keys
 from cupola.config.dependencies import built_in_name
-from cupola.config.document import TABLE
+from cupola.config.document import target_place
 from cupola.config.parsing import Fault
 from cupola.model.project import Kind
 
@@ -33,7 +33,7 @@ class Graph:
         except CycleError as error:
             cycle = error.args[1][::-1]
             raise Fault(
-                (*TABLE, "targets", cycle[0]),
+                target_place(cycle[0]),
                 f"is in a cycle: {' -> '.join(cycle[:30])}",
                 "remove one of those uses, or move what they share into a target of its own",
             ) from None
@@ -115,7 +115,7 @@ class Graph:
                 found.append(built_in_name(name) or name)
             elif self.kind(user) is not Kind.GROUP:
                 raise Fault(
-                    (*TABLE, "targets", user),
+                    target_place(user),
                     f"uses {name}, whose `if` does not hold on this machine",
                     f"give {user} the same `if`, or move that use into a `when` that has it",
                 )

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from cupola.config import keys
-from cupola.config.document import TABLE
+from cupola.config.document import TABLE, target_place
 from cupola.config.graph import LIBRARIES, Graph
 from cupola.config.parsing import Fault
 from cupola.model.project import Destination, Kind
@@ -73,7 +73,7 @@ class Layout:
         module = self._graph.targets[name].module or name
         if not all(map(str.isidentifier, module.split("."))):
             raise Fault(
-                (*TABLE, "targets", name),
+                target_place(name),
                 "is an extension, but its name can't be imported",
                 "give it a `module`, or another `kind`",
             )
@@ -101,11 +101,10 @@ class Layout:
         assert kind is not None
         if module := self.module(name):
             *package, last = module.split(".")
-            default = PurePosixPath("lib") if self._in_tree else PurePosixPath(*package)
             if kind is Kind.EXTENSION:
                 return PurePosixPath(*package, last + self._suffix)
-            folder = self.folder(name) if self._in_tree else None
-            return PurePosixPath(folder or default, (stem or last) + self._system.plugin_suffix)
+            folders = [self.folder(name) or "lib"] if self._in_tree else package
+            return PurePosixPath(*folders, (stem or last) + self._system.plugin_suffix)
         if kind is Kind.SHARED and not (stem or self._in_tree or name.startswith(self._home)):
             # A process loads one library of each name, so two packages' libcore.so would be one.
             stem = f"{self._home}_{name}"
@@ -123,17 +122,15 @@ class Layout:
     def _check_places(self) -> None:
         seen: dict[tuple[str, str], str] = {}
         for name, place in self.places.items():
-            kind = self._graph.kind(name)
-            claims = [
-                ("file", str(place)),
-                *[("module", self.module(name))] * bool(self.module(name)),
-            ]
+            kind, module = self._graph.kind(name), self.module(name)
+            claims = [("file", str(place))]
+            claims += [("module", module)] * bool(module)
             claims += [("library", place.name)] * (kind is Kind.SHARED)
             claims += [("program", place.name)] * (kind in (Kind.EXECUTABLE, Kind.TEST))
             for claim in claims:
                 if (other := seen.setdefault(claim, name)) != name:
                     raise Fault(
-                        (*TABLE, "targets", name),
+                        target_place(name),
                         f"and the target {other} both make the {' '.join(claim)}",
                         "give one of them another `module` or `output-name`",
                     )

@@ -26,6 +26,7 @@ class Placeholders:
     ) -> None:
         """`paths` has `output` for a command, and `targets.NAME` for what the target uses."""
         self._place = place
+        self._root = root
         self._version = version
         self._values: dict[str, object] = {"root": root, "python": sys.executable, **paths}
         self._values |= {
@@ -50,8 +51,8 @@ class Placeholders:
             for index, part in enumerate(parts)
         )
 
-    def fill_command(self, words: Iterable[str], sources: Iterable[Path] = ()) -> tuple[str, ...]:
-        paths = [str(self._values["root"] / each) for each in sources]  # type: ignore[operator]
+    def fill_command(self, words: Iterable[str], sources: Iterable[Path]) -> tuple[str, ...]:
+        paths = [str(self._root / each) for each in sources]
         return tuple(
             each for word in words for each in (paths if word == "{sources}" else [self.fill(word)])
         )

@@ -83,7 +83,7 @@ def read_request(
     )
 
 
-def same_value(actual: OptionValue, wanted: OptionValue) -> bool:
+def same_value(actual: OptionValue, wanted: object) -> bool:
     """Whether an option has this value, however that is written."""
     if isinstance(wanted, bool):
         return (bool(actual) and truth(str(actual)) is not False) == wanted

@@ -62,13 +62,9 @@ class Shipping:
                 claims.append((layout.places[name], self._usages.outputs[name]))
             claims += [(layout.archive_folder / each.name, each) for each in self._archives(name)]
             for product in self._usages.products(name):
-                folder = layout.folder(name) or self._checkout.home
-                claims.append(
-                    (
-                        PurePosixPath(folder, product.relative_to(self._usages.outputs[name])),
-                        product,
-                    )
-                )
+                inside = product.relative_to(self._usages.outputs[name])
+                place = PurePosixPath(layout.folder(name) or self._checkout.home, inside)
+                claims.append((place, product))
         for place, path in claims:
             if files.setdefault(place, path) != path:
                 raise CupolaError(
@@ -138,11 +134,7 @@ class Shipping:
         return [root / path for path in found if is_header(path)]
 
     def _headers(self, name: str, to: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
-        given, root, folders = (
-            self._usages.targets[name],
-            self._checkout.root,
-            self._public_folders(name),
-        )
+        given, root = self._usages.targets[name], self._checkout.root
         patterns = given.install.headers if isinstance(given.install, keys.Install) else None
         found = [each for each in self._usages.products(name) if is_header(each.name)]
         found += self.own_headers(name) if patterns is None else ()
@@ -151,12 +143,9 @@ class Shipping:
             for each in patterns or ()
             for path in self._checkout.finder.required(name, each)
         ]
+        folders = [*self._public_folders(name), *filter(None, [self._usages.outputs.get(name)])]
         for path in found:
-            bases = [
-                each
-                for each in (*folders, *filter(None, [self._usages.outputs.get(name)]))
-                if path.is_relative_to(each)
-            ]
+            bases = [each for each in folders if path.is_relative_to(each)]
             for base in bases or [path.parent]:
                 yield to / path.relative_to(base).as_posix(), path
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from cupola.config import keys
 from cupola.config.checkout import Checkout
 from cupola.config.dependencies import CUDA_LIBRARIES, built_in_name, has_python
-from cupola.config.document import TABLE
+from cupola.config.document import target_place
 from cupola.config.graph import LIBRARIES, TRANSPARENT
 from cupola.config.placeholders import Placeholders
 from cupola.config.sources import Sources, language_flags
@@ -73,15 +73,10 @@ class Usages:
         return replace(linking, includes=compiling.includes, macros=compiling.macros, flags=flags)
 
     def products(self, name: str) -> tuple[Path, ...]:
-        is_command = self._graph.kind(name) is Kind.COMMAND
-        return (
-            tuple(
-                self.outputs[name] / each.removeprefix("{output}/")
-                for each in self.targets[name].outputs
-            )
-            if is_command
-            else ()
-        )
+        if self._graph.kind(name) is not Kind.COMMAND:
+            return ()
+        folder, named = self.outputs[name], self.targets[name].outputs
+        return tuple(folder / each.removeprefix("{output}/") for each in named)
 
     def oldest_standard(self, names: Sequence[str]) -> int:
         """The C++ standard that dependents of these need, or 0."""
@@ -151,27 +146,18 @@ class Usages:
         self, name: str, visible: Sequence[str], flags: LanguageFlags
     ) -> LanguageFlags:
         target = self.targets[name]
-        own, theirs = (
-            [target.std, target.public.std],
-            [each.std for each in self._passed_keys(visible)],
-        )
+        own = [target.std, target.public.std]
+        theirs = [each.std for each in self._passed_keys(visible)]
         least = self.oldest_standard(visible)
-
-        def newest(given: Sequence[str], years: list[int], default: int) -> tuple[int, list[str]]:
-            rest, flagged = take_standard(given)
-            years += [flagged.year] if flagged else []
-            year = max(least, max(years, default=default))
-            return year, [*rest, f"-std={Standard(year, bool(flagged and flagged.gnu))}"]
-
-        year, cxx = newest(flags.cxx, [int(each.cxx) for each in own if each.cxx], 17)
-        default = min(year, _NEWEST_FOR_CUDA)
+        year, cxx = _with_newest(flags.cxx, [each.cxx for each in own], least, default=17)
         least = max([min(least, _NEWEST_FOR_CUDA), *(int(each.cuda or 0) for each in theirs)])
-        _, cuda = newest(flags.cuda, [int(each.cuda) for each in own if each.cuda], default)
+        default = min(year, _NEWEST_FOR_CUDA)
+        _, cuda = _with_newest(flags.cuda, [each.cuda for each in own], least, default=default)
+        _, hip = _with_newest(flags.hip, [], least, default=year)
         for_c = sorted((each.c for each in (*own, *theirs) if each.c), key=_C_STANDARDS.index)
         # Compilers before gcc 14 and clang 18 know C23 by its draft name alone.
         c = [f"-std=gnu{each.replace('23', '2x')}" for each in for_c[-1:]]
-        _, hip = newest(flags.hip, [], year)
-        return LanguageFlags((*c, *flags.c), tuple(cxx), tuple(cuda), hip=tuple(hip))
+        return LanguageFlags((*c, *flags.c), cxx, cuda, hip=hip)
 
     def _as_written(self, name: str, *, public: bool) -> Usage:
         given = self.targets[name].public if public else self.targets[name]
@@ -210,7 +196,7 @@ class Usages:
         if self._graph.kind(name) is Kind.COMMAND:
             paths["output"] = outputs[name]
         return Placeholders(
-            (*TABLE, "targets", name),
+            target_place(name),
             checkout.root,
             lambda: str(checkout.version),
             checkout.request.options,
@@ -222,3 +208,13 @@ class Usages:
         generated = [path for each in used for path in self.products(each)]
         fill = self.placeholders(name).fill
         return self._checkout.finder.sources(name, self.targets[name], generated, fill)
+
+
+def _with_newest(
+    flags: Sequence[str], written: Iterable[str | None], least: int, *, default: int
+) -> tuple[int, tuple[str, ...]]:
+    """The newest standard that a key or a flag asks for, and the flags with it as their one."""
+    rest, flagged = take_standard(flags)
+    years = [int(each) for each in written if each] + ([flagged.year] if flagged else [])
+    year = max(least, max(years, default=default))
+    return year, (*rest, f"-std={Standard(year, bool(flagged and flagged.gnu))}")

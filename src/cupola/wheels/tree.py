@@ -84,7 +84,6 @@ def _export(description: Description, name: str) -> _Export:
     checkout, graph, layout = description.checkout, description.graph, description.layout
     usage, linked = description.usages.exported(name), graph.exported_links(name)
     visible, cuda = graph.exported(name), checkout.facts.cuda_if_asked_for
-
     own_headers = filter(
         None, (layout.header_folder(each) for each in visible if each in graph.targets)
     )
@@ -94,14 +93,12 @@ def _export(description: Description, name: str) -> _Export:
     ]
     if cuda and not set(cuda.includes).isdisjoint(usage.includes):
         includes += map(str, cuda.system_includes)
-    profiles = [each.profile for each in description.project.targets if each.name in linked]
-    sanitizers = [f"-fsanitize={one.value}" for each in profiles if each for one in each.sanitizers]
+    sanitizers = [f"-fsanitize={each.value}" for each in description.sanitizers(linked)]
     compiling = [
         *map(macro_flag, usage.macros),
         *(each for each in usage.flags.c if each in usage.flags.cxx),
     ]
-
-    linking = [*dict.fromkeys(sanitizers), *_link_flags(description, linked, usage)]
+    linking = [*sanitizers, *_link_flags(description, linked, usage)]
     return _Export(
         graph.targets[name].output_name or name,
         list(dict.fromkeys(includes)),
