@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import json
-import zipfile
 from importlib import metadata
 from pathlib import Path
 
 from pyproject_metadata import StandardMetadata
 
 from cupola.config.document import Document
-from cupola.wheels.archive import write_archive
-from cupola.wheels.files import mode_of
+from cupola.wheels.archive import pack
+from cupola.wheels.files import archive_time
 
 _PACKAGE = Path(__file__).parents[1]
-_ABOUT = b"Wheel-Version: 1.0\nGenerator: cupola\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def pack_cupola(folder: Path) -> Path:
@@ -33,13 +31,7 @@ def pack_cupola(folder: Path) -> Path:
     scripts = installed.read_text("entry_points.txt") or ""
     files[f"{stem}.dist-info/METADATA"] = "".join(f"{line}\n" for line in about).encode()
     files[f"{stem}.dist-info/entry_points.txt"] = scripts.encode()
-    files[f"{stem}.dist-info/WHEEL"] = _ABOUT
-    members = [(zipfile.ZipInfo(name), data) for name, data in files.items()]
-    for entry, data in members:
-        entry.external_attr = (0o100000 | mode_of(data)) << 16
-    wheel = folder / f"{stem}-py3-none-any.whl"
-    write_archive(wheel, members, zipfile.ZipInfo(f"{stem}.dist-info/RECORD"))
-    return wheel
+    return pack(folder, stem, "py3-none-any", files, archive_time({}))
 
 
 def own_requirements() -> list[str]:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import re
 import sysconfig
-import time
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
@@ -20,9 +18,9 @@ from cupola.model.project import Kind
 from cupola.model.system import System
 from cupola.probe.apple import find_macs
 from cupola.wheels import runtime
-from cupola.wheels.archive import write_archive
+from cupola.wheels.archive import pack
 from cupola.wheels.building import BUILDING_VARIABLE
-from cupola.wheels.files import archive_time, content_of, mode_of
+from cupola.wheels.files import archive_time
 from cupola.wheels.in_place import import_folders
 from cupola.wheels.listing import project_files
 from cupola.wheels.loaders import launchers, module_loaders, python_file
@@ -156,8 +154,6 @@ def _write(
             fix="rename one of them",
         )
     tag, info = _tag(description, files), f"{metadata.stem}.dist-info"
-    is_pure = str(tag.endswith("-any")).lower()
-    about = f"Wheel-Version: 1.0\nGenerator: cupola\nRoot-Is-Purelib: {is_pure}\nTag: {tag}\n"
     members = dict(sorted(files.items()))
     entry_points = {}
     for name, text in sorted(scripts.items()):
@@ -168,15 +164,5 @@ def _write(
         else:
             members[f"{metadata.stem}.data/scripts/{name}"] = text
     members |= {f"{info}/{name}": data for name, data in metadata.dist_info(entry_points).items()}
-    members[f"{info}/WHEEL"] = about.encode()
-    date = time.gmtime(archive_time(description.checkout.request.environ))[:6]
-
-    def entry(name: str, source: Path | bytes) -> zipfile.ZipInfo:
-        found = zipfile.ZipInfo(name, date)
-        found.external_attr = (0o100000 | mode_of(source)) << 16
-        return found
-
-    path = folder / f"{metadata.stem}-{tag}.whl"
-    entries = ((entry(name, source), content_of(source)) for name, source in members.items())
-    write_archive(path, entries, entry(f"{info}/RECORD", b""))
-    return path.name
+    when = archive_time(description.checkout.request.environ)
+    return pack(folder, metadata.stem, tag, members, when).name
