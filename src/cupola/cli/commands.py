@@ -9,7 +9,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -37,7 +37,7 @@ def wheel(spec: str, output: Path, settings: Settings, environ: Environ) -> int:
 
 def install(spec: str, settings: Settings, environ: Environ) -> int:
     with _built_wheel(spec, settings, environ) as (session, built, extras):
-        install_wheel(built, re.findall(r"[\w.-]+", extras), environ, session.terminal.say)
+        install_wheel(built, extras, environ, session.terminal.say)
     name, version, *_ = built.name.split("-")
     session.terminal.say(f"installed {name} {version}\n{_last_line(session.report)}")
     return 0
@@ -82,7 +82,7 @@ def run(command: Sequence[str], prebuild: Path | None, environ: Environ) -> int:
 @contextmanager
 def _built_wheel(
     spec: str, settings: Settings, environ: Environ
-) -> Iterator[tuple[Session, Path, str]]:
+) -> Iterator[tuple[Session, Path, Collection[str]]]:
     """The work folder stays after a failure that names a log in it."""
     # Python's own way of ending would leave the backend running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

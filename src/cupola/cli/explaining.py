@@ -11,9 +11,8 @@ from cupola.explain import inspection
 
 def doctor(environ: Mapping[str, str], *, as_json: bool) -> int:
     found = machine.examine(environ)
-    print(
-        found.to_json() if as_json else f"{found}" + "\n\nno problem found" * (not found.problems)
-    )
+    verdict = "" if found.problems else "\n\nno problem found"
+    print(found.to_json() if as_json else f"{found}{verdict}")
     return int(bool(found.problems))
 
 

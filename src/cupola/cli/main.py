@@ -157,18 +157,24 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="show Cupola's version")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def add(name: str, text: str, flags: int = 2) -> argparse.ArgumentParser:
-        parents = [everywhere, for_cells if name == "matrix" else for_projects][:flags]
+    def add(name: str, text: str, *flags: argparse.ArgumentParser) -> argparse.ArgumentParser:
         return subparsers.add_parser(
-            name, help=text, description=text, parents=parents, allow_abbrev=False
+            name, help=text, description=text, parents=flags, allow_abbrev=False
         )
 
-    add("install", "build a project against this environment's torch, and install it").add_argument(
-        "spec", help=_SPEC
+    building = (everywhere, for_projects)
+    install = add(
+        "install", "build a project against this environment's torch, and install it", *building
     )
-    wheel = add("wheel", "build a project's wheel against this environment's torch")
+    install.add_argument("spec", help=_SPEC)
+    wheel = add("wheel", "build a project's wheel against this environment's torch", *building)
     wheel.add_argument("spec", help=_SPEC)
-    matrix = add("matrix", "build a project's wheels for several Pythons, torches and CUDAs")
+    matrix = add(
+        "matrix",
+        "build a project's wheels for several Pythons, torches and CUDAs",
+        everywhere,
+        for_cells,
+    )
     matrix.add_argument("spec", nargs="?", default=".", help=f"{_SPEC}; default: this folder")
     for name, (dest, metavar, text) in _MATRIX_LISTS.items():
         matrix.add_argument(
@@ -184,35 +190,35 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument(
             "-o", "--output", type=Path, default=Path("dist"), metavar="DIR", help="default: dist"
         )
-    run = add("run", "run a command with torch.utils.cpp_extension served by Cupola", flags=1)
+    run = add("run", "run a command with torch.utils.cpp_extension served by Cupola", everywhere)
     run.add_argument(
         "--prebuild", type=Path, metavar="DIR", help="keep the modules that it loads there, to ship"
     )
     run.add_argument("program")
     run.add_argument("arguments", nargs=argparse.REMAINDER)
-    verify = add("verify", "build with and without lean headers, and compare the code")
+    verify = add("verify", "build with and without lean headers, and compare the code", *building)
     verify.add_argument("spec", nargs="?", default=".", help=f"{_SPEC}; default: this folder")
-    build = add("build", "build the project in this folder, with its modules in place")
+    build = add("build", "build the project in this folder, with its modules in place", *building)
     build.add_argument("targets", nargs="*", metavar="TARGET", help="default: all but the tests")
     build.add_argument(
         "--prefix", type=Path, metavar="DIR", help="install libraries, headers and programs there"
     )
-    test = add("test", "build and run the tests of the project in this folder")
+    test = add("test", "build and run the tests of the project in this folder", *building)
     test.add_argument("targets", nargs="*", metavar="TARGET", help="default: all the tests")
-    cache = add("cache", "show the cache's size and hits, or clear it", flags=1)
+    cache = add("cache", "show the cache's size and hits, or clear it", everywhere)
     cache.add_argument("action", nargs="?", type=str.lower, choices=["show", "clear"])
-    profile = add("profile", "show where the last build's time went", flags=1)
+    profile = add("profile", "show where the last build's time went", everywhere)
     profile.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="the page; default: beside the record"
     )
-    add("cluster", "run an sccache-dist cluster on this machine, to try it", flags=0).add_argument(
+    cluster = add("cluster", "run an sccache-dist cluster on this machine, to try it")
+    cluster.add_argument(
         "--servers", type=int, default=2, metavar="N", help="how many build servers; default: 2"
     )
-    doctor = add("doctor", "show what a build would use, and try a tiny one", flags=1)
+    doctor = add("doctor", "show what a build would use, and try a tiny one", everywhere)
     doctor.add_argument("--json", action="store_true", help="for other programs")
-    add("inspect", "show what a module or a wheel holds and needs", flags=0).add_argument(
-        "file", type=Path
-    )
-    init = add("init", "make a new project", flags=0)
+    inspect = add("inspect", "show what a module or a wheel holds and needs")
+    inspect.add_argument("file", type=Path)
+    init = add("init", "make a new project")
     init.add_argument("folder", nargs="?", type=Path, default=Path(), help="default: this one")
     return parser

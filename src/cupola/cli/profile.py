@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from cupola.explain.findings import printable
 from cupola.model.errors import CupolaError
 from cupola.model.history import FILE, History
 from cupola.model.settings import Settings, variable
@@ -31,8 +31,7 @@ def profile(output: Path | None, environ: Mapping[str, str]) -> int:
         message = f"can't write {output}: {error.strerror}"
         raise CupolaError(message, fix="name a file in an existing folder with -o") from None
     for line in (*_summary(history), "", f"wrote {output}"):
-        # A file's name must not steer the terminal.
-        print(re.sub(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]", "?", line))
+        print(printable(line))
     return 0
 
 

@@ -7,6 +7,7 @@ import re
 import shutil
 import tarfile
 import zipfile
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,14 +24,15 @@ _MARKERS = ("setup.py", "pyproject.toml")
 @dataclass(frozen=True)
 class Source:
     folder: Path
-    extras: str = ""
+    extras: Collection[str]
 
 
-def obtain(spec: str, work: Path, environ: dict[str, str]) -> Source:
+def obtain(spec: str, work: Path, environ: Mapping[str, str]) -> Source:
     """`work` is an empty folder for whatever has to be downloaded or unpacked."""
     spec = spec.strip()
     match = _EXTRAS.fullmatch(spec)
-    name, extras = (match[1], match[2] or "") if match and not Path(spec).exists() else (spec, "")
+    name, listed = (match[1], match[2] or "") if match and not Path(spec).exists() else (spec, "")
+    extras = re.findall(r"[\w.-]+", listed)
     path = Path(os.path.expanduser(name))
     if path.name in _MARKERS and path.is_file():
         path = path.parent
@@ -38,19 +40,19 @@ def obtain(spec: str, work: Path, environ: dict[str, str]) -> Source:
     like_path = not is_url and (
         "/" in name or name.startswith(".") or name.endswith((*_ARCHIVES, ".whl"))
     )
-    if path.is_dir() and (like_path or _is_project(path)):
+    if path.is_dir() and (like_path or is_project(path)):
         return Source(_project(path.absolute(), spec), extras)
     if like_path:
         return Source(_unpack(path, work), extras)
     return _download(spec, work, environ)
 
 
-def _is_project(folder: Path) -> bool:
-    return any((folder / marker).is_file() for marker in _MARKERS)
+def is_project(folder: Path) -> bool:
+    return any(os.path.isfile(folder / marker) for marker in _MARKERS)
 
 
 def _project(folder: Path, spec: str) -> Path:
-    if not _is_project(folder):
+    if not is_project(folder):
         raise CupolaError(
             f"{spec} has no setup.py or pyproject.toml", fix="name the folder that holds one"
         )
@@ -83,11 +85,10 @@ def _unpack(archive: Path, work: Path) -> Path:
     return _project(inside[0] if len(inside) == 1 and inside[0].is_dir() else folder, str(archive))
 
 
-def _download(spec: str, work: Path, environ: dict[str, str]) -> Source:
-    extras = ""
+def _download(spec: str, work: Path, environ: Mapping[str, str]) -> Source:
+    extras: set[str] = set()
     try:
-        requirement = Requirement(spec)
-        extras = f"[{','.join(requirement.extras)}]" if requirement.extras else ""
+        extras = Requirement(spec).extras
     except InvalidRequirement as error:
         if "://" not in spec:
             raise CupolaError(
@@ -111,7 +112,7 @@ def _download(spec: str, work: Path, environ: dict[str, str]) -> Source:
     ]
     subfolder = re.search(r"[#&]subdirectory=([^&]+)", spec)
     for folder in folders:
-        if _is_project(project := folder / (subfolder[1] if subfolder else "")):
+        if is_project(project := folder / (subfolder[1] if subfolder else "")):
             return Source(project, extras)
     for archive in (work / "archive").glob("*"):
         return Source(_unpack(archive, work), extras)

@@ -46,7 +46,8 @@ def examine(environ: Mapping[str, str]) -> Findings:
     for name, value in sorted(environ.items()):
         if value and (_STEERS_A_BUILD.fullmatch(name) or name in COMPILERS_VARIABLES):
             found.add("variables", f"{name}={value}")
-    settings, torch, cxx, cuda, gpus = Settings(), None, None, None, False
+    settings, gpus = Settings(), False
+    torch = cxx = cuda = rocm = None
     with found.catching():
         settings = Settings.from_variables(environ)
         found.add("cache", str(cache_folder(settings)) if settings.cache else "off")
@@ -57,7 +58,6 @@ def examine(environ: Mapping[str, str]) -> Findings:
         found.add("torch", _torch_line(torch) if torch else "not installed")
     with found.catching():
         cxx = _compiler(found, environ, torch)
-    rocm = None
     with found.catching():
         rocm = _rocm(found, environ, settings, torch)
     with found.catching():

@@ -38,8 +38,7 @@ class Findings:
         ]
         lines += (f"note: {each}" for each in dict.fromkeys(self.notes))
         lines += (f"\nproblem: {each}" for each in self.problems)
-        # A name from a stranger's file must not steer the terminal.
-        return re.sub(r"[\x00-\t\x0b-\x1f\x7f-\x9f\udc80-\udcff]", "?", _private("\n".join(lines)))
+        return "\n".join(map(printable, _private("\n".join(lines)).split("\n")))
 
     def to_json(self) -> str:
         problems = [
@@ -52,6 +51,11 @@ class Findings:
             "problems": problems,
         }
         return _private(json.dumps(whole, indent=2))
+
+
+def printable(line: str) -> str:
+    """A name from a stranger's file must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]", "?", line)
 
 
 def _private(text: str) -> str:

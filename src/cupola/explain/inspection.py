@@ -19,7 +19,6 @@ from cupola.binary.elf import reading
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
 from cupola.model.report import size
-from cupola.model.toolchain import Cuda, Torch
 from cupola.probe.cuda import find_cuda
 from cupola.probe.machine import find_gpus, find_python
 from cupola.probe.torch import find_torch_for_backend
@@ -84,11 +83,10 @@ def _unpacked_binaries(wheel: Path, folder: Path) -> list[Path]:
 
 class _Machine:
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._torch: Torch | None = find_torch_for_backend(environ)
-        self._cuda: Cuda | None = None
+        self._torch, cuda = find_torch_for_backend(environ), None
         with suppress(CupolaError):
-            self._cuda = find_cuda(environ, self._torch)
-        self._gpus = find_gpus(self._cuda, environ)
+            cuda = find_cuda(environ, self._torch)
+        self._gpus = find_gpus(cuda, environ)
 
     def examine(self, path: Path, name: str, beside: Sequence[Path]) -> Findings:
         torch, python = self._torch, find_python()
@@ -140,7 +138,7 @@ class _Machine:
                 ],
                 fix=fix,
             )
-        for gpu in (each for each in self._gpus if _is_for_nvidia(contents)):
+        for gpu in self._gpus if _is_for_nvidia(contents) else ():
             if not any(_runs_on(image, gpu) for image in contents.images):
                 yield CupolaError(
                     f"it has no code for this machine's GPU, which needs arch {gpu / 10}",

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from packaging.version import InvalidVersion, Version
 
+from cupola.cli.sources import is_project
 from cupola.config.version import cuda_part, torch_part
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Gpu, Settings, Variable
@@ -107,7 +108,7 @@ def _axis(
 
 def _python(word: str) -> str:
     path = Path(os.path.expanduser(word))
-    if any(os.path.isfile(path / name) for name in ("setup.py", "pyproject.toml")):
+    if is_project(path):
         raise CupolaError(
             f"--python {word} names a project", fix="put the project before the options"
         )

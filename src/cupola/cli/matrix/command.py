@@ -87,7 +87,7 @@ class _Run:
         self._uv = find_uv(environ)
         self._fetched = work / "fetched"
         self._fetched.mkdir()
-        self._source = obtain(spec, self._fetched, dict(environ)).folder
+        self._source = obtain(spec, self._fetched, environ).folder
         self._cupola = pack_cupola(work)
         make_output_folder(output)
 
