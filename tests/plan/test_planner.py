@@ -5,7 +5,15 @@ import pytest
 
 from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
-from cupola.model.project import Destination, LanguageFlags, Macro, Project, Target, Usage
+from cupola.model.project import (
+    Destination,
+    FileOptions,
+    LanguageFlags,
+    Macro,
+    Project,
+    Target,
+    Usage,
+)
 from cupola.model.settings import Settings
 from cupola.model.toolchain import Compiler, Cuda, Python, Toolchain, Torch
 from cupola.plan.planner import plan
@@ -200,3 +208,25 @@ def test_flags_that_lean_headers_would_defeat_turn_them_off(flag):
 def test_a_header_among_the_sources_is_refused():
     with pytest.raises(CupolaError, match=r"a\.h, among the sources of pkg\.mod, is not"):
         planned("a.h")
+
+
+@pytest.mark.parametrize(
+    "dropped", ["-Wstrict-prototypes", "-std=c99", "-MMD", "-MP", "-MF -Xcompiler deps.d"]
+)
+def test_a_flag_that_is_left_out_takes_its_xcompiler_with_it(dropped):
+    flags = ["-Xcompiler", *dropped.split(), "--use_fast_math"]
+    assert planned(flags=flags).steps[0].argv == planned(flags=flags[-1:]).steps[0].argv
+
+
+def test_a_cxx_flag_that_a_c_file_goes_without_takes_its_xclang_with_it():
+    flags = ["-Xclang", "-fno-rtti", "-O2"]
+    assert planned("a.c", flags).steps[0].argv == planned("a.c", flags[-1:]).steps[0].argv
+
+
+def test_a_file_that_alone_is_relocatable_is_device_linked():
+    files = {Path("b.cu"): FileOptions(flags=LanguageFlags(cuda=("-rdc=true",)))}
+    target = Target("mod", Path("/out/mod.so"), (Path("a.cu"), Path("b.cu")), files=files)
+    project = Project(Path("/src"), Path("/build"), (target,))
+    whole, relocatable, device_link, link = plan(project, TOOLS, Settings()).steps
+    assert device_link.inputs == (relocatable.output,)
+    assert link.inputs == (whole.output, relocatable.output, device_link.output)

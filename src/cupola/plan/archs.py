@@ -11,6 +11,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.report import Note
 from cupola.model.settings import Settings, Variable
 from cupola.model.toolchain import Cuda, Toolchain
+from cupola.plan.unit import PASSES_ON
 
 _GENCODE = ("-gencode", "--generate-code")
 _CODE = ("-code", "--gpu-code")
@@ -30,7 +31,7 @@ def take_arch_flags(flags: Sequence[str]) -> tuple[list[str], list[list[str]]]:
     words = iter(flags)
     for flag in words:
         option, joined, value = flag.partition("=")
-        if option not in _OPTIONS or (rest and re.fullmatch(r"-X\w+|--\w+-options", rest[-1])):
+        if option not in _OPTIONS or (rest and PASSES_ON.fullmatch(rest[-1])):
             rest.append(flag)
             if option in _OPTIONS:
                 rest[-2:] = [f"{rest[-2]}={flag}"]

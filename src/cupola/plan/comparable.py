@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
 
 from cupola.model.steps import SCRATCH
 from cupola.model.toolchain import Compiler
+from cupola.plan.unit import grouped
 
 # Unoptimized, gcc emits a nop wherever a debugger might stop, which depends on source columns.
 FILES = (("no-nops.s", ".macro nop\n.endm\n"),)
@@ -32,9 +32,5 @@ def host_flags(compiler: Compiler) -> list[str]:
 
 def nvcc_flags(flags: Sequence[str], host: Compiler) -> list[str]:
     """nvcc's own -O is for the host compiler alone."""
-    kept = [
-        flag
-        for before, flag in pairwise(["", *flags])
-        if not re.fullmatch(r"-O\d", flag) or re.fullmatch(r"-X\w+|--\w+-options", before)
-    ]
+    kept = (flag for each in grouped(flags) if not re.fullmatch(r"-O\d", each[0]) for flag in each)
     return [*kept, "-Xcompiler", ",".join(host_flags(host)), "-Xfatbin", "-compress=false"]

@@ -55,7 +55,7 @@ def _is_relocatable(gpu: GpuFlags, source: Path) -> bool:
     if language is Language.HIP:
         return hip.is_relocatable([*target.inherited.hip, *target.usage.flags.hip, *own.hip])
     return language is Language.CUDA and (
-        target.device_link is not None or nvcc.is_relocatable(gpu.for_nvcc())
+        target.device_link is not None or nvcc.is_relocatable(gpu.for_nvcc(own.cuda))
     )
 
 

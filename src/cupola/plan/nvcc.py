@@ -20,7 +20,7 @@ from cupola.model.steps import DEPFILE, SCRATCH, Action, Dialect, Step
 from cupola.model.toolchain import Compiler, Cuda
 from cupola.plan.gnu import own_statics
 from cupola.plan.msvc_flags import usual_flags
-from cupola.plan.unit import Unit, as_operand, macro_flag, option_values, response_file
+from cupola.plan.unit import PASSES_ON, Unit, as_operand, macro_flag, option_values, response_file
 
 _PLAIN = re.compile(r"[\w/.+=@:%~-]*")
 _PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")
@@ -183,7 +183,7 @@ def _lift(flags: Sequence[str]) -> tuple[list[Macro], list[str], list[str]]:
     words = iter(flags)
     for flag in words:
         option = flag[:2]
-        if re.fullmatch(r"-X\w+|--\w+-options", flag):
+        if PASSES_ON.fullmatch(flag):
             rest += [flag, next(words, "")]
         elif option not in ("-D", "-U", "-I"):
             rest.append(flag)

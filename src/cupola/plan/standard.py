@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cupola.plan.unit import grouped
+
 _STANDARD = re.compile(r"--?std=(c|gnu)\+\+(\w\w)")
 _PASSED_ON = re.compile(r"(?<=[=, ])--?std=(?:c|gnu)\+\+\w\w")
 _C_ONLY = re.compile(
@@ -56,8 +58,8 @@ def with_standard_passed_on(flags: Sequence[str], standard: Standard) -> list[st
 
 
 def for_c(flags: Sequence[str]) -> list[str]:
-    return [flag for flag in flags if not _CXX_ONLY.fullmatch(flag)]
+    return [flag for each in grouped(flags) if not _CXX_ONLY.fullmatch(each[-1]) for flag in each]
 
 
 def for_cxx(flags: Sequence[str]) -> list[str]:
-    return [flag for flag in flags if not _C_ONLY.fullmatch(flag)]
+    return [flag for each in grouped(flags) if not _C_ONLY.fullmatch(each[-1]) for flag in each]

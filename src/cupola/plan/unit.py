@@ -6,10 +6,10 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
-from cupola.model.project import Macro, Target
+from cupola.model.project import Flags, Macro, Target
 from cupola.model.steps import Action, Dialect, Lean, Step
 from cupola.model.toolchain import Compiler, Cuda, Torch
 
@@ -18,6 +18,8 @@ _DEPENDENCY_FLAG = re.compile(
 )
 NEEDS_ONE_STEP = r".*-Xpreprocessor.*|.*-Wp,(?:.*,)?(?!-[DUI]).*"
 """What gcc passes to its preprocessor reaches the compiler too, unless those two run apart."""
+PASSES_ON = re.compile(r"-X\w+|--\w+-options")
+"""The options that hand the next word to another tool."""
 _INCLUDE_OPTIONS = """-I -isystem -iquote -idirafter --include-path --system-include
     /I /external:I -external:I /imsvc -imsvc""".split()  # noqa: SIM905
 
@@ -114,12 +116,19 @@ def macro_flag(macro: Macro) -> str:
     return f"-D{macro.name}={macro.value}"
 
 
+def grouped(flags: Sequence[str]) -> list[Flags]:
+    """Each flag, after any option that passes it on. Left alone, that would take the next flag."""
+    words = iter(flags)
+    return [(flag, *islice(words, 1)) if PASSES_ON.fullmatch(flag) else (flag,) for flag in words]
+
+
 def without_dependency_flags(flags: Sequence[str]) -> list[str]:
     """The engine needs every header listed, and where it asked; -MMD would leave some out."""
     return [
         flag
-        for before, flag in pairwise(["", *flags])
-        if not _DEPENDENCY_FLAG.fullmatch(flag) and before not in ("-MF", "-MT", "-MQ")
+        for before, group in pairwise([("",), *grouped(flags)])
+        if not _DEPENDENCY_FLAG.fullmatch(group[-1]) and before[-1] not in ("-MF", "-MT", "-MQ")
+        for flag in group
     ]
 
 
