@@ -95,7 +95,7 @@ def from_pkg_config(package: str, environ: Mapping[str, str]) -> Usage:
     folders = [flag[2:] for flag in linking if flag.startswith("-L")]
     return Usage(
         includes=tuple(Path(flag[2:]) for flag in compiling if flag.startswith("-I")),
-        flags=LanguageFlags(flags, flags, flags, tuple(linking)),
+        flags=LanguageFlags(flags, flags, flags, tuple(linking), hip=flags),
         run_folders=tuple(map(os.path.normpath, folders)),
     )
 
