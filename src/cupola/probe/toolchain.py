@@ -36,8 +36,6 @@ def find_toolchain(
     with_cuda = Language.CUDA in languages
     if with_cuda and cuda is None:
         raise no_toolkit(torch)
-    archs = settings.archs or settings.default_archs
-    native = archs is None or "native" in archs.value.lower() or _asks_for_native(project)
     links_driver = any(
         "cuda" in each.usage.libraries or "-lcuda" in each.usage.flags.link for each in targets
     )
@@ -60,7 +58,7 @@ def find_toolchain(
         cuda=cuda,
         cuda_host=host,
         torch=torch,
-        gpus=find_gpus(cuda, environ) if cuda and with_cuda and native else (),
+        gpus=find_gpus(cuda, environ) if with_cuda and _may_be_native(targets, settings) else (),
         rocm=find_rocm(environ) if Language.HIP in languages else None,
         archiver=archiver.value if archiver else cxx.archiver,
         driver_functions=driver_functions(cuda) if cuda and links_driver else (),
@@ -90,10 +88,10 @@ def _apple_flags(targets: Sequence[Target], environ: Mapping[str, str]) -> tuple
     return *cpus, *[macs.version_flag] * (not is_loaded)
 
 
-def _asks_for_native(project: Project) -> bool:
-    return any(
-        "native" in flag
-        for target in project.targets
-        for flags in (target.usage.flags, *(each.flags for each in target.files.values()))
-        for flag in flags.cuda
-    )
+def _may_be_native(targets: Sequence[Target], settings: Settings) -> bool:
+    archs = settings.archs or settings.default_archs
+    flags = [*settings.nvcc_prepend, *settings.nvcc_append]
+    for target in targets:
+        flags += target.usage.flags.cuda
+        flags += (flag for each in target.files.values() for flag in each.flags.cuda)
+    return archs is None or "native" in " ".join([archs.value.lower(), *flags])
