@@ -128,3 +128,21 @@ def test_a_header_with_a_backslash_in_its_name_is_never_stale(described, compile
     for value in "1234":
         described.write({"h\\ .h": f"#define V {value}"}).build(CXX=require(compiler))
         assert described.output("a") == value
+
+
+def test_a_link_that_another_build_folder_took_is_taken_back(described):
+    table = """
+        options.word = "plain"
+        targets.m = { module = "space.m", sources = ["m.cpp"], defines.WORD = '"{options.word}"' }
+    """
+    described.describe(table, {"m.cpp": module("m", "WORD"), "other/.keep": ""})
+    assert [is_short(described) for _ in range(3)][-1]
+    described.build("--build-dir=other", "-Coptions.word=other")
+    described.build()
+    assert described.answer("space.m") == "plain"
+
+
+@pytest.mark.parametrize("given", ["", "~/elsewhere"])
+def test_the_stamp_is_found_however_the_build_folder_is_written(described, tmp_path, given):
+    described.describe('targets.g.kind = "group"')
+    assert [is_short(described, CUPOLA_BUILD_DIR=given, HOME=tmp_path) for _ in range(3)][-1]

@@ -9,11 +9,11 @@ from pathlib import Path
 from cupola.explain.findings import printable
 from cupola.model.errors import CupolaError
 from cupola.model.history import FILE, History
-from cupola.model.settings import Settings, variable
+from cupola.model.settings import Settings
 from cupola.probe.places import cache_folder
 from cupola.profile import analysis
 from cupola.profile.page import page
-from cupola.wheels.shortcut import project_root
+from cupola.wheels.shortcut import build_dir_of, project_root
 
 _MOST_SHOWN = 5
 
@@ -37,9 +37,8 @@ def profile(output: Path | None, environ: Mapping[str, str]) -> int:
 
 def _last_record(environ: Mapping[str, str]) -> Path:
     """That of the project in this folder, or else that of the last build anywhere."""
-    given = variable(environ, "CUPOLA_BUILD_DIR")
     root = Path.cwd() if Path("setup.py").is_file() else project_root()
-    build = root / (os.path.expanduser(given.value) if given else "build")
+    build = build_dir_of(root, environ)
     own = [*build.glob(f"*/{FILE}"), *build.glob(f"*/cupola/{FILE}")]
     anywhere = cache_folder(Settings.from_variables(environ)) / FILE
     if not (own or anywhere.is_file()):

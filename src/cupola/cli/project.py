@@ -14,14 +14,14 @@ from cupola.engine.stamps import file_time
 from cupola.model.errors import CupolaError, nearest
 from cupola.model.project import Destination, Kind, Sanitizer
 from cupola.wheels.building import Stamp, built
-from cupola.wheels.shortcut import project_root, request_key
+from cupola.wheels.shortcut import build_dir_of, project_root, request_key
 
 
 def build(
     names: Sequence[str], prefix: Path | None, settings: ConfigSettings, environ: Mapping[str, str]
 ) -> int:
     console, root, stamp = open_console(), project_root(), None
-    build_dir = root / environ.get("CUPOLA_BUILD_DIR", "build")
+    build_dir = build_dir_of(root, environ)
     # The first build makes this folder, which is itself a change of the project's.
     if any(build_dir.glob(".cupola-*")):
         with suppress(OSError):

@@ -59,8 +59,7 @@ def built(
             write_file(checkout.build_dir / ".gitignore", b"*\n")
         with lock(checkout.build_dir / "lock", console):
             is_linked = destination is Destination.IN_PLACE and sys.platform != "win32"
-            if is_linked:
-                in_place.link(description, console.say)
+            links = in_place.link(description, console.say) if is_linked else []
             if destination is Destination.IN_PLACE:
                 in_place.note_options(checkout, console.say)
             report, files = Report(), Files()
@@ -78,17 +77,19 @@ def built(
                 in_place.write_loaders(description)
                 if any(each.products for each in description.project.targets):
                     # A library that a command made has only now shown what it is called and needs.
-                    in_place.link(description, console.say)
+                    links = in_place.link(description, console.say)
             elif destination is Destination.IN_PLACE:
                 copies.copy(description)
             report = replace(report, without_gpu=facts.without_gpu)
             if stamp:
-                _write_stamp(description, stamp, files, report)
+                _write_stamp(description, stamp, files, links, report)
             yield description
     console.finished(report)
 
 
-def _write_stamp(description: Description, stamp: Stamp, files: Files, report: Report) -> None:
+def _write_stamp(
+    description: Description, stamp: Stamp, files: Files, links: Iterable[Path], report: Report
+) -> None:
     checkout, build_dir = description.checkout, description.checkout.build_dir
     looked_at = checkout.looked_at()
     always = any(each.always for each in description.project.targets)
@@ -97,6 +98,8 @@ def _write_stamp(description: Description, stamp: Stamp, files: Files, report: R
     paths = {*files.seen, *looked_at, *probed_places()} - {str(build_dir)}
     made = {each for each in paths if each.startswith(f"{build_dir}/")}
     made.update(map(str, (*description.stage.rglob("*"), *build_dir.glob("bin/*"))))
+    # A build in another folder may take a link over, in a folder that is no package.
+    made.update(set(map(str, links)) - paths)
     made.add(str(build_dir / "compile_commands.json"))
     fresh = report.compiled + report.cached + report.fresh
     idle = Report(report.modules, report.others, fresh=fresh, without_gpu=report.without_gpu)

@@ -49,7 +49,7 @@ def in_the_way(path: Path) -> CupolaError:
     )
 
 
-def link(description: Description, say: Callable[[str], None]) -> None:
+def link(description: Description, say: Callable[[str], None]) -> list[Path]:
     """Links what is about to be built, and unlinks what the project no longer makes."""
     checkout, graph, layout = description.checkout, description.graph, description.layout
     files = placed_files(description)
@@ -81,6 +81,7 @@ def link(description: Description, say: Callable[[str], None]) -> None:
     write_file(listing, os.fsencode("\0".join(names)))
     for path, target in links.items():
         _link(path, target)
+    return list(links)
 
 
 def note_options(checkout: Checkout, say: Callable[[str], None]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import runpy
 import sys
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 from cupola.engine.stamps import machine, stamped
+from cupola.model.settings import variable
 
 STAMP = ".cupola-stamp"
 # A shell changes these from one command to the next.
@@ -23,6 +25,11 @@ def project_root() -> Path:
     return next(folders, here)
 
 
+def build_dir_of(root: Path, environ: Mapping[str, str]) -> Path:
+    given = variable(environ, "CUPOLA_BUILD_DIR")
+    return root / (os.path.expanduser(given.value) if given else "build")
+
+
 def request_key(root: Path, request: object, environ: Mapping[str, str]) -> str:
     """An option or a `configure` function may read any variable."""
     variables = sorted(item for item in environ.items() if item[0] not in _IDLE_VARIABLES)
@@ -32,7 +39,7 @@ def request_key(root: Path, request: object, environ: Mapping[str, str]) -> str:
 def unchanged_build(request: object, environ: Mapping[str, str]) -> str:
     """The last line of the same build, if all is as that one left it."""
     root = project_root()
-    value = stamped(stamp := root / environ.get("CUPOLA_BUILD_DIR", "build") / STAMP)
+    value = stamped(stamp := build_dir_of(root, environ) / STAMP)
     if not value or value["key"] != request_key(root, request, environ):
         return ""
     # The function may write a header, too.
