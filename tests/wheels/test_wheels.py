@@ -230,3 +230,24 @@ def test_a_local_part_is_added_only_on_request_and_to_a_dynamic_version(describe
         metadata = zipfile.ZipFile(wheel).read(f"tiny-{version}.dist-info/METADATA").decode()
         assert f"\nVersion: {version}\n" in metadata
     assert described.wheel({"local-version": "gpu", "gpu": "none"}).name.startswith("tiny-1.0+cpu-")
+
+
+def test_an_empty_list_of_headers_ships_none(described):
+    table = """
+        [tool.cupola.targets]
+        a = { kind = "headers", include = ["a"], install.wheel-headers = true }
+        b = { kind = "headers", include = ["b"], install = { wheel-headers = true, headers = [] } }
+    """
+    described.describe(table, {"a/a.h": "", "b/b.h": ""})
+    assert names_in(described.wheel()) == ["tiny/include/a.h"]
+
+
+@pytest.mark.parametrize("name", ["HIPFLAGS", "ROCM_PATH"])
+def test_a_rebuild_on_import_has_the_variables_of_the_install(described, tmp_path, name):
+    code = f"import os; open('seen', 'w').write(os.environ.get('{name}', ''))"
+    table = f'targets.c = {{ kind = "command", command = ["{{python}}", "-c", "{code}"] }}'
+    described.describe(table, {"tiny/__init__.py": ""})
+    wheel = described.result_of("build_editable", "dist", {"editable.rebuild": "1"}, **{name: "-g"})
+    installed = unpacked(described.folder / "dist" / wheel, tmp_path / "site")
+    installed.python("-c", "import site; site.addsitedir('.'); import tiny", **{name: None})
+    assert (described.folder / "seen").read_text() == "-g"

@@ -156,7 +156,7 @@ def _combined(old: Any, new: Any) -> Any:
     if isinstance(old, Mapping):
         return {**old, **new}
     if not is_table(type(new)):
-        return old if new is None or new == () else new
+        return old if new is None or (new == () and old is not None) else new
     if type(old) is type(new):
         merged = {name: _combined(value, getattr(new, name)) for name, value in vars(old).items()}
         return replace(old, **merged)
