@@ -107,3 +107,24 @@ def test_a_module_of_an_earlier_build_stays_out_of_the_wheel(project):
     [wheel] = (project.folder / "dist").iterdir()
     modules = [name for name in zipfile.ZipFile(wheel).namelist() if name.endswith(".so")]
     assert [name.partition(".")[0] for name in modules] == ["cpu"]
+
+
+def test_a_build_requirement_in_a_subdirectory_is_lent(project, tmp_path):
+    with zipfile.ZipFile(tmp_path / "tools.zip", "w") as archive:
+        archive.writestr("README", "")
+        archive.writestr("inner/lent.py", "")
+        archive.writestr(
+            "inner/setup.py",
+            "from setuptools import setup; setup(name='lent', version='1', py_modules=['lent'])",
+        )
+    url = f"{(tmp_path / 'tools.zip').as_uri()}#subdirectory=inner"
+    project.setup("", prelude="import lent")
+    project.write({"pyproject.toml": f'[build-system]\nrequires = ["lent @ {url}"]'})
+    # pip reads this variable backwards: 0 turns isolation off.
+    assert "wrote " in project.cupola("wheel", ".", PIP_NO_INDEX=1, PIP_NO_BUILD_ISOLATION=0).output
+
+
+def test_a_wheel_that_cannot_be_written_is_named(described):
+    described.describe("", {"dist/tiny-1.0-py3-none-any.whl/x": ""})
+    assert "could not write dist/tiny-1.0" in described.cupola("wheel", ".", check=False).error
+    assert not list(described.folder.glob("dist/.*"))

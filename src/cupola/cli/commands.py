@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import shlex
 import shutil
@@ -19,8 +18,9 @@ from cupola.cli.sources import obtain
 from cupola.cli.wheel import WheelBuilder, make_output_folder
 from cupola.engine.verify import VERIFY_VARIABLE
 from cupola.jit.prebuilt import WRITING_VARIABLE
-from cupola.model.errors import CupolaError
+from cupola.model.errors import CupolaError, writing
 from cupola.model.report import Report, count
+from cupola.wheels.files import replacing
 
 Environ = Mapping[str, str]
 Settings = Mapping[str, Sequence[str]]
@@ -28,9 +28,12 @@ Settings = Mapping[str, Sequence[str]]
 
 def wheel(spec: str, output: Path, settings: Settings, environ: Environ) -> int:
     make_output_folder(output)
-    with _built_wheel(spec, settings, environ) as (session, built, _):
-        partial = shutil.copy(built, output / f".{built.name}.part")
-        os.replace(partial, output / built.name)
+    with (
+        _built_wheel(spec, settings, environ) as (session, built, _),
+        writing(),
+        replacing(output / built.name) as partial,
+    ):
+        shutil.copy(built, partial)
     session.terminal.say(f"wrote {output / built.name}\n{_last_line(session.report)}")
     return 0
 

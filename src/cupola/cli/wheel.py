@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import build
 from packaging.requirements import InvalidRequirement, Requirement
@@ -76,13 +77,8 @@ class WheelBuilder:
             for each in json.loads(report.read_bytes())["install"]
             if canonicalize_name(each["metadata"]["name"]) != "torch"
         ]
-        pins = [
-            f"{each['metadata']['name']} @ {_direct_url(each)}"
-            if each["is_direct"]
-            else f"{each['metadata']['name']}=={each['metadata']['version']}"
-            for each in chosen
-        ]
         folder = self._tools / str(len(self._lent))
+        pins = map(_pinned, chosen)
         run_pip(["install", "--no-deps", f"--target={folder}", *pins], session.environ)
         self._lent.update(canonicalize_name(each["metadata"]["name"]) for each in chosen)
         session.prepend("PYTHONPATH", folder)
@@ -157,14 +153,17 @@ def _last_words(lines: Sequence[str]) -> Sequence[str]:
     return [*(each.replace("<string>", "setup.py") for each in own[-1:]), *message[-_LINES_SHOWN:]]
 
 
-def _direct_url(item: Mapping[str, Mapping[str, object]]) -> str:
-    info = item["download_info"]
-    vcs = info.get("vcs_info")
-    return (
-        f"{vcs['vcs']}+{info['url']}@{vcs['commit_id']}"
-        if isinstance(vcs, dict)
-        else str(info["url"])
-    )
+def _pinned(item: Mapping[str, Any]) -> str:
+    """A requirement for exactly this item of pip's report."""
+    name, info = item["metadata"]["name"], item["download_info"]
+    if not item["is_direct"]:
+        return f"{name}=={item['metadata']['version']}"
+    url = info["url"]
+    if vcs := info.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if inside := info.get("subdirectory"):
+        url += f"#subdirectory={inside}"
+    return f"{name} @ {url}"
 
 
 def _no_torch() -> CupolaError:
