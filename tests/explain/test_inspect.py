@@ -128,3 +128,8 @@ def test_any_damage_to_a_binary_is_an_answer_or_a_clear_error(wheel, data):
         assert read_contents(path, [], []).machine == "x86_64"
     except CupolaError as error:
         assert str(path) in error.message
+
+
+def test_a_file_whose_name_starts_with_a_dot_is_inspected(here):
+    (here.folder / library(here, "int a;")).rename(here.folder / ".a.so")
+    assert ".a.so  for " in here.cupola("inspect", ".a.so").output

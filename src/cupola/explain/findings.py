@@ -50,7 +50,7 @@ class Findings:
             "notes": list(dict.fromkeys(self.notes)),
             "problems": problems,
         }
-        return _private(json.dumps(whole, indent=2))
+        return _private(json.dumps(whole, indent=2), as_json=True)
 
 
 def printable(line: str) -> str:
@@ -58,6 +58,7 @@ def printable(line: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]", "?", line)
 
 
-def _private(text: str) -> str:
+def _private(text: str, *, as_json: bool = False) -> str:
     home = os.path.expanduser("~").rstrip("/")
+    home = json.dumps(home)[1:-1] if as_json else home
     return re.sub(rf"(?<![\w/]){re.escape(home)}(?![\w.-])", "~", text) if home else text

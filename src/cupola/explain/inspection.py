@@ -191,7 +191,7 @@ def _is_for_nvidia(contents: Contents) -> bool:
 def _built_for(path: Path) -> str:
     """The loader that Cupola puts beside a module knows."""
     with suppress(OSError):
-        loader = path.with_name(path.name.partition(".")[0]) / "__init__.py"
+        loader = path.parent / path.name.partition(".")[0] / "__init__.py"
         if found := _BUILT_FOR.search(os.fsdecode(loader.read_bytes())):
             return found[1]
     return ""
