@@ -5,7 +5,7 @@ import subprocess
 import sysconfig
 
 import pytest
-from projects import answering
+from projects import answering, require
 
 from cupola.headers import operators
 from cupola.headers.lean import Program
@@ -107,6 +107,52 @@ def test_a_projects_own_header_still_shadows_torchs(torch):
     assert lean_answer(torch, "at::cos(1)", preamble, options=options) == "cos"
     torch.write({"own/ATen/ops/cos.h": function("cos", "own")})
     assert lean_answer(torch, "at::cos(1)", preamble, options=options) == "own"
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("a.cu", ["--include-path", "other,own"]),
+        ("a.cu", ["-Xcompiler", "-I,own"]),
+        ("a.cpp", ["--include-directory=own"]),
+        ("a.cpp", ["@flags"]),
+    ],
+)
+def test_it_shadows_however_its_folder_is_passed(torch, name, flags):
+    torch.write({"own/ATen/ops/cos.h": function("cos", "own"), "flags": "-Iown"})
+    # As one of the system's, torch's folder comes after the others.
+    flags = [*flags, "-isystem", f"{torch.torch}/include"]
+    options = f"extra_compile_args={ {'cxx' if name == 'a.cpp' else 'nvcc': flags} }"
+    preamble = f"#include <ATen/ATen.h>\n{LISTED}"
+    assert lean_answer(torch, "at::cos(1)", preamble, name, options) == "own"
+
+
+@pytest.mark.parametrize("order", ["{own}{listed}", "{listed}{own}"])
+def test_a_namesake_beside_the_source_is_not_taken_for_torchs(torch, order):
+    torch.write({"src/ATen/ops/cos.h": "namespace at { const char* cos(long) { return 0; } }"})
+    preamble = order.format(own='#include "ATen/ops/cos.h"\n', listed=LISTED)
+    assert lean_answer(torch, 'at::cos(1) ?: "own"', preamble, "src/a.cpp") == "cos"
+
+
+@pytest.mark.parametrize("is_system", [True, False])
+def test_they_draw_warnings_unless_torchs_folder_is_the_systems(torch, is_system):
+    flags = ["-Wunused-parameter", *["-isystem", f"{torch.torch}/include"] * is_system]
+    lean_answer(torch, "at::cos(1)", options=f"extra_compile_args={flags}")
+    assert ("ops/cos.h:8" in torch.log()) != is_system
+
+
+@pytest.mark.parametrize("name", ["a.cpp", "a.cu"])
+def test_a_warning_names_torchs_list_and_not_its_stand_in(torch, name):
+    torch.headers({"macros.h": "#pragma once\n#define TORCH_API\n#warning old\n"})
+    lean_answer(torch, "at::cos(1)", name=name)
+    assert f"from {torch.torch}/include/ATen/Functions.h:3" in torch.log()
+
+
+def test_clang_takes_stand_ins_from_a_folder_with_an_accent(torch, tmp_path):
+    (folder := tmp_path / "é").mkdir()
+    clang = require("clang++", "clang++-19", "clang++-15")
+    preamble = f"#include <ATen/ops/sin.h>\n{LISTED}#include <ATen/ops/cos.h>"
+    assert lean_answer(torch, "at::cos(1)", preamble, CXX=clang, TMPDIR=folder) == "cos"
 
 
 def test_an_include_inside_a_namespace_falls_back(torch):

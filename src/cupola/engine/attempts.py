@@ -190,6 +190,8 @@ class Attempt:
         if self.succeeded and lean.libraries:
             placed, started = list(map(self._placed, files)), time.monotonic()
             folder, behind = self._stand_ins
+            said = self.outcome.output.replace(folder, str(lean.libraries[0]))
+            self.outcome = self.outcome._replace(output=said)
             # Where none was read, the text is whole, and need not be trimmed.
             folder *= not behind.keys().isdisjoint(listed_files(self._scratch))
             self.trimmed, error = self._trimmers.trim(

@@ -12,27 +12,27 @@ from pathlib import Path
 from cupola.headers.library import words_of
 from cupola.headers.operators import CATALOGUE, FOLDER, MARK, Catalogue, preprocessed
 from cupola.headers.outline import NAME
-from cupola.headers.text import Origin, Reader, Section, UnsureError
+from cupola.headers.text import Origin, Reader, Section, UnsureError, unquoted
 
 _START = re.compile(r'\n# \d+ ".*/(ATen/(?:ops/\w+\.h|\w+\.run))"(?: [12])?([ \d]*)')
-_ENTERED = re.compile(rf'({FOLDER}\w+\.h)" 1')
+_ENTERED = re.compile(rf'\n# \d+ "(.*({FOLDER}\w+\.h))" 1')
+_NOT_THE_SYSTEMS = re.compile(rb'/ATen/[\w/]+\.h" 1\n')
 _LINE_MARKER = re.compile(r"\n# .*")
 
 
 class Splicer:
     def __init__(self, stand_ins: str, library: str, reader: Reader) -> None:
         self._catalogue = Catalogue(*json.loads(Path(stand_ins, CATALOGUE).read_bytes()))
-        self._stand_ins = stand_ins
+        self._stand_ins = _quoted(stand_ins)
         self._library = library
         self._reader = reader
         self._section = cache(self._read)
         self._wanted_by = cache(self._headers_named_in)
+        self._entered = cache(self._headers_entered_in)
 
     def spliced(self, texts: Iterable[bytes]) -> list[list[Section]]:
         """The sections of each pass, with every header that declares a word of any of them."""
-        # The stand-ins' folder is new in every build, which a launcher's cache must not see.
-        folders = _quoted(self._stand_ins), _quoted(self._library)
-        passes = [list(self._reader.sections(each.replace(*folders))) for each in texts]
+        passes = [list(self._reader.sections(self._as_torchs(each))) for each in texts]
         wanted = set[str]().union(*map(self._wanted_by, set().union(*passes)))
         while True:
             found = [list(self._spliced(each, wanted)) for each in passes]
@@ -40,6 +40,16 @@ class Splicer:
             if more <= wanted:
                 return found
             wanted |= more
+
+    def _as_torchs(self, text: bytes) -> bytes:
+        """With the stand-ins in torch's folder, and among the system's headers if that is."""
+        own = self._stand_ins
+        # clang writes such bytes in octal.
+        text = text.replace(re.sub(rb"[\x80-\xff]", lambda it: b"\\%o" % ord(it[0]), own), own)
+        marked = re.sub(re.escape(own) + rb'[/\w.]+"(?: [12])?(?=\n)', rb"\g<0> 3", text)
+        text = text if _NOT_THE_SYSTEMS.search(marked) else marked
+        # Their own folder is new in every build, which a launcher's cache must not see.
+        return text.replace(own, _quoted(self._library))
 
     def _spliced(self, sections: Iterable[Section], wanted: set[str]) -> Iterator[Section]:
         skipped: set[str] = set()
@@ -57,7 +67,7 @@ class Splicer:
                     if name in wanted:
                         yield self._section(name, " ".join(export.split("\n")), start[2])
             else:
-                entered = _entered(section)
+                entered = self._entered(section)
                 if MARK in entered or not skipped.isdisjoint(entered):
                     raise UnsureError("torch's operators are included inside a declaration")
                 seen.update(entered)
@@ -81,11 +91,15 @@ class Splicer:
         words = words_of(section).union(*map(NAME.findall, section.pragmas))
         return {name for word in words & declaring.keys() for name in declaring[word]}
 
-
-@cache
-def _entered(section: Section) -> list[str]:
-    found = _ENTERED.findall(section.raw) if FOLDER in section.raw else []
-    return found + [MARK] * (MARK in section.raw)
+    def _headers_entered_in(self, section: Section) -> list[str]:
+        """Torch's own: a project may have others of the same names."""
+        found = _ENTERED.findall(section.raw) if FOLDER in section.raw else []
+        return [
+            name
+            for path, name in found
+            if name in self._catalogue.includes
+            and os.path.samefile(unquoted(path), os.path.join(self._library, name))
+        ] + [MARK] * (MARK in section.raw)
 
 
 def _quoted(path: str) -> bytes:

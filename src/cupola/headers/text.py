@@ -145,12 +145,17 @@ class Reader:
         return Section(raw, code, origin, named), opened, code.rstrip()[-1:]
 
     def _origin_of(self, quoted: str, system: bool) -> Origin:
-        name = _ESCAPE.sub(lambda m: chr(int(m[1], 8)) if m[1][1:] else m[1], quoted)
-        folder, file = os.path.split(os.fsdecode(name.encode("latin-1")))
+        folder, file = os.path.split(unquoted(quoted))
         path = os.path.join(self._real(folder), file)
         if path.startswith(self._libraries) or (system and path.endswith("intrin.h")):
             return Origin.LIBRARY
         return Origin.SYSTEM if system else Origin.USER
+
+
+def unquoted(name: str) -> str:
+    """The path that stands between a line marker's quotes."""
+    name = _ESCAPE.sub(lambda m: chr(int(m[1], 8)) if m[1][1:] else m[1], name)
+    return os.fsdecode(name.encode("latin-1"))
 
 
 def _merge(pieces: tuple[Section, ...]) -> Section:
