@@ -96,13 +96,19 @@ def test_archs_are_intersected_with_what_targets_and_files_support(described):
     assert "a supports none of the archs asked for\n  asked for  7.5\n  supported  >=8.0" in error
 
 
-@pytest.mark.parametrize("where", ["own files", "static library"])
+@pytest.mark.parametrize("where", ["own files", "static library", "one file of a static library"])
 def test_device_code_is_called_across_files(described, where):
     tables = {
         "own files": 'targets.tiny = { sources = ["*.cu"], device-link = true }',
         "static library": """
             targets.tiny = { sources = ["caller.cu"], uses = ["called"] }
             targets.called = { kind = "static", sources = ["called.cu"], device-link = true }
+        """,
+        "one file of a static library": """
+            targets.tiny = { sources = ["caller.cu"], uses = ["called"] }
+            targets.called.kind = "static"
+            targets.called.sources = ["called.cu"]
+            targets.called.files = [{ match = ["called.cu"], flags.cuda = ["-rdc=true"] }]
         """,
     }
     caller = "__device__ int far(int);\n__global__ void kernel(int* x) { *x = far(*x); }"

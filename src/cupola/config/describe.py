@@ -171,9 +171,13 @@ class Description:
         statics = (each for each in self.graph.linked(name) if self.graph.kind(each) is Kind.STATIC)
         return any(
             self._targets[each].device_link
-            or (sources.has_cuda and is_relocatable(self.usages.of(each).flags.cuda))
-            or (sources.has_hip and hip.is_relocatable(self.usages.of(each).flags.hip))
+            or (sources.has_cuda and is_relocatable(flags.cuda))
+            or (sources.has_hip and hip.is_relocatable(flags.hip))
             for each in (name, *statics)
+            for flags in (
+                self.usages.of(each).flags,
+                *(file.flags for file in self.usages.sources(each).files.values()),
+            )
         )
 
     def _sanitizers_for(self, name: str, loaded: Iterable[str]) -> tuple[Sanitizer, ...]:
