@@ -47,6 +47,47 @@ def test_a_new_header_that_shadows_another_rebuilds(built, place):
     assert built.answer() == "new"
 
 
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("a.cpp", ["-I", "my own"]),
+        ("a.cpp", ["--include-directory=my own"]),
+        ("a.cpp", ["-Wp,-I,my own"]),
+        ("a.cpp", ["-iprefix", "pl", "-iwithprefixbefore", "ain"]),
+        ("a.cpp", ["@outer"]),
+        ("a.cu", ["-Imy own", "-Ia,b"]),
+        ("a.cu", ["--include-path", "other,plain"]),
+        ("a.cu", ["-Xcompiler", "-I,plain"]),
+        ("a.cu", ["--options-file", "for_nvcc"]),
+    ],
+)
+def test_a_header_shadows_however_its_folder_is_passed(small_torch, name, flags):
+    files = {"outer": "@inner", "inner": '-I"my own"', "for_nvcc": "-I plain"}
+    files |= {name: answering("TEXT", "#include <text.h>"), "late/text.h": text("one")}
+    flags = {"cxx" if name == "a.cpp" else "nvcc": [*flags, "-isystem", "late"]}
+    small_torch.extension(files, f"extra_compile_args={flags}", kind="CUDAExtension").build()
+    small_torch.write({"my own/text.h": text("new"), "plain/text.h": text("new")}).build()
+    assert small_torch.answer() == "new"
+
+
+@pytest.mark.parametrize(
+    ("flags", "variable"),
+    [(["-Wl,-L,early"], ""), (["-Wl,--library-path=early"], ""), (["@flags"], ""), ([], "early")],
+)
+def test_a_library_shadows_however_its_folder_is_passed(project, flags, variable):
+    late = [] if variable else ["-Wl,-Llate"]
+    source = answering("part()", "const char* part();")
+    options = f'libraries=["part"], extra_link_args={[*flags, *late]}'
+    project.extension({"a.cpp": source, "flags": "-Wl,-Learly"}, options)
+    project.write({"early/empty": ""})
+    for folder in ("late", "early"):
+        project.write({f"{folder}/part.c++": f'const char* part() {{ return "{folder}"; }}'})
+        archive = "g++ -fPIC -c part.c++ && ar rcs libpart.a part.o"
+        subprocess.run(archive, shell=True, cwd=project.folder / folder, check=True)
+        project.build(LIBRARY_PATH=f"{variable}:late" if variable else "")
+        assert project.answer() == folder
+
+
 def test_a_header_that_was_only_tested_for_rebuilds_when_it_appears(project):
     test = '#if __has_include("extra.h")\n#define TEXT "yes"\n#else\n#define TEXT "no"\n#endif'
     project.extension({"a.cpp": answering("TEXT", test)}).build()
@@ -59,10 +100,10 @@ def test_a_changed_flag_or_variable_rebuilds(built):
     assert len(built.build(FLAGS="-DX", CPATH="/nowhere").compiled()) == 3
 
 
-def test_a_changed_response_file_rebuilds(project):
-    project.extension(
-        {"a.cpp": answering("TEXT"), "flags": "-DTEXT='\"one\"'"}, 'extra_compile_args=["@flags"]'
-    ).build()
+@pytest.mark.parametrize("flag", ["@flags", "@outer"])
+def test_a_changed_response_file_rebuilds(project, flag):
+    files = {"a.cpp": answering("TEXT"), "flags": "-DTEXT='\"one\"'", "outer": "-O1 @flags"}
+    project.extension(files, f"extra_compile_args={[flag]}").build()
     project.write({"flags": "-DTEXT='\"two\"'"}).build()
     assert project.answer() == "two"
 

@@ -12,7 +12,7 @@ from projects import require, run
 from cupola.engine.depfile import parse_depfile, traced_file
 from cupola.engine.diagnosis import first_error_line, own_warnings
 from cupola.engine.replay import dry_run, parse_dry_run
-from cupola.plan.unit import response_file
+from cupola.plan.flags import response_file
 
 COMPILERS = {"gcc": ["g++"], "clang": ["clang++-19", "clang++"]}
 

@@ -17,8 +17,8 @@ from cupola.config.placeholders import Placeholders
 from cupola.config.sources import Sources, language_flags
 from cupola.model.project import Kind, LanguageFlags, Macro, Usage
 from cupola.model.settings import words
+from cupola.plan.flags import option_values
 from cupola.plan.standard import Standard, take_standard
-from cupola.plan.unit import option_values
 
 _C_STANDARDS = ["89", "90", "99", "11", "17", "23"]
 _NEWEST_FOR_CUDA = 20

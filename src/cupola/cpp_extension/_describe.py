@@ -29,7 +29,7 @@ from cupola.model.project import (
 from cupola.model.settings import words
 from cupola.model.system import split_words
 from cupola.model.toolchain import Torch
-from cupola.plan.unit import macro_flag
+from cupola.plan.flags import macro_flag
 
 _OLDEST_LIMITED_API = "0x030A0000"
 _AS_CXX = FileOptions(Language.CXX)

@@ -64,7 +64,7 @@ class Slot:
         self._key = key
         self._step = step
         self._portable = portable
-        self._files = freshness.files
+        self._files, self._rivals = freshness.files, freshness.rivals
         self._variables = str(freshness.surroundings(step))
         self._root = root
 
@@ -106,7 +106,7 @@ class Slot:
             if portable.path(path) != spelt or self._files.of(path).digest != summary:
                 return []
             read.append(path)
-        rivals = self._files.rivals(self._step, set(read))
+        rivals = self._rivals(self._step, set(read))
         return read if self._summary(rivals) == facts["rivals"] else []
 
     def _summary(self, rivals: dict[str, str]) -> str:

@@ -7,7 +7,7 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -67,13 +67,18 @@ class Files:
             self.saw_volatile = True
         return file
 
-    def rivals(self, step: Step, inputs: Collection[str]) -> dict[str, str]:
-        """The other files that a lookup of the inputs' names could have found, with their roles."""
-        folders = [os.path.join(folder, "") for folder in step.search]
+    def rivals(self, step: Step, inputs: Collection[str], named: Iterable[str]) -> dict[str, str]:
+        """The other files that a lookup of the inputs' names could have found, with their roles.
+
+        `named` are paths which may be more folders to look in.
+        """
+        known = [os.path.join(folder, "") for folder in step.search]
+        maybe = {os.path.join(each, "") for each in named if not os.path.isfile(each)} - {*known}
+        folders, present = [*known, *maybe], list(filter(os.path.isdir, maybe))
         names: set[str] = set()
         for path in inputs:
             if step.action is Action.COMPILE:
-                names.update(_spellings(path, folders), self.of(path).probes)
+                names.update(_spellings(path, known, present), self.of(path).probes)
             else:
                 stem = re.sub(r"\.(?:a|so|dylib|tbd)$", "", os.path.basename(path))
                 names.update(stem + suffix for suffix in _LIBRARY_SUFFIXES)
@@ -94,10 +99,10 @@ class Files:
             found |= {folder + name: self.of(folder + name).digest for name in precompiled}
         candidates.difference_update(inputs, [str(step.output)])
         self.seen.update(map(os.path.dirname, candidates), map(os.path.dirname, folders))
-        present = list(filter(os.path.lexists, candidates))
+        listed = list(filter(os.path.lexists, candidates))
         # A link may come to life with no change to its folder.
-        self.seen.update(present)
-        for path in filter(os.path.isfile, present):
+        self.seen.update(listed)
+        for path in filter(os.path.isfile, listed):
             # gcc reports a system header under its real path, if that is shorter.
             real = os.path.realpath(path)
             found[path] = self.of(real).digest if real in inputs else ""
@@ -114,12 +119,17 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
-def _spellings(path: str, folders: Collection[str]) -> list[str]:
+def _spellings(path: str, known: Collection[str], possible: Collection[str]) -> list[str]:
     """What an `#include` may have called it."""
+    if names := _below(path, known):
+        return names + _below(path, possible)
+    return [path[slash.end() :] for slash in _SEPARATOR.finditer(path)]
+
+
+def _below(path: str, folders: Collection[str]) -> list[str]:
     if os.altsep:
         path, folders = os.path.normcase(path), list(map(os.path.normcase, folders))
-    names = [path[len(folder) :] for folder in folders if path.startswith(folder)]
-    return names or [path[slash.end() :] for slash in _SEPARATOR.finditer(path)]
+    return [path[len(folder) :] for folder in folders if path.startswith(folder)]
 
 
 def _read(path: str, _state: object) -> File:

@@ -8,7 +8,7 @@ import platform
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from cupola import headers
 from cupola.engine.files import MISSING, Files, digest
+from cupola.engine.mentions import paths_in, words_of
 from cupola.model.settings import COMPILERS_VARIABLES
 from cupola.model.steps import Action, Cost, Step
 from cupola.probe.programs import changed_at
@@ -48,6 +49,7 @@ class Freshness:
         self._folder = build_folder / "records"
         self._variables = [environ.get(name) for name in COMPILERS_VARIABLES]
         self._programs = environ.get("PATH")
+        self._libraries = environ.get("LIBRARY_PATH", "").split(os.pathsep)
 
     def why_stale(self, step: Step) -> str:
         """Nothing, if it is fresh."""
@@ -70,7 +72,7 @@ class Freshness:
                 return f"{self._shown(path)} {'is gone' if now == MISSING else 'changed'}"
         if record.get("output") != self._outputs(step):
             return "its output changed or is gone"
-        if record.get("rivals") != digest(sorted(self.files.rivals(step, inputs).items())):
+        if record.get("rivals") != digest(sorted(self.rivals(step, inputs).items())):
             return "a file came or went that could take the place of one that it reads"
         return ""
 
@@ -110,7 +112,7 @@ class Freshness:
         found = {os.path.join(self._root, path) for path in read} - before.inputs.keys()
         files = {path: self.files.of(path) for path in (*before.inputs, *sorted(found))}
         inputs = {path: file.digest for path, file in files.items()}
-        rivals = self.files.rivals(step, inputs)
+        rivals = self.rivals(step, inputs)
         # The tool read it under another name: clang writes a backslash as a slash.
         self.files.saw_volatile |= any(inputs[path] == MISSING for path in found)
 
@@ -132,6 +134,16 @@ class Freshness:
             record |= {"inputs": inputs, "rivals": others, "output": output}
         self._path(step).write_text(json.dumps(record))
         return Reading(inputs, rivals) if is_sound else None
+
+    def rivals(self, step: Step, inputs: Collection[str]) -> dict[str, str]:
+        return self.files.rivals(step, inputs, self.mentioned(step))
+
+    def mentioned(self, step: Step) -> set[str]:
+        """What a compiler's or a linker's flags may name, besides its output."""
+        if step.action in (Action.ARCHIVE, Action.COMMAND):
+            return set()
+        words = [*words_of(step), *self._libraries * (step.action is Action.LINK)]
+        return paths_in(words[1:], self._root).difference(map(str, step.products))
 
     def surroundings(self, step: Step) -> list[object]:
         """What has a say in its output, besides its words, its tools and its files."""
@@ -164,14 +176,15 @@ class Freshness:
 
     def _named_in_flags(self, step: Step) -> Iterator[str]:
         """Response files, linker scripts, plugins and the like, and a program with no identity."""
+        paths = self.mentioned(step)
         if step.action in (Action.ARCHIVE, Action.COMMAND):
             yield from filter(None, [shutil.which(step.argv[0], path=self._programs)])
-        own = {step.written, *map(str, step.products)}
-        for word in step.argv if step.action is Action.COMMAND else step.argv[1:]:
-            for part in sorted({word, *re.split(r"[=,@]", word)} - own):
-                path = os.path.join(self._root, part)
-                if "\0" not in part and not word.startswith("-D") and os.path.isfile(path):
-                    yield path
+        if step.action is Action.COMMAND:
+            # Its words are not split at spaces, since a script may name what it writes.
+            parts = {part for word in step.argv for part in (word, *re.split("[=,@]", word))}
+            own = {step.written, *map(str, step.products)}
+            paths = {os.path.join(self._root, each) for each in parts - own}
+        yield from filter(os.path.isfile, sorted(paths))
 
 
 @cache

@@ -10,7 +10,7 @@ from pathlib import Path
 from subprocess import list2cmdline
 
 from cupola.model.steps import Dialect
-from cupola.plan.unit import response_file
+from cupola.plan.flags import response_file
 
 # A process takes 32,767 characters, but a compiler may be a batch file, and nvcc runs cmd.exe.
 _LONGEST = 8000

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
+from cupola.engine.mentions import words_of
 from cupola.model.steps import SCRATCH, Step
 
 _PREFIX_MAP = re.compile(r"-f(?:macro|file)-prefix-map=([^=]*)=(.*)")
@@ -30,7 +29,7 @@ class Portable:
     """Folders that the command maps out of `__FILE__` are replaced by numbered marks."""
 
     def __init__(self, step: Step, root: Path) -> None:
-        words = list(_words(step))
+        words = list(words_of(step))
         flags = [each for each in words if not each.startswith(("-D", "-I"))]
         self.is_cacheable = not any(map(_NEEDS_RUNNING.search, flags))
         maps = [found for each in words if (found := _PREFIX_MAP.fullmatch(each))]
@@ -71,14 +70,3 @@ class Portable:
 
     def _number(self, folder: str) -> int:
         return self._numbers.setdefault(folder, len(self._numbers))
-
-
-def _words(step: Step) -> Iterator[str]:
-    yield from (each for each in step.argv if each != step.written)
-    for name, text in step.scratch_files:
-        yield f"{SCRATCH}{os.sep}{name}"
-        if name.endswith(".rsp"):
-            words = re.findall(r"(?s)(?:\\.|[^\\\n])+", text)
-            yield from (re.sub(r"(?s)\\(.)", r"\1", each) for each in words)
-        else:
-            yield f"-D{text}"

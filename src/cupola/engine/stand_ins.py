@@ -4,24 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cupola.engine.files import Files, digest
+from cupola.engine.files import digest
+from cupola.engine.freshness import Freshness
 from cupola.engine.store import Store
 from cupola.headers import operators
-from cupola.model.steps import SCRATCH, Step
-
-# With these, the compiler may search folders that no word of the command names.
-_HIDES_FOLDERS = re.compile(
-    rf"@(?!{SCRATCH})|--?options-file|-optf|-i(?:with)?prefix|--include-(?:with-)?prefix"
-    r"|--?specs|--config"
-)
-_FOLDER_OPTION = re.compile(r"^-(?:I|isystem|iquote|idirafter)")
+from cupola.model.steps import Step
 
 
 class Written(NamedTuple):
@@ -37,9 +30,9 @@ class _Made(NamedTuple):
 
 
 class StandIns:
-    def __init__(self, scratch: Path, files: Files, store: Store | None) -> None:
+    def __init__(self, scratch: Path, freshness: Freshness, store: Store | None) -> None:
         self._scratch = scratch
-        self._files = files
+        self._files, self._mentioned = freshness.files, freshness.mentioned
         self._store = store
         self._latest: dict[str, tuple[_Made, Written]] = {}
         self._lock = threading.Lock()
@@ -49,7 +42,9 @@ class StandIns:
         if not (step.lean and step.lean.libraries):
             return None
         library = step.lean.libraries[0]
-        if not (_alone_offers_aten(library, step) and (library / operators.FOLDER).is_dir()):
+        folders = (*step.search, *map(Path, self._mentioned(step)))
+        offering = {each.resolve() for each in folders if os.path.exists(each / "ATen")}
+        if offering != {library.resolve()} or not (library / operators.FOLDER).is_dir():
             return None
         home = os.path.join(library, "")
         with self._lock:
@@ -92,17 +87,3 @@ class StandIns:
 
     def _is_current(self, made: _Made, home: str) -> bool:
         return all(self._files.of(home + name).digest == was for name, was in made.digests.items())
-
-
-def _alone_offers_aten(library: Path, step: Step) -> bool:
-    """There are many ways to pass a folder on, so every part of a word is taken for one."""
-    parts = {
-        _FOLDER_OPTION.sub("", part)
-        for word in step.argv
-        for separators in ("[=,\"']", "[=,\"' ]")
-        for part in re.split(separators, word)
-    }
-    # The folder in which the compiler runs is among those that it searches.
-    folders = {os.path.join(each, part) for each in step.search for part in {"", *parts}}
-    offering = {os.path.realpath(each) for each in folders if os.path.exists(f"{each}/ATen")}
-    return offering == {os.path.realpath(library)} and not any(map(_HIDES_FOLDERS.match, parts))

@@ -80,7 +80,7 @@ class Worker:
         self._root = plan.root
         self._processes = processes
         self._trimmers = trimmers
-        self._stand_ins = StandIns(processes.scratch, freshness.files, trimmers.store)
+        self._stand_ins = StandIns(processes.scratch, freshness, trimmers.store)
         self._freshness = freshness
         self._forecast = forecast
         self._caches = caches

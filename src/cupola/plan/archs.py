@@ -11,7 +11,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.report import Note
 from cupola.model.settings import Settings, Variable
 from cupola.model.toolchain import Cuda, Toolchain
-from cupola.plan.unit import PASSES_ON
+from cupola.plan.flags import PASSES_ON
 
 _GENCODE = ("-gencode", "--generate-code")
 _CODE = ("-code", "--gpu-code")

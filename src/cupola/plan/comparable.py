@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from cupola.model.steps import SCRATCH
 from cupola.model.toolchain import Compiler
-from cupola.plan.unit import grouped
+from cupola.plan.flags import grouped
 
 # Unoptimized, gcc emits a nop wherever a debugger might stop, which depends on source columns.
 FILES = (("no-nops.s", ".macro nop\n.endm\n"),)

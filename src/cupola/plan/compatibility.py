@@ -9,8 +9,9 @@ from cupola.model.report import Note
 from cupola.model.settings import Settings
 from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Toolchain, Torch
+from cupola.plan.flags import macro_flag, option_values
 from cupola.plan.standard import Standard
-from cupola.plan.unit import macro_flag, option_values, uses_torch
+from cupola.plan.unit import uses_torch
 
 _ABI = "_GLIBCXX_USE_CXX11_ABI"
 # The standard says that <math.h> does not declare lerp. libstdc++'s has `using std::lerp;`.

@@ -9,7 +9,7 @@ from cupola.model.project import Language, Target
 from cupola.model.report import Note
 from cupola.model.steps import SCRATCH, Action, Step
 from cupola.model.toolchain import Cuda, Toolchain
-from cupola.plan.unit import option_values
+from cupola.plan.flags import option_values
 
 LINK_NAMES = "libraries"
 DRIVER_STUB = f"{LINK_NAMES}/libcuda.so"

@@ -7,7 +7,8 @@ from dataclasses import replace
 from cupola.model.project import Language
 from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, STAND_INS, Step
 from cupola.model.toolchain import Compiler
-from cupola.plan.unit import Unit, as_operand, macro_flag
+from cupola.plan.flags import as_operand, macro_flag
+from cupola.plan.unit import Unit
 
 # With this, gcc collects its garbage at most once or twice, for a tenth more memory.
 _FEWER_COLLECTIONS = "--param=ggc-min-heapsize=350000"

@@ -14,9 +14,10 @@ from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
 from cupola.plan import windows
 from cupola.plan.cuda_libraries import DRIVER_STUB, LINK_NAMES, libraries_of, uses_cuda
+from cupola.plan.flags import as_operand, option_values, response_file
 from cupola.plan.linkers import Elf, linker_for
 from cupola.plan.run_paths import run_folders, without_run_paths
-from cupola.plan.unit import as_operand, option_values, response_file, uses_torch
+from cupola.plan.unit import uses_torch
 
 _ALLOWS_UNDEFINED = re.compile(
     r"unresolved-symbols|allow-shlib-undefined|-z,undefs|-fsanitize|-Wl,-U,|-flat_namespace"

@@ -13,9 +13,10 @@ from cupola.model.steps import DEPENDENCIES_JSON, DEPFILE, EXPORTS, SCRATCH, Dia
 from cupola.model.toolchain import Compiler, Toolchain
 from cupola.plan import windows
 from cupola.plan.cuda_libraries import uses_cuda
+from cupola.plan.flags import as_operand, macro_flag
 from cupola.plan.linking import final_step
 from cupola.plan.msvc_flags import for_compiler, for_linker, library_files, usual_flags
-from cupola.plan.unit import Unit, as_operand, macro_flag
+from cupola.plan.unit import Unit
 
 _OBJECT = f"{SCRATCH}/object.obj"
 

@@ -18,9 +18,10 @@ from cupola.model.errors import CupolaError
 from cupola.model.project import Macro, Target
 from cupola.model.steps import DEPFILE, SCRATCH, Action, Dialect, Step
 from cupola.model.toolchain import Compiler, Cuda
+from cupola.plan.flags import PASSES_ON, as_operand, macro_flag, option_values, response_file
 from cupola.plan.gnu import own_statics
 from cupola.plan.msvc_flags import usual_flags
-from cupola.plan.unit import PASSES_ON, Unit, as_operand, macro_flag, option_values, response_file
+from cupola.plan.unit import Unit
 
 _PLAIN = re.compile(r"[\w/.+=@:%~-]*")
 _PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")

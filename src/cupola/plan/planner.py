@@ -22,11 +22,12 @@ from cupola.plan.archs import restricted
 from cupola.plan.compatibility import check_abi, check_cuda_version, check_system, lerp_headers
 from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
 from cupola.plan.device_link import device_link
+from cupola.plan.flags import NEEDS_ONE_STEP, without_dependency_flags
 from cupola.plan.gpu_flags import GpuFlags
 from cupola.plan.linking import archive_step, link_step
 from cupola.plan.profile import with_profile
 from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
-from cupola.plan.unit import NEEDS_ONE_STEP, Unit, uses_torch, without_dependency_flags
+from cupola.plan.unit import Unit, uses_torch
 
 # With these, unused declarations do reach the object, or the text can't be compiled in two halves.
 _FORBIDS_LEAN = re.compile(

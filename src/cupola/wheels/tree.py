@@ -12,7 +12,7 @@ from cupola.config.describe import Description
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind, Usage
 from cupola.model.system import System
-from cupola.plan.unit import macro_flag
+from cupola.plan.flags import macro_flag
 from cupola.wheels.files import content_of, mode_of, replacing
 
 _EXPORTED = (Kind.SHARED, Kind.STATIC, Kind.HEADERS)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cupola.model.settings import LAUNCHERS
-from cupola.plan.unit import NEEDS_ONE_STEP
+from cupola.plan.flags import NEEDS_ONE_STEP
 
 _PREPROCESSED_AS = {".c": ".i", ".cc": ".ii", ".cpp": ".ii", ".cxx": ".ii", ".ii": ".ii"}
 _FOR_PREPROCESSOR = re.compile(
