@@ -27,6 +27,7 @@ _LINKER_ERROR = re.compile(
 )
 _QUOTED_SOURCE = re.compile(r" *\d* \||  ")
 _ORIGIN = re.compile(r"required from here|In file included from|requested here")
+_ERRORS = ("error", "Error", "fatal")
 _LONGEST_LINE = 400
 _MOST_WARNINGS = 5
 _DOING = {Action.COMPILE: "compiling", Action.ARCHIVE: "archiving", Action.COMMAND: "the command"}
@@ -101,9 +102,6 @@ def first_error_line(output: str) -> str:
     lines = _COLOR.sub("", output).splitlines()
     errors = (line for line, severity in _severities(lines) if severity in _ERRORS)
     return _shortened(next(errors, lines[-1] if lines else "no output"))
-
-
-_ERRORS = ("error", "Error", "fatal")
 
 
 def _severities(lines: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -17,15 +17,16 @@ _PYTHONS = re.compile(r"_?Py")
 def check_output(step: Step, written: Path) -> None:
     if missing := [each for each in step.products if not each.is_file()]:
         raise diagnosis.not_written(step, missing[0])
-    if (check := step.check) and check.system is System.MACOS:
+    if not (check := step.check):
+        return
+    if check.system is System.MACOS:
         exported, looked_up = read_symbols(written)
-        names = [each for each in looked_up if not (check.python and _PYTHONS.match(each))]
-        if names:
-            raise diagnosis.undefined(step, demangle(sorted(names)))
-        if check.entry and check.entry not in exported:
-            raise diagnosis.no_entry(step, check.entry)
-    elif check:
-        if names := undefined_symbols(written, search=check.search, providers=check.providers):
-            raise diagnosis.undefined(step, demangle(names))
-        if check.entry and not defines(written, check.entry):
-            raise diagnosis.no_entry(step, check.entry)
+        names = sorted(each for each in looked_up if not (check.python and _PYTHONS.match(each)))
+        lacks_entry = check.entry and check.entry not in exported
+    else:
+        names = undefined_symbols(written, search=check.search, providers=check.providers)
+        lacks_entry = check.entry and not defines(written, check.entry)
+    if names:
+        raise diagnosis.undefined(step, demangle(names))
+    if lacks_entry:
+        raise diagnosis.no_entry(step, check.entry)
