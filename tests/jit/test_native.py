@@ -227,3 +227,18 @@ def test_a_module_built_ahead_of_time_is_not_used_once_it_differs(program, files
 def test_the_manuals_example_loads(program):
     _, code = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/just-in-time.md").read_text())
     assert "device='cuda'" in program.python("-c", f"{code}print(kernels.run.__doc__)").output
+
+
+def test_a_flag_too_long_for_a_file_name_does_not_stop_building_ahead(program):
+    program.write({"a.cpp": module("long_flag", '"built"')})
+    code = loading("long_flag", keys='flags={"cxx": ["-frandom-seed=" + "s" * 300]}')
+    program.cupola("run", "--prebuild", "ahead", "--", sys.executable, "-c", code)
+    assert "1 module built ahead" in program.python("-c", code, CUPOLA_PREBUILT="ahead").output
+
+
+def test_a_module_built_ahead_of_time_is_not_taken_for_other_hip_flags(program):
+    program.write({"a.cpp": module("hip_flags", '"built"')})
+    code = loading("hip_flags")
+    program.cupola("run", "--prebuild", "ahead", "--", sys.executable, "-c", code)
+    result = program.python("-c", code, CUPOLA_PREBUILT="ahead", HIPFLAGS="-DOTHER")
+    assert "was built from other sources" in result.output

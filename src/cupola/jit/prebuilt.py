@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 WRITING_VARIABLE = "_CUPOLA_PREBUILD"
 FOLDER_NAME = "cupola_prebuilt"
-_FLAG_VARIABLES = """CFLAGS CXXFLAGS CPPFLAGS CUDAFLAGS LDFLAGS NVCC_PREPEND_FLAGS
+_FLAG_VARIABLES = """CFLAGS CXXFLAGS CPPFLAGS CUDAFLAGS HIPFLAGS LDFLAGS NVCC_PREPEND_FLAGS
     NVCC_APPEND_FLAGS""".split()  # noqa: SIM905
 _FORMAT = 1
 _MANIFEST = "manifest.json"
@@ -117,7 +117,7 @@ def _key(request: Request) -> str:
 
 def _is_users(path: Path, bases: list[Path], plan: Plan) -> bool:
     """As against a file of the build, the system, a toolkit, Python or another package."""
-    if not path.is_file() or path.is_relative_to(plan.build_folder.parent):
+    if not os.path.isfile(path) or path.is_relative_to(plan.build_folder.parent):
         return False
     if inside := _from_base(path, bases):
         return "site-packages" not in inside
