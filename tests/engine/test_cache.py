@@ -233,3 +233,10 @@ def test_clearing_removes_only_the_caches_own_files(checkout, tmp_path):
 def test_a_cache_that_is_off_is_not_touched(checkout, tmp_path):
     checkout("project").build("--cache=off")
     assert not (tmp_path / "cache").exists()
+
+
+@pytest.mark.parametrize("name", ["job@2", "job copy"])
+def test_a_checkout_whose_name_continues_anothers_hits(checkout, name):
+    keys = 'flags.c = ["-I{root}/more"]'
+    checkout("job", keys).build()
+    assert checkout(name, keys).build().compiled() == []

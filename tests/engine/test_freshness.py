@@ -212,3 +212,40 @@ def test_a_changed_device_library_is_device_linked_again(project, cuda):
         ]
         subprocess.run(archive, cwd=project.folder / "libs", check=True)
         assert "device-linked tiny" in project.build().output
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("cp a.cpp kept; cp other a.cpp", "cp kept a.cpp"),
+        ("ln -sf two/text.h text.h", "ln -sf now/text.h text.h"),
+        ("ln -sfn two now", "ln -sfn one now"),
+    ],
+)
+def test_an_edit_that_is_undone_during_the_compile_is_not_taken_as_built(
+    project, tmp_path, before, after
+):
+    files = {"a.cpp": answering("TEXT", '#include "text.h"'), "other": answering('"two"')}
+    project.extension(files | {"one/text.h": text("one"), "two/text.h": text("two")})
+    (project.folder / "now").symlink_to("one")
+    (project.folder / "text.h").symlink_to("now/text.h")
+    racing = script(
+        tmp_path / "cxx",
+        f"""
+        case "$*" in *" a.cpp "*) mkdir raced 2>/dev/null;; *) false;; esac || exec g++ "$@"
+        {before}; g++ "$@"; {after}
+        """,
+    )
+    project.build(CXX=racing)
+    project.build(CXX=racing)
+    assert project.answer() == "one"
+
+
+def test_an_empty_entry_of_library_path_is_the_projects_folder(project):
+    project.extension({"a.cpp": answering("part()", "const char* part();")}, 'libraries=["part"]')
+    for folder in ("late", "."):
+        project.write({f"{folder}/part.c++": f'const char* part() {{ return "{folder}"; }}'})
+        archive = "g++ -fPIC -c part.c++ && ar rcs libpart.a part.o"
+        subprocess.run(archive, shell=True, cwd=project.folder / folder, check=True)
+        project.build(LIBRARY_PATH=":late")
+        assert project.answer() == folder

@@ -8,6 +8,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
@@ -117,6 +118,29 @@ class Files:
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()
+
+
+def last_change(path: str) -> int | None:
+    """None, for a file that is not there."""
+    with suppress(OSError):
+        return changed_at(os.stat(path))
+    return None
+
+
+def last_relinking(paths: Iterable[str]) -> int:
+    """When the newest of the links on the way to these files was made."""
+    latest, waiting = 0, set(paths)
+    visited: set[str] = set()
+    while waiting:
+        if (path := waiting.pop()) in visited:
+            continue
+        visited.add(path)
+        waiting.add(folder := os.path.dirname(path))
+        with suppress(OSError):
+            target = os.readlink(path)
+            latest = max(latest, changed_at(os.lstat(path)))
+            waiting.add(os.path.join(os.path.realpath(folder), target))
+    return latest
 
 
 def _spellings(path: str, known: Collection[str], possible: Collection[str]) -> list[str]:

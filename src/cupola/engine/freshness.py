@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cupola import headers
-from cupola.engine.files import MISSING, Files, digest
+from cupola.engine.files import MISSING, Files, digest, last_change, last_relinking
 from cupola.engine.mentions import paths_in, words_of
 from cupola.model.settings import COMPILERS_VARIABLES
 from cupola.model.steps import Action, Cost, Step
@@ -27,8 +27,8 @@ class Snapshot(NamedTuple):
 
     time: int
     inputs: dict[str, str]
-    generated: dict[str, str]
-    """What it waited for. These may be as new as the clock can tell."""
+    changes: dict[str, int | None]
+    """When its inputs, and what it waited for, last changed. They may be as new as `time`."""
 
 
 class Reading(NamedTuple):
@@ -49,7 +49,8 @@ class Freshness:
         self._folder = build_folder / "records"
         self._variables = [environ.get(name) for name in COMPILERS_VARIABLES]
         self._programs = environ.get("PATH")
-        self._libraries = environ.get("LIBRARY_PATH", "").split(os.pathsep)
+        libraries = environ["LIBRARY_PATH"].split(os.pathsep) if "LIBRARY_PATH" in environ else []
+        self._libraries = [each or str(root) for each in libraries]
 
     def why_stale(self, step: Step) -> str:
         """Nothing, if it is fresh."""
@@ -99,11 +100,9 @@ class Freshness:
         stamp = self._path(step)
         stamp.write_text("{}")
         known = [*map(str, step.inputs), *self._named_in_flags(step)]
-        return Snapshot(
-            changed_at(stamp.stat()),
-            {path: self.files.of(path).digest for path in known},
-            {path: self.files.of(path).digest for path in map(str, step.after)},
-        )
+        changes = {path: last_change(path) for path in (*known, *map(str, step.after))}
+        inputs = {path: self.files.of(path).digest for path in known}
+        return Snapshot(changed_at(stamp.stat()), inputs, changes)
 
     def record(
         self, step: Step, before: Snapshot, read: Iterable[str], remember: str
@@ -117,16 +116,16 @@ class Freshness:
         self.files.saw_volatile |= any(inputs[path] == MISSING for path in found)
 
         def stood_still(path: str) -> bool:
-            if path in before.generated:
-                return self.files.of(path).digest == before.generated[path]
-            with suppress(OSError):
-                return changed_at(os.stat(path)) < before.time
-            return False
+            changed = last_change(path)
+            if path in before.changes:
+                return changed == before.changes[path]
+            return changed is not None and changed < before.time
 
         record: dict[str, object] = {"command": self._command(step), "remember": remember}
         is_sound = (
             before.inputs.items() <= inputs.items()
-            and all(map(stood_still, (*found, *rivals)))
+            and all(map(stood_still, (*inputs, *rivals)))
+            and last_relinking(inputs) <= before.time
             and not any(file.volatile for file in files.values())
         )
         if is_sound:

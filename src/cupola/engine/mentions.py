@@ -41,11 +41,15 @@ def words_of(step: Step) -> Iterator[str]:
 def paths_in(words: Iterable[str], root: Path) -> set[str]:
     """Whether or not they exist."""
     words = _with_files_of_flags(words, root)
-    parts = {part for word in words for part in _parts(word)}
-    for pair in pairwise(words):
-        if pair[0].startswith(("-iprefix", "--include-prefix")):
-            # The value of -iwithprefix continues this one.
-            parts.update(map("".join, product([*_parts(pair[0]), pair[1]], parts)))
+    parts = {part for word in words for part in _parts(word, root)}
+    prefixes = {
+        part
+        for option, value in pairwise([*words, ""])
+        if option.startswith(("-iprefix", "--include-prefix"))
+        for part in (*_parts(option, root), value)
+    }
+    # The value of -iwithprefix continues one of these.
+    parts |= set(map("".join, product(prefixes, parts)))
     return {os.path.join(root, part) for part in parts if part and not part.startswith("-")}
 
 
@@ -55,7 +59,7 @@ def _with_files_of_flags(words: Iterable[str], root: Path) -> list[str]:
     opened: set[str] = set()
     for before, word in pairwise(chain([""], found)):
         named = [word] if _READS_FLAGS.fullmatch(before) else _FILE_OF_FLAGS.findall(word)
-        for name in sorted({part for each in named for part in _parts(each)} - opened):
+        for name in sorted({part for each in named for part in _parts(each, root)} - opened):
             opened.add(name)
             with suppress(OSError, ValueError):
                 text = as_text((root / name).read_bytes()).replace(SCRATCH, "")
@@ -64,7 +68,10 @@ def _with_files_of_flags(words: Iterable[str], root: Path) -> list[str]:
     return found
 
 
-def _parts(word: str) -> Iterator[str]:
+def _parts(word: str, root: Path) -> Iterator[str]:
+    """The project's folder stays whole, or `job@2` would name its neighbour `job`."""
+    word = word.replace(str(root), "\x01")
     pieces = [word, word.partition("=")[2], *re.split("[=,@]", word), *re.split("[=,@\"' ]", word)]
     for piece in pieces:
-        yield from (piece, _JOINED_OPTION.sub("", piece))
+        for part in (piece, _JOINED_OPTION.sub("", piece)):
+            yield part.replace("\x01", str(root))
