@@ -21,7 +21,8 @@ def blocks(page, language):
 def test_links_lead_to_a_file_and_a_heading(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (file or page.name)).read_text())
-        assert anchor in ["", *(each.lower().replace(" ", "-") for each in headings)], file
+        anchors = (re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings)
+        assert anchor in ["", *anchors], file
 
 
 def test_the_pyproject_examples_build(described):
