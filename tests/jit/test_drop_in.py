@@ -172,3 +172,13 @@ def test_paths_in_flags_start_from_the_build_directory(small):
     flags = ["-I inc", "-include", "cfg.h"], None, None, ["-L. -lg", "-Wl,-rpath,'$$ORIGIN'"]
     call = f"load('tiny', ['module.cpp', 'a.inl'], *{flags}, build_directory='out')"
     assert small.python("-c", calling(f"print({call}.answer())")).output == "right\n"
+
+
+def test_a_load_imports_setuptools_only_with_the_names_for_a_setup_py(small):
+    small.write({"a.cpp": module("light", '"x"')})
+    code = calling(
+        'import sys; load("light", "a.cpp"); print("setuptools" in sys.modules)',
+        "from cupola import cpp_extension as ours",
+        'print("CppExtension" in dir(ours), ours.BuildExtension.__name__)',
+    )
+    assert small.python("-c", code).output.split()[-3:] == ["False", "True", "BuildExtension"]

@@ -8,17 +8,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from cupola.cpp_extension import _environment, _torch
-from cupola.cpp_extension._command import BuildExtension
-from cupola.cpp_extension._extensions import (
-    CppExtension,
-    CUDAExtension,
-    PyCPUExtension,
-    PyCudaExtension,
-    include_paths,
-    library_paths,
-)
 from cupola.cpp_extension._jit import _jit_compile as _jit_compile
 from cupola.cpp_extension._jit import load, load_inline
+from cupola.cpp_extension._paths import include_paths, library_paths
 
 __all__ = [
     "CUDA_HOME",
@@ -34,6 +26,14 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from cupola.cpp_extension._command import BuildExtension
+    from cupola.cpp_extension._extensions import (
+        CppExtension,
+        CUDAExtension,
+        PyCPUExtension,
+        PyCudaExtension,
+    )
+
     CUDA_HOME: str | None
 
 
@@ -42,13 +42,12 @@ def __getattr__(name: str) -> Any:
         return _environment.cuda_home()
     if name in _environment.ROCM_NAMES and not _torch.unsupported():
         return _environment.rocm_names()[name]
-    return _torch.attribute(name)
+    return _torch.offered(name) or _torch.attribute(name)
 
 
-_torch.offered.update(
-    (name, globals()[name])
-    for name in (*__all__, "_jit_compile")
-    if name != "CUDA_HOME" and not name.startswith("Py")
-)
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_torch.HOMES})
+
+
 _environment.hide_tracebacks()
 _environment.prepare_path()

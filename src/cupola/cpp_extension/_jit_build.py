@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from platformdirs import user_cache_path
 
 from cupola.cpp_extension import _environment, _hip, _torch
-from cupola.cpp_extension._extensions import gpu_libraries, include_paths, library_paths
+from cupola.cpp_extension._paths import gpu_libraries, include_paths, library_paths
 from cupola.jit.loading import imported, obtain
 from cupola.jit.request import (
     LoadError,

@@ -15,7 +15,7 @@ from cupola.probe.rocm import NoRocmError
 
 def overlay(module: ModuleType) -> None:
     if _torch.unsupported():
-        _torch.overlay(module, {"BuildExtension": _torch.offered["BuildExtension"]})
+        _torch.overlay(module, {"BuildExtension": _torch.offered("BuildExtension")})
         return
     _environment.prepare_path()
     try:
@@ -33,7 +33,8 @@ def overlay(module: ModuleType) -> None:
         rocm = {}
     _torch.overlay(module, {name: rocm[name] for name in rocm if hasattr(module, name)})
     in_torchs_order = {name: _in_torchs_order(name) for name in ("load", "load_inline")}
-    _torch.overlay(module, {**_torch.offered, **in_torchs_order, "CUDA_HOME": home})
+    ours = {name: _torch.offered(name) for name in _torch.HOMES if not name.startswith("Py")}
+    _torch.overlay(module, {**ours, **in_torchs_order, "CUDA_HOME": home})
 
 
 def patch_torch() -> None:
@@ -44,7 +45,7 @@ def patch_torch() -> None:
 
 
 def _in_torchs_order(name: str) -> Callable[..., Any]:
-    ours: Any = _torch.offered[name]
+    ours = _torch.offered(name)
 
     @wraps(ours)
     def call(*args: object, **kwargs: object) -> Any:

@@ -35,14 +35,31 @@ _NVCC_WARNINGS = (
     "dll_interface_conflict_none_assumed",
     "field_without_dll_interface",
 )
-offered: dict[str, object] = {}
-"""What Cupola has under torch's names."""
+HOMES = {
+    "BuildExtension": "_command",
+    "CppExtension": "_extensions",
+    "CUDAExtension": "_extensions",
+    "PyCPUExtension": "_extensions",
+    "PyCudaExtension": "_extensions",
+    "include_paths": "_paths",
+    "library_paths": "_paths",
+    "load": "_jit",
+    "load_inline": "_jit",
+    "_jit_compile": "_jit",
+}
+"""The module of each of Cupola's own names."""
 _originals: dict[str, object] = {}
 _placed: dict[str, object] = {}
 
 
 def real() -> ModuleType:
     return importlib.import_module(REAL)
+
+
+def offered(name: str) -> Any:
+    """Cupola's own, or None. Imported on demand, since setuptools would slow every `load`."""
+    home = HOMES.get(name)
+    return home and getattr(importlib.import_module(f"{OURS}.{home}"), name)
 
 
 def attribute(name: str) -> Any:
@@ -103,14 +120,14 @@ def replaced_functions() -> dict[str, object]:
         name: value
         for name, value in vars(sys.modules[OURS]).items()
         if callable(value) and not name.startswith(("__", "Py")) and name != "Any"
-        if offered.get(name) is not value
+        if offered(name) is not value
     }
     if assigned and installed():
         assigned = {name: value for name, value in assigned.items() if hasattr(real(), name)}
     if module := sys.modules.get(REAL):
         for name in _defined_functions(module):
             value = getattr(module, name, None)
-            is_ours = value is offered.get(name) or value is _placed.get(name)
+            is_ours = value is offered(name) or value is _placed.get(name)
             if not ((value and is_ours) or _is_torchs(value, name, module)):
                 assigned[name] = value
     return assigned if installed() else {}
