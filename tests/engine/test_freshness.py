@@ -220,6 +220,7 @@ def test_a_changed_device_library_is_device_linked_again(project, cuda):
         ("cp a.cpp kept; cp other a.cpp", "cp kept a.cpp"),
         ("ln -sf two/text.h text.h", "ln -sf now/text.h text.h"),
         ("ln -sfn two now", "ln -sfn one now"),
+        ("mv one away; mv two one", "mv one two; mv away one"),
     ],
 )
 def test_an_edit_that_is_undone_during_the_compile_is_not_taken_as_built(
@@ -239,6 +240,40 @@ def test_an_edit_that_is_undone_during_the_compile_is_not_taken_as_built(
     project.build(CXX=racing)
     project.build(CXX=racing)
     assert project.answer() == "one"
+
+
+@pytest.mark.parametrize("then", ["true", "touch vendor/unrelated"])
+@pytest.mark.parametrize(("folder", "name"), [("vendor/inc", "text.h"), (".", "vendor/inc/text.h")])
+def test_a_folder_that_is_replaced_during_the_compile_is_compiled_again(
+    project, tmp_path, folder, name, then
+):
+    files = {"vendor/inc/text.h": text("one"), "next/inc/text.h": text("two")}
+    files["a.cpp"] = answering("TEXT", f"#include <{name}>")
+    project.extension(files, f'include_dirs=["{folder}"]')
+    racing = script(
+        tmp_path / "cxx",
+        f"""
+        case "$*" in *" a.cpp "*) test -d next;; *) false;; esac || exec g++ "$@"
+        g++ "$@"; mv vendor away; mv next vendor; {then}
+        """,
+    )
+    project.build(CXX=racing)
+    project.build(CXX=racing)
+    assert project.answer() == "two"
+
+
+def test_new_files_in_the_folders_above_a_header_cause_no_compile(project, tmp_path):
+    files = {"vendor/inc/text.h": text("one"), "a.cpp": answering("TEXT", "#include <text.h>")}
+    project.extension(files, 'include_dirs=["vendor/inc"]')
+    busy = script(
+        tmp_path / "cxx",
+        """
+        case "$*" in *" a.cpp "*) touch ../new$$ new$$ vendor/new$$ vendor/inc/new$$;; esac
+        exec g++ "$@"
+        """,
+    )
+    assert "compiled a.cpp" in project.build(CXX=busy).output
+    assert "a.cpp" not in project.build(CXX=busy).output
 
 
 def test_an_empty_entry_of_library_path_is_the_projects_folder(project):

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from described import module, printing
-from projects import require
+from projects import require, script
 
 TABLE = """
     configure = "conf.py:more"
@@ -146,3 +146,35 @@ def test_a_link_that_another_build_folder_took_is_taken_back(described):
 def test_the_stamp_is_found_however_the_build_folder_is_written(described, tmp_path, given):
     described.describe('targets.g.kind = "group"')
     assert [is_short(described, CUPOLA_BUILD_DIR=given, HOME=tmp_path) for _ in range(3)][-1]
+
+
+@pytest.mark.parametrize("replace", ["mv vendor old; mv next vendor", "ln -sfn next now"])
+def test_a_folder_that_is_replaced_after_the_compile_is_seen(described, tmp_path, replace):
+    outside = tmp_path / "outside"
+    for value, name in enumerate(["vendor", "next"], 1):
+        (outside / name / "inc").mkdir(parents=True)
+        (outside / name / "inc/v.h").write_text(f"#define V {value}")
+    (outside / "now").symlink_to("vendor")
+    table = f"""
+        [tool.cupola.targets.a]
+        kind = "executable"
+        sources = ["a.c"]
+        include = ["{outside}/now/inc"]
+    """
+    described.describe(table, {"a.c": printing("%d", "V", "#include <v.h>")})
+    racing = script(
+        tmp_path / "link",
+        f"""
+        case "$*" in *.o\\ *) case "$*" in *" -c "*) ;; *)
+            (cd {outside}; rmdir go 2>/dev/null && {{ {replace}; }});; esac;; esac
+        exec gcc "$@"
+        """,
+    )
+    variables = {"CC": racing, "CXX": racing, "CUPOLA_CACHE": "0"}
+    described.build(**variables)
+    described.write({"a.c": printing("%d", "V + 10", "#include <v.h>")})
+    (outside / "go").mkdir()
+    described.build(**variables)
+    assert not (outside / "go").exists()
+    described.build(**variables)
+    assert described.output("a") == "12"

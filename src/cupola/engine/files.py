@@ -127,22 +127,6 @@ def last_change(path: str) -> int | None:
     return None
 
 
-def last_relinking(paths: Iterable[str]) -> int:
-    """When the newest of the links on the way to these files was made."""
-    latest, waiting = 0, set(paths)
-    visited: set[str] = set()
-    while waiting:
-        if (path := waiting.pop()) in visited:
-            continue
-        visited.add(path)
-        waiting.add(folder := os.path.dirname(path))
-        with suppress(OSError):
-            target = os.readlink(path)
-            latest = max(latest, changed_at(os.lstat(path)))
-            waiting.add(os.path.join(os.path.realpath(folder), target))
-    return latest
-
-
 def _spellings(path: str, known: Collection[str], possible: Collection[str]) -> list[str]:
     """What an `#include` may have called it."""
     if names := _below(path, known):

@@ -15,8 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cupola import headers
-from cupola.engine.files import MISSING, Files, digest, last_change, last_relinking
+from cupola.engine.files import MISSING, Files, digest, last_change
 from cupola.engine.mentions import paths_in, words_of
+from cupola.engine.routes import folders_to, rerouted
 from cupola.model.settings import COMPILERS_VARIABLES
 from cupola.model.steps import Action, Cost, Step
 from cupola.probe.programs import changed_at
@@ -29,6 +30,7 @@ class Snapshot(NamedTuple):
     inputs: dict[str, str]
     changes: dict[str, int | None]
     """When its inputs, and what it waited for, last changed. They may be as new as `time`."""
+    folders: dict[str, int]
 
 
 class Reading(NamedTuple):
@@ -102,7 +104,8 @@ class Freshness:
         known = [*map(str, step.inputs), *self._named_in_flags(step)]
         changes = {path: last_change(path) for path in (*known, *map(str, step.after))}
         inputs = {path: self.files.of(path).digest for path in known}
-        return Snapshot(changed_at(stamp.stat()), inputs, changes)
+        folders = folders_to([*changes, *map(str, step.search), *self.mentioned(step)])
+        return Snapshot(changed_at(stamp.stat()), inputs, changes, folders)
 
     def record(
         self, step: Step, before: Snapshot, read: Iterable[str], remember: str
@@ -125,7 +128,7 @@ class Freshness:
         is_sound = (
             before.inputs.items() <= inputs.items()
             and all(map(stood_still, (*inputs, *rivals)))
-            and last_relinking(inputs) <= before.time
+            and not rerouted(inputs, before.time, before.folders)
             and not any(file.volatile for file in files.values())
         )
         if is_sound:

@@ -60,11 +60,14 @@ def write_stamp(
 
     `made` are the build's own outputs, which may be newer.
     """
+    from cupola.engine.routes import rerouted
+
     if sys.platform == "win32":
         # There, an edit that keeps a file's size and date leaves no trace in what `stat` gives.
         return
     signatures = {path: _signature(path) for path in watched}
-    if all(each is None or each[3] < since for each in signatures.values()):
+    stood_still = all(each is None or each[3] < since for each in signatures.values())
+    if stood_still and not rerouted(signatures, since, {}):
         data = marshal.dumps((value, signatures | {path: _signature(path) for path in made}))
         stamp.parent.mkdir(exist_ok=True)
         stamp.write_bytes(hashlib.sha256(data).digest() + data)

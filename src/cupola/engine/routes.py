@@ -1,0 +1,57 @@
+"""Tells whether a path may have come to lead to another file, with no trace on that file."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from cupola.probe.programs import changed_at
+
+
+def folders_to(paths: Iterable[str]) -> dict[str, int]:
+    """The inodes of the folders on the way to these paths."""
+    return {path: each.st_ino for path, each in _route(paths).items() if stat.S_ISDIR(each.st_mode)}
+
+
+def rerouted(paths: Iterable[str], since: int, known: Mapping[str, int]) -> bool:
+    """Whether a link on the way to these paths was made, or a folder renamed, after `since`.
+
+    `known` is what `folders_to` gave at that time, for any paths.
+    """
+    route = _route(paths)
+    changed = {path: each for path, each in route.items() if changed_at(each) > since}
+    for path, each in changed.items():
+        if stat.S_ISLNK(each.st_mode):
+            return True
+        # Renaming a folder changes it and its parent. So does a new file in each of them, but
+        # that also moves the folder's mtime, and leaves its inode.
+        if stat.S_ISDIR(each.st_mode) and os.path.dirname(path) in changed:
+            is_the_same = known.get(path) == each.st_ino and each.st_mtime_ns == changed_at(each)
+            if not is_the_same:
+                return True
+    return False
+
+
+def _route(paths: Iterable[str]) -> dict[str, os.stat_result]:
+    """Each of the paths, and the folders and links that lead to them, below their real folders."""
+    found: dict[str, os.stat_result] = {}
+    real: dict[str, str] = {}
+    waiting, visited = set(paths), set()
+    while waiting:
+        if (path := waiting.pop()) in visited:
+            continue
+        visited.add(path)
+        folder, name = os.path.split(path)
+        waiting.add(folder)
+        if name in ("", os.curdir, os.pardir):
+            continue
+        if folder not in real:
+            real[folder] = os.path.realpath(folder)
+        with suppress(OSError):
+            path = os.path.join(real[folder], name)
+            found[path] = os.lstat(path)
+            if stat.S_ISLNK(found[path].st_mode):
+                waiting.add(os.path.join(real[folder], os.readlink(path)))
+    return found
