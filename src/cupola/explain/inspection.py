@@ -114,10 +114,11 @@ class _Machine:
                 f"it is for Python {tag[1]}.{tag[2]}, but this is {platform.python_version()}",
                 fix="build it again with this Python",
             )
-        glibc = _numbers((os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2])
-        if (needed := contents.versions.get("GLIBC", ())) > glibc:
+        libc, version = platform.libc_ver()
+        needed = contents.versions.get("GLIBC", ())
+        if libc == "glibc" and needed > _numbers(version):
             yield CupolaError(
-                f"it needs glibc {_spelt(needed)}, but this machine has {_spelt(glibc)}",
+                f"it needs glibc {_spelt(needed)}, but this machine has {version}",
                 fix="build it on a system as old as this one",
             )
         if self._torch and built_for and _numbers(built_for)[:2] != self._torch.release:
