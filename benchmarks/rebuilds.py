@@ -1,4 +1,4 @@
-"""Times what comes after the first build, by the wall, with torch's own builder and with Cupola.
+"""Times a cold build and what comes after it, with torch's own builder and with Cupola.
 
 An edit changes a function's body in the project's median `.cpp` or `.cu`, by size. The fresh copy
 is the sdist unpacked again, elsewhere, with the cache that the first build filled.
@@ -7,10 +7,10 @@ is the sdist unpacked again, elsewhere, with the cache that the first build fill
 import re
 from statistics import geometric_mean, median_low
 
-from against_torch import SETUP
+from against_torch import SETUP, report
 from measuring import CUPOLA, Bench, beside, name_of, parser_for, table, timed
 
-CASES = ("cold", "edited .cpp", "edited .cu", "fresh copy")
+CASES = ("edited .cpp", "edited .cu", "fresh copy")
 # The start of a function's body, at the left margin, where no declaration or lambda starts.
 BODY = re.compile(r"(?m)^(?!\s|#|/|PYBIND11|TORCH_)[^;{}#]*?\)\s*\{|^PYBIND11_MODULE.*\{")
 
@@ -21,23 +21,26 @@ def main():
     arguments = parser.parse_args()
     bench = Bench(arguments)
     projects = [each for each in bench.projects if not each.get("template-bound")]
-    results = {}
+    results, cold = {}, []
     for project in projects:
         ours = measure(bench, project, "cupola", [*CUPOLA, "run", "--", *SETUP])
         theirs = measure(bench, project, "stock", SETUP, ours["files"], ccache=arguments.ccache)
         results[name_of(project)] = theirs, ours
+        cold.append((project, {"stock": theirs["cold"], "cupola": ours["cold"]}))
+    report(cold)
     rows = [
-        [name, beside(theirs["cold"].cpu, ours["cold"].cpu)]
-        + [beside(theirs[case].wall, ours[case].wall, 1) for case in CASES]
-        + [f"{theirs['ccache'].wall:.1f}" if arguments.ccache else ""]
+        [
+            name,
+            *(beside(theirs[case].wall, ours[case].wall, 1) for case in CASES),
+            f"{theirs['ccache'].wall:.1f}" if arguments.ccache else "",
+        ]
         for name, (theirs, ours) in results.items()
     ]
     means = [
-        geometric_mean(getattr(a[case], what) / getattr(b[case], what) for a, b in results.values())
-        for case, what in [("cold", "cpu"), *((each, "wall") for each in CASES)]
+        geometric_mean(a[case].wall / b[case].wall for a, b in results.values()) for case in CASES
     ]
     rows.append(["geometric mean", *(f"**{each:.2f}×**" for each in means), ""])
-    heading = ["cold, CPU s", *(f"{each}, s" for each in CASES), "stock with warm ccache, s"]
+    heading = [*(f"{each}, s" for each in CASES), "stock with warm ccache, s"]
     table(["project", *heading], rows)
 
 
@@ -54,7 +57,7 @@ def measure(bench, project, builder, command, files=None, *, ccache=False):
     run("cold", source)
     compiled = set(re.findall(r"\] compiled (\S+)", found["cold"].output))
     found["files"] = files or [median(source, compiled, suffix) for suffix in (".cpp", ".cu")]
-    for case, file in zip(CASES[1:], found["files"], strict=False):
+    for case, file in zip(CASES, found["files"], strict=False):
         text, count = BODY.subn(r'\g<0> asm("");', (source / file).read_text(), count=1)
         assert count, f"no function was found in {file}"
         (source / file).write_text(text)
