@@ -4,6 +4,7 @@ import inspect
 import shutil
 import sys
 
+import pybind11
 import pytest
 from described import module, printing
 from projects import MODULE, answering, run
@@ -57,7 +58,48 @@ def test_the_arguments_are_torchs(name):
             (each.name, each.default) for each in inspect.signature(function).parameters.values()
         ]
 
-    assert described(getattr(_jit, name)) == described(getattr(theirs, name))
+    # Later releases add theirs at the end.
+    expected = described(getattr(theirs, name))
+    assert described(getattr(_jit, name))[: len(expected)] == expected
+
+
+NEWER_TORCH = """
+import inspect, cupola
+from torch.utils import cpp_extension as theirs
+def load_inline(*args, **kwargs):
+    return f"torch's, with {kwargs['shiny']}"
+old = inspect.signature(theirs.load_inline)
+added = inspect.Parameter("shiny", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False)
+load_inline.__signature__ = old.replace(parameters=[*old.parameters.values(), added])
+theirs.load_inline = load_inline
+cupola.patch_torch()
+"""
+
+
+def test_an_argument_that_a_later_torch_adds_matters_only_if_it_is_used(program):
+    sources = [MODULE, answering('"ours"')]
+    call = f"theirs.load_inline('tiny', {sources}, no_implicit_headers=True"
+    code = f"{NEWER_TORCH}print({call}).answer())\nprint({call}, shiny=True), flush=True)"
+    assert set(program.python("-c", code).output.splitlines()[-3:]) == {
+        "ours",
+        "note: Cupola does not know torch's argument shiny, so torch's own builder runs",
+        "torch's, with True",
+    }
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_gil_not_used_reaches_the_module(small, asked):
+    told = """
+        #include <pybind11/pybind11.h>
+        bool told = false;
+        namespace pybind11 { inline auto telling() { told = true; return mod_gil_not_used(); } }
+        #define mod_gil_not_used telling
+        bool was_told() { return told; }
+    """
+    options = "no_implicit_headers=True, with_pytorch_error_handling=False"
+    more = f"extra_include_paths=[{pybind11.get_include()!r}], gil_not_used={asked}"
+    call = f"load_inline('tiny', {told!r}, functions='was_told', {options}, {more})"
+    assert small.python("-c", calling(f"print({call}.was_told())")).last_line == str(asked)
 
 
 def test_a_snippet_with_a_kernel_works_on_the_real_torch(program):

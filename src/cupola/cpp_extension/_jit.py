@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, wraps
+from inspect import signature
 from typing import Any
 
 from cupola.cpp_extension import _torch
@@ -54,9 +55,31 @@ def _jit_compile(*args: Any, **kwargs: Any) -> Any:
     sycl = given.get("with_sycl") or any(
         each.endswith(".sycl") for each in as_list(given["sources"])
     )
-    if _is_for_torch(sycl=sycl):
+    if _is_for_torch(sycl=sycl, unknown=_unknown("_jit_compile", given, load)):
         return _torch.call_original("_jit_compile", given)
     return load_module(given, {})
+
+
+def as_torchs(name: str) -> Callable[..., Any]:
+    """One of these functions, with the arguments of the installed torch's, in their order."""
+    ours = _torch.offered(name)
+
+    @wraps(ours)
+    def call(*args: object, **kwargs: object) -> Any:
+        given = _torch.bound(name, args, kwargs)
+        if (unknown := _unknown(name, given, ours)) and _is_for_torch(unknown=unknown):
+            return _torch.call_original(name, given)
+        known = signature(ours).parameters
+        return ours(**{key: value for key, value in given.items() if key in known})
+
+    return call
+
+
+def _unknown(name: str, given: Mapping[str, object], ours: Callable[..., Any]) -> list[str]:
+    """The arguments that only a later torch has, unless they are left at their defaults."""
+    theirs = signature(_torch.original(name)).parameters
+    newer = given.keys() - signature(ours).parameters
+    return sorted(key for key in newer if given[key] is not theirs[key].default)
 
 
 def load_inline(
@@ -79,6 +102,7 @@ def load_inline(
     keep_intermediates: bool = True,
     use_pch: bool = False,
     no_implicit_headers: bool = False,
+    gil_not_used: bool = False,
 ) -> Any:
     """As `load`, for source text. `functions` names those to bind, or maps them to docstrings."""
     given = dict(locals())
@@ -95,8 +119,9 @@ def load_inline(
             f"m.def({c_string(each)}, {wrap}({each}), {c_string(doc)});"
             for each, doc in docstrings(functions).items()
         )
+        option = ", pybind11::mod_gil_not_used()" if gil_not_used else ""
         snippets["functions"] = "\n".join(
-            ["PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {", *lines, "}"]
+            [f"PYBIND11_MODULE(TORCH_EXTENSION_NAME, m{option}) {{", *lines, "}"]
         )
     texts = with_snippets("main.cpp", includes("torch/extension.h"), snippets)
     if cuda_sources:
@@ -117,10 +142,12 @@ def _named(argument: str, given: Texts) -> dict[str, str]:
     return named
 
 
-def _is_for_torch(*, sycl: object) -> bool:
+def _is_for_torch(*, sycl: object = False, unknown: Sequence[str] = ()) -> bool:
     required_torch()
     replaced = _torch.replaced_functions().keys() - {"load", "load_inline", "_jit_compile"}
     reason = "Cupola does not build SYCL" if sycl else _torch.unsupported()
+    if unknown:
+        reason = f"Cupola does not know torch's argument {', '.join(unknown)}"
     if replaced:
         reason = f"this program replaces torch's {', '.join(sorted(replaced))}"
     if reason:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import wraps
 from types import ModuleType
-from typing import Any
 
-from cupola.cpp_extension import _environment, _torch
+from cupola.cpp_extension import _environment, _jit, _torch
 from cupola.model.errors import CupolaError
 from cupola.probe.cuda import NoToolkitError
 from cupola.probe.rocm import NoRocmError
@@ -32,7 +29,7 @@ def overlay(module: ModuleType) -> None:
     except CupolaError:
         rocm = {}
     _torch.overlay(module, {name: rocm[name] for name in rocm if hasattr(module, name)})
-    in_torchs_order = {name: _in_torchs_order(name) for name in ("load", "load_inline")}
+    in_torchs_order = {name: _jit.as_torchs(name) for name in ("load", "load_inline")}
     ours = {name: _torch.offered(name) for name in _torch.HOMES if not name.startswith("Py")}
     _torch.overlay(module, {**ours, **in_torchs_order, "CUDA_HOME": home})
 
@@ -42,13 +39,3 @@ def patch_torch() -> None:
     if not _torch.installed():
         raise CupolaError("torch is not installed in this environment", fix="pip install torch")
     overlay(_torch.real())
-
-
-def _in_torchs_order(name: str) -> Callable[..., Any]:
-    ours = _torch.offered(name)
-
-    @wraps(ours)
-    def call(*args: object, **kwargs: object) -> Any:
-        return ours(**_torch.bound(name, args, kwargs))
-
-    return call
