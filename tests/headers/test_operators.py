@@ -62,6 +62,20 @@ def test_an_edit_to_a_skipped_header_is_seen(torch, name):
     assert lean_answer(torch, "at::cos(1.5)", name=name) == "sin"
 
 
+def test_each_export_macro_keeps_its_own_meaning(torch):
+    macros = "#pragma once\n#define TORCH_API alignas(32)\n#define TORCH_CUDA_CPP_API alignas(64)\n"
+    for_gpu = struct("sin").replace("TORCH_API", "TORCH_CUDA_CPP_API")
+    torch.headers({"macros.h": macros, "ops/sin_ops.h": for_gpu})
+    right = 'sizeof(at::_ops::cos) == 32 && sizeof(at::_ops::sin) == 64 ? "right" : "wrong"'
+    assert lean_answer(torch, right) == "right"
+    files = operators.stand_ins(lambda it: read_if_there(torch.torch / "include" / it))
+    assert "ATen/ops/sin_ops.h" in files["ATen/operators0.run"].headers
+
+
+def read_if_there(path):
+    return path.read_text() if path.exists() else ""
+
+
 def test_the_cached_stand_ins_follow_an_edit(torch, tmp_path):
     cached = {"CUPOLA_CACHE": 1, "CUPOLA_CACHE_DIR": tmp_path / "cache"}
     assert lean_answer(torch, "at::cos(1.5)", **cached) == "cos"

@@ -24,11 +24,12 @@ UMBRELLAS = (
     "ATen/NativeFunctions.h",
 )
 FOLDER = "ATen/ops/"
-EXPORT = "TORCH_API"
-"""The one macro that a plain header may use. Its expansion follows the mark."""
+EXPORTS = ("TORCH_API", "TORCH_CUDA_CPP_API")
+"""The only macros that a plain header may use. Their expansions follow the mark."""
 MARK = '"operators left out"'
 CATALOGUE = "catalogue.json"
 
+_EXPORT = f"(?:{'|'.join(EXPORTS)})"
 _LISTED = re.compile(rf"#include <({FOLDER}\w+\.h)>\s*")
 _INCLUDE = re.compile(r"\n#include <(.*)>")
 _HEADER = re.compile(
@@ -40,8 +41,8 @@ _COMMENT = re.compile(r"\n *//.*| // namespace.*")
 _STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
 _PARAMETERS = r"\([^(){};]*(?:(?:\{\}|\([^(){};]*\))[^(){};]*)*\)"
 _ITEM = re.compile(
-    rf"\s*(?:namespace (\w+) \{{|\}}|struct {EXPORT} (\w+) (?:: public [\w:]+ )?\{{[^{{}}]*\}};"
-    rf"|(?:inline|{EXPORT}|template <typename T, [^(){{}};]*>\n) [\w:,&*<> ]* (\w+){_PARAMETERS}"
+    rf"\s*(?:namespace (\w+) \{{|\}}|struct {_EXPORT} (\w+) (?:: public [\w:]+ )?\{{[^{{}}]*\}};"
+    rf"|(?:inline|{_EXPORT}|template <typename T, [^(){{}};]*>\n) [\w:,&*<> ]* (\w+){_PARAMETERS}"
     r"(?:;| \{[^{}]*\})|(\S))"
 )
 # What is left is checked by `_ODD_WORD`.
@@ -49,7 +50,7 @@ _BETWEEN_WORDS = str.maketrans(dict.fromkeys("(){}[]<>:;,.=&*+-?!", " "))
 # These act without being named, or can't follow `defined`, or look like macros, or are no words.
 _ODD_WORD = re.compile(
     r"operator|friend|extern|asm|defined|_Pragma|__attribute__|(?:and|or|not|xor)(?:_eq)?"
-    rf"|bit(?:and|or)|compl|(?!{EXPORT}$)(?:[A-Z][A-Z0-9]+_[A-Z0-9_]+|.*(?:{EXPORT}|\W).*)",
+    rf"|bit(?:and|or)|compl|(?!{_EXPORT}$)(?:[A-Z][A-Z0-9]+_[A-Z0-9_]+|.*(?:{_EXPORT}|\W).*)",
     re.ASCII,
 )
 
@@ -100,12 +101,16 @@ def stand_ins(read: Callable[[str], str]) -> dict[str, StandIn]:
     return files | {CATALOGUE: StandIn(json.dumps(catalogue), [])}
 
 
-def preprocessed(text: str, export: str) -> tuple[int, str]:
-    """The line on which a plain header's code starts, and that code."""
+def preprocessed(text: str, exports: str) -> tuple[int, str]:
+    """The line on which a plain header's code starts, and that code. `exports` follows the mark."""
+    expansions = [each.strip() for each in exports.split(";")[:-1]]
+    if len(expansions) != len(EXPORTS):
+        raise UnsureError("one of torch's export macros holds a semicolon")
     if not (header := _HEADER.fullmatch(text)):
         raise UnsureError("one of torch's headers changed during the compile")
     code = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), header["body"])
-    return text.count("\n", 0, header.start("body")) + 1, code.replace(EXPORT, export)
+    code = re.sub(_EXPORT, lambda macro: expansions[EXPORTS.index(macro[0])], code)
+    return text.count("\n", 0, header.start("body")) + 1, code
 
 
 def _lines(
@@ -146,7 +151,7 @@ def _plain(text: str) -> Plain | None:
         or code.count("{") != code.count("}")
         or any(map(_is_odd, words))
         or (any(structs) and "inline" in words)
-        or text.count(EXPORT) != code.count(EXPORT)
+        or any(text.count(each) != code.count(each) for each in EXPORTS)
         or not all(map(_is_guarded, includes))
     ):
         return None
@@ -159,11 +164,11 @@ _is_guarded = cache(_GUARDED.fullmatch)
 
 
 def _run(lines: tuple[str, ...], headers: dict[str, Plain]) -> str:
-    words = set[str]().union(*(each.words for each in headers.values())) - {EXPORT}
+    words = set[str]().union(*(each.words for each in headers.values())) - {*EXPORTS}
     tests = [f"!({condition})" for condition in {each.condition for each in headers.values()}]
     tests += [f"defined {word}" for word in words if word.isidentifier()]
     real = "\n".join(lines)
-    return f"#if {'||'.join(sorted(tests))}\n{real}\n#else\n{MARK} {EXPORT};\n#endif\n"
+    return f"#if {'||'.join(sorted(tests))}\n{real}\n#else\n{MARK} {'; '.join(EXPORTS)};\n#endif\n"
 
 
 def _enter(headers: dict[str, Plain], catalogue: Catalogue) -> None:

@@ -60,12 +60,12 @@ class Splicer:
                 # It was included again, which its `#pragma once` would have prevented.
                 yield self._reader.piece(start[0])
             elif start and start[1] in self._catalogue.runs and MARK in section.raw:
-                export = _LINE_MARKER.sub("", section.raw).partition(MARK)[2].strip("; \n")
+                exports = _LINE_MARKER.sub("", section.raw).partition(MARK)[2].replace("\n", " ")
                 yield self._reader.piece(start[0])
                 for name in self._unseen(self._catalogue.runs[start[1]], seen):
                     skipped.add(name)
                     if name in wanted:
-                        yield self._section(name, " ".join(export.split("\n")), start[2])
+                        yield self._section(name, exports, start[2])
             else:
                 entered = self._entered(section)
                 if MARK in entered or not skipped.isdisjoint(entered):
@@ -81,8 +81,8 @@ class Splicer:
                 yield from self._unseen(self._catalogue.includes[name], seen)
                 yield name
 
-    def _read(self, name: str, export: str, flags: str) -> Section:
-        line, code = preprocessed(Path(self._library, name).read_text("latin-1"), export)
+    def _read(self, name: str, exports: str, flags: str) -> Section:
+        line, code = preprocessed(Path(self._library, name).read_text("latin-1"), exports)
         path = _quoted(os.path.join(self._library, name)).decode("latin-1")
         return self._reader.piece(f'\n# {line} {path}"{flags}\n{code}')
 
