@@ -6,7 +6,9 @@ import sys
 
 import pytest
 from described import needed
-from projects import MODULE, answering, require
+from projects import MODULE, answering, clean_environment, require, script
+
+from cupola.probe.rocm import find_rocm, folders_of
 
 KERNEL = """
     #include <cuda_runtime.h>
@@ -188,3 +190,15 @@ def test_an_unchanged_load_is_quick_and_still_sees_a_link_that_moved(rocm_torch,
     link.unlink()
     link.symlink_to("two")
     assert rocm_torch.python("-c", program).last_line == "two"
+
+
+def test_amds_wheel_with_the_libraries_headers_comes_first(tmp_path, monkeypatch):
+    hipcc = require("hipcc")
+    for name in ("_rocm_sdk_core", "_rocm_sdk_devel"):
+        (tmp_path / name / "bin").mkdir(parents=True)
+        (tmp_path / name / "include/hipccl").mkdir(parents=True)
+        (tmp_path / name / "__init__.py").touch()
+        script(tmp_path / name / "bin/hipcc", f'exec {hipcc} "$@"')
+    monkeypatch.syspath_prepend(tmp_path)
+    include = tmp_path / "_rocm_sdk_devel/include"
+    assert folders_of(find_rocm(clean_environment()), "include") == (include, include / "hipccl")

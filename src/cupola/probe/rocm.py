@@ -20,6 +20,8 @@ from cupola.probe.packages import package_folder
 from cupola.probe.programs import ask, identity
 
 _USUAL_PLACE = Path("/opt/rocm")
+# Only the first has the headers of the libraries, such as hipBLAS.
+_WHEELS = ("_rocm_sdk_devel", "_rocm_sdk_core")
 _TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 # Every ROCm knows this one. Without an arch, hipcc would look for a GPU.
 _TRIAL = ("--offload-arch=gfx906", "-x", "hip", "-c", os.devnull, "-###")
@@ -69,7 +71,9 @@ def find_rocm(environ: Mapping[str, str]) -> Rocm:
 
 def folders_of(rocm: Rocm, name: str) -> tuple[Path, ...]:
     """Its `include` or `lib`, unless that is the system's, which is searched unasked."""
-    return () if rocm.root == Path("/usr") else (rocm.root / name,)
+    own = () if rocm.root == Path("/usr") else (rocm.root / name,)
+    # Later releases keep hipCUB and rocThrust apart.
+    return (*own, *filter(Path.is_dir, [rocm.root / name / "hipccl"]))
 
 
 def visible_gpus(nodes: Path = _TOPOLOGY) -> tuple[str, ...]:
@@ -92,9 +96,9 @@ def _find_hipcc(environ: Mapping[str, str]) -> tuple[Path, str]:
             fix=f"set {named.name} to ROCm's folder, or unset it",
         )
     # A torch from AMD's wheels was built with the ROCm that they bring.
-    wheel = package_folder("_rocm_sdk_core")
-    if wheel and (path := wheel / "bin/hipcc").is_file():
-        return path, "AMD's wheels"
+    for wheel in map(package_folder, _WHEELS):
+        if wheel and (path := wheel / "bin/hipcc").is_file():
+            return path, "AMD's wheels"
     if on_path := shutil.which("hipcc", path=environ.get("PATH")):
         return Path(on_path), "PATH"
     if (_USUAL_PLACE / "bin/hipcc").is_file():
