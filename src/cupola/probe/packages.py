@@ -43,9 +43,10 @@ def libpython() -> Usage:
         # Every link that uses Python gets its import library.
         return Usage(run_folders=(sys.base_prefix,))
     version = sysconfig.get_config_var("LDVERSION")
-    places = [*sysconfig.get_config_vars("LIBDIR", "LIBPL"), os.path.join(sys.base_prefix, "lib")]
+    named = [*sysconfig.get_config_vars("LIBDIR", "LIBPL"), os.path.join(sys.base_prefix, "lib")]
+    places = list(dict.fromkeys(filter(None, named)))
     for suffix in (system.shared_suffix[1:], "a"):
-        for folder in map(Path, filter(None, places)):
+        for folder in map(Path, places):
             if (folder / f"libpython{version}.{suffix}").is_file():
                 needs = " ".join(sysconfig.get_config_vars("LIBS", "SYSLIBS", "MODLIBS")).split()
                 return Usage(
@@ -59,8 +60,9 @@ def libpython() -> Usage:
                     ),
                 )
     raise CupolaError(
-        f"there is no libpython{version} in {', '.join(filter(None, places))}",
-        fix="install it (apt install python3-dev, or dnf install python3-devel)",
+        f"there is no libpython{version} in {', '.join(places)}",
+        fix="install it (apt install python3-dev, dnf install python3-devel, "
+        "or conda install libpython)",
     )
 
 
