@@ -15,7 +15,7 @@ def test_no_python_abi_suffix_gives_a_bare_name(project):
 def test_the_limited_api_gets_its_macro_and_name_and_no_torch_python(small_torch):
     source = answering('Py_LIMITED_API == 0x030A0000 ? "3.10" : ""')
     small_torch.extension({"a.cpp": source}, "py_limited_api=True", kind="CppExtension").build()
-    assert (small_torch.folder / "tiny.abi3.so").is_file()
+    assert len(list(small_torch.folder.glob("tiny.abi3*.so"))) == 1
     assert small_torch.answer() == "3.10"
     assert "-ltorch_cpu" in small_torch.log()
     assert "-ltorch_python" not in small_torch.log()

@@ -10,6 +10,8 @@ import zipfile
 import pytest
 from described import Described, module, names_in, printing, unpacked
 
+from cupola.probe.torch import find_torch
+
 PLATFORM = sysconfig.get_platform().replace("-", "_")
 PYTHON = "cp{}{}".format(*sys.version_info)
 NATIVE = 'targets.a = { module = "tiny.native", sources = ["a.cpp"] }\n'
@@ -221,7 +223,7 @@ def test_a_local_part_is_added_only_on_request_and_to_a_dynamic_version(describe
     described.describe('version.file = "v.txt"', project=DYNAMIC).commit()
     commit = described.git("rev-parse", "HEAD")[:7]
     assert described.wheel().name.startswith("tiny-1.0-")
-    version = "1.0+cu{}{}.torch2.14.git{}".format(*cuda.version, commit)
+    version = "1.0+cu{}{}.torch{}.{}.git{}".format(*cuda.version, *find_torch().release, commit)
     sdist = described.sdist(asked)
     assert sdist.name == f"tiny-1.0+git{commit}.tar.gz"
     for source in (described, from_sdist(sdist, tmp_path / "copy")):
