@@ -12,8 +12,10 @@ import pytest
 from described import UNCOMPRESSED, Described, archs_in, printing
 from projects import clean_environment, script
 
+from cupola.engine.forecast import Forecast
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Settings
+from cupola.model.steps import Action, Cost, Step
 from cupola.probe.resources import available_memory, cores
 
 TABLE = 'targets.a = { kind = "executable", sources = ["*.c"] }'
@@ -99,6 +101,15 @@ def test_progress_reaches_the_terminal_around_pip(described, tmp_path):
     assert os.waitpid(pid, 0)[1] == 0
     assert b"[1/4] about " in seen
     assert b" s left: b.c " in seen
+
+
+def test_no_time_is_promised_once_a_step_is_far_overdue(tmp_path):
+    slow, link = (
+        Step(action, "t", "label", (), tmp_path / "out", "", "", inputs=(tmp_path / "in",))
+        for action in (Action.COMPILE, Action.LINK)
+    )
+    forecast = Forecast([slow, link], {slow: Cost(40, 0), link: Cost(1, 0)}.get)
+    assert [forecast.time_left({slow: age, link: 0}, 2) for age in (10, 400)] == [30, None]
 
 
 @pytest.mark.parametrize("limit", [0, 600, 3000, 12000])

@@ -20,6 +20,7 @@ _GUESSES = {
 }
 _OTHER_STEPS = Cost(0.5, 0.25 * _GIB)
 _BYTES_A_SECOND = 5000
+_PATIENCE_SECONDS = 10
 
 
 class Forecast:
@@ -59,6 +60,9 @@ class Forecast:
     def time_left(self, ages: Mapping[Step, float], jobs: int) -> float | None:
         """`ages` has, for each step that is not done, the seconds that it has run."""
         if not (self._expected or all(self._known[step] for step in ages)):
+            return None
+        if any(age > 2 * self.seconds(step) + _PATIENCE_SECONDS for step, age in ages.items()):
+            # The forecast was wrong, and nothing tells by how much.
             return None
         left = [max(self.seconds(step) - age, 0) for step, age in ages.items()]
         return max(sum(left) / jobs, *left, 0)
