@@ -1,7 +1,9 @@
 """Real pip, uv and build, in real environments that lack torch."""
 
+import os
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -16,8 +18,12 @@ TABLE = """
     core = { kind = "shared", sources = ["core.c"], defines.WORD = '"{options.word}"' }
     native = { module = "tiny.native", sources = ["a.cpp"], uses = ["core"] }
     tiny-tool = { kind = "executable", sources = ["tool.c"], uses = ["core"] }
-    tiny-host = { kind = "executable", sources = ["host.c"], uses = ["libpython"] }
 """
+HOST = '    tiny-host = { kind = "executable", sources = ["host.c"], uses = ["libpython"] }\n'
+# conda's later Pythons come without a libpython.
+LIBPYTHON = Path(sysconfig.get_config_var("LIBDIR")).glob("libpython3.*")
+EMBEDS = bool(os.environ.get("CI") or any(LIBPYTHON))
+TABLE += HOST * EMBEDS
 FILES = {
     "src/tiny/__init__.py": "",
     "core.c": "const char* core(void) { return WORD; }",
@@ -78,10 +84,11 @@ class Environment:
         return run([self.python, "-c", code], self.folder, **variables)
 
     def answers(self):
-        programs = (
-            run([self.folder / "bin" / each], self.folder) for each in ("tiny-tool", "tiny-host")
-        )
-        return [each.last_line for each in (self.answer(), *programs)]
+        """The module's and the tool's. The program that embeds Python must give the module's."""
+        answer = self.answer().last_line
+        if EMBEDS:
+            assert run([self.folder / "bin/tiny-host"], self.folder).last_line == answer
+        return [answer, run([self.folder / "bin/tiny-tool"], self.folder).last_line]
 
 
 @pytest.mark.parametrize("isolated", [True, False], ids=["isolated", "not isolated"])
@@ -111,7 +118,7 @@ def test_an_sdist_becomes_a_wheel_that_works_with_the_source_gone(
     shutil.rmtree(described.folder)
     environment = Environment(tmp_path / "env", index)
     environment.install("pip" if tool == "pip" else "uv", *out.glob("*.whl"))
-    assert environment.answers() == ["chosen", "chosen 1", "chosen"]
+    assert environment.answers() == ["chosen", "chosen 1"]
     [package] = environment.folder.glob("lib/*/site-packages/tiny")
     binaries = [*package.rglob("*.so"), *package.glob("bin/*")]
     assert {each for binary in binaries for each in run_paths(binary)} == {
@@ -121,9 +128,7 @@ def test_an_sdist_becomes_a_wheel_that_works_with_the_source_gone(
 
 
 def test_auditwheel_repairs_a_wheel(described, index, tmp_path):
-    table = TABLE.partition("    tiny-host")[0].replace(
-        '["core.c"]', '["core.c"], uses = ["openmp"]'
-    )
+    table = TABLE.removesuffix(HOST).replace('["core.c"]', '["core.c"], uses = ["openmp"]')
     core = "#include <omp.h>\nconst char* core(void) { return WORD + omp_get_thread_num(); }"
     wheel = described.describe(table, FILES | {"core.c": core}).wheel()
     path = f"{Path(sys.executable).parent}:/usr/bin:/bin"
@@ -141,9 +146,9 @@ def test_an_editable_install_follows_the_source_tree(described, index, tmp_path,
     environment = Environment(tmp_path / "env", index)
     environment.install(installer, "-e", described.folder)
     described.write({"core.c": 'const char* core(void) { return "edited"; }'})
-    assert environment.answers() == ["plain", "plain 1", "plain"]
+    assert environment.answers() == ["plain", "plain 1"]
     described.build()
-    assert environment.answers() == ["edited", "edited 1", "edited"]
+    assert environment.answers() == ["edited", "edited 1"]
 
 
 def test_an_editable_install_builds_again_on_import_if_asked(described, index, tmp_path):
@@ -182,5 +187,6 @@ def test_cupola_install_passes_settings_to_the_backend(described, index, tmp_pat
     described.describe(TABLE, FILES | {"build.py": "raise SystemExit('not the package')"})
     environment = Environment(tmp_path / "env", index, "cupola")
     command = [environment.python, "-m", "cupola", "install", ".", "-C", "options.word=given"]
-    assert "built 1 module and 3 other targets" in run(command, described.folder, **index).last_line
+    said = run(command, described.folder, **index).last_line
+    assert f"built 1 module and {2 + EMBEDS} other targets" in said
     assert environment.answer().last_line == "given"
