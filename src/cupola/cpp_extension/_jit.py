@@ -53,10 +53,10 @@ def _jit_compile(*args: Any, **kwargs: Any) -> Any:
     """Torch's private name for `load`, which libraries call."""
     given = _torch.bound("_jit_compile", args, kwargs)
     sycl = given.get("with_sycl") or any(
-        each.endswith(".sycl") for each in as_list(given["sources"])
+        each.endswith(".sycl") for each in as_list(given.get("sources"))
     )
     if _is_for_torch(sycl=sycl, unknown=_unknown("_jit_compile", given, load)):
-        return _torch.call_original("_jit_compile", given)
+        return _torch.original("_jit_compile")(*args, **kwargs)
     return load_module(given, {})
 
 
@@ -68,7 +68,7 @@ def as_torchs(name: str) -> Callable[..., Any]:
     def call(*args: object, **kwargs: object) -> Any:
         given = _torch.bound(name, args, kwargs)
         if (unknown := _unknown(name, given, ours)) and _is_for_torch(unknown=unknown):
-            return _torch.call_original(name, given)
+            return _torch.original(name)(*args, **kwargs)
         known = signature(ours).parameters
         return ours(**{key: value for key, value in given.items() if key in known})
 
