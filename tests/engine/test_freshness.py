@@ -4,6 +4,8 @@ import subprocess
 import pytest
 from projects import answering, script
 
+from cupola.engine.routes import folders_to
+
 
 def text(value):
     return f'#define TEXT "{value}"\n'
@@ -260,6 +262,26 @@ def test_a_folder_that_is_replaced_during_the_compile_is_compiled_again(
     project.build(CXX=racing)
     project.build(CXX=racing)
     assert project.answer() == "two"
+
+
+def test_a_header_that_a_renamed_folder_brings_during_the_compile_is_seen(project, tmp_path):
+    files = {"late/text.h": text("one"), "next/inc/text.h": text("two"), "early/inc/.keep": ""}
+    files["a.cpp"] = answering("TEXT", "#include <text.h>")
+    project.extension(files, 'include_dirs=["early/inc", "late"]')
+    racing = script(
+        tmp_path / "cxx",
+        """
+        case "$*" in *" a.cpp "*) test -d next;; *) false;; esac || exec g++ "$@"
+        g++ "$@"; mv early away; mv next early
+        """,
+    )
+    project.build(CXX=racing)
+    project.build(CXX=racing)
+    assert project.answer() == "two"
+
+
+def test_the_root_is_on_the_way_to_every_path(tmp_path):
+    assert folders_to([str(tmp_path)]).keys() == set(map(str, (tmp_path, *tmp_path.parents)))
 
 
 def test_new_files_in_the_folders_above_a_header_cause_no_compile(project, tmp_path):

@@ -148,7 +148,9 @@ def test_the_stamp_is_found_however_the_build_folder_is_written(described, tmp_p
     assert [is_short(described, CUPOLA_BUILD_DIR=given, HOME=tmp_path) for _ in range(3)][-1]
 
 
-@pytest.mark.parametrize("replace", ["mv vendor old; mv next vendor", "ln -sfn next now"])
+@pytest.mark.parametrize(
+    "replace", ["mv vendor old; mv next vendor", "ln -sfn next now", "mv vendor old", "rm now"]
+)
 def test_a_folder_that_is_replaced_after_the_compile_is_seen(described, tmp_path, replace):
     outside = tmp_path / "outside"
     for value, name in enumerate(["vendor", "next"], 1):
@@ -159,9 +161,10 @@ def test_a_folder_that_is_replaced_after_the_compile_is_seen(described, tmp_path
         [tool.cupola.targets.a]
         kind = "executable"
         sources = ["a.c"]
-        include = ["{outside}/now/inc"]
+        include = ["{outside}/now/inc", "later"]
     """
-    described.describe(table, {"a.c": printing("%d", "V", "#include <v.h>")})
+    files = {"a.c": printing("%d", "V", "#include <v.h>"), "later/v.h": "#define V 2"}
+    described.describe(table, files)
     racing = script(
         tmp_path / "link",
         f"""

@@ -48,6 +48,8 @@ class Files:
     def __init__(self) -> None:
         self.seen: set[str] = set()
         """While none of these files and folders changes, neither do the answers given."""
+        self.present: set[str] = set()
+        """Those of them that were files."""
         self.saw_volatile = False
         self._contents = cache(_read)
         self._entries = cache(_list)
@@ -56,6 +58,7 @@ class Files:
         self.seen.add(path)
         try:
             stat = os.stat(path)
+            self.present.add(path)
             state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             # torch's libraries are gigabytes, and none of their code enters the module.
             may_be_library = ".so" in path or ".dylib" in path
@@ -104,6 +107,7 @@ class Files:
         # A link may come to life with no change to its folder.
         self.seen.update(listed)
         for path in filter(os.path.isfile, listed):
+            self.present.add(path)
             # gcc reports a system header under its real path, if that is shorter.
             real = os.path.realpath(path)
             found[path] = self.of(real).digest if real in inputs else ""

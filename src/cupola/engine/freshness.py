@@ -128,7 +128,9 @@ class Freshness:
         is_sound = (
             before.inputs.items() <= inputs.items()
             and all(map(stood_still, (*inputs, *rivals)))
-            and not rerouted(inputs, before.time, before.folders)
+            and not rerouted(
+                (*inputs, *rivals, *map(str, step.search)), before.time, before.folders
+            )
             and not any(file.volatile for file in files.values())
         )
         if is_sound:

@@ -20,14 +20,13 @@ def rerouted(paths: Iterable[str], since: int, known: Mapping[str, int]) -> bool
 
     `known` is what `folders_to` gave at that time, for any paths.
     """
-    route = _route(paths)
-    changed = {path: each for path, each in route.items() if changed_at(each) > since}
+    changed = {path: each for path, each in _route(paths).items() if changed_at(each) > since}
     for path, each in changed.items():
         if stat.S_ISLNK(each.st_mode):
             return True
         # Renaming a folder changes it and its parent. So does a new file in each of them, but
         # that also moves the folder's mtime, and leaves its inode.
-        if stat.S_ISDIR(each.st_mode) and os.path.dirname(path) in changed:
+        if stat.S_ISDIR(each.st_mode) and path != (up := os.path.dirname(path)) and up in changed:
             is_the_same = known.get(path) == each.st_ino and each.st_mtime_ns == changed_at(each)
             if not is_the_same:
                 return True
@@ -45,7 +44,7 @@ def _route(paths: Iterable[str]) -> dict[str, os.stat_result]:
         visited.add(path)
         folder, name = os.path.split(path)
         waiting.add(folder)
-        if name in ("", os.curdir, os.pardir):
+        if name in ("", os.curdir, os.pardir) and folder != path:
             continue
         if folder not in real:
             real[folder] = os.path.realpath(folder)

@@ -10,7 +10,7 @@ import hashlib
 import marshal
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -54,11 +54,17 @@ def file_time(folder: Path) -> int:
 
 
 def write_stamp(
-    stamp: Path, value: Any, *, watched: Iterable[str], made: Iterable[str], since: int
+    stamp: Path,
+    value: Any,
+    *,
+    watched: Iterable[str],
+    present: Container[str],
+    made: Iterable[str],
+    since: int,
 ) -> None:
     """Writes none if something changed after `since`, when the build may have missed it.
 
-    `made` are the build's own outputs, which may be newer.
+    `present` are those that the build found, and `made` its own outputs, which may be newer.
     """
     from cupola.engine.routes import rerouted
 
@@ -66,7 +72,9 @@ def write_stamp(
         # There, an edit that keeps a file's size and date leaves no trace in what `stat` gives.
         return
     signatures = {path: _signature(path) for path in watched}
-    stood_still = all(each is None or each[3] < since for each in signatures.values())
+    stood_still = all(
+        each[3] < since if each else path not in present for path, each in signatures.items()
+    )
     if stood_still and not rerouted(signatures, since, {}):
         data = marshal.dumps((value, signatures | {path: _signature(path) for path in made}))
         stamp.parent.mkdir(exist_ok=True)

@@ -45,7 +45,14 @@ def build_module(
         if request.is_watchable and not files.saw_volatile:
             seen = {each for each in files.seen if not f"{each}/".startswith(f"{work}/")}
             seen.update(probed_places())
-            write_stamp(stamp, str(module), watched=seen, made=[str(module)], since=since)
+            write_stamp(
+                stamp,
+                str(module),
+                watched=seen,
+                present=files.present,
+                made=[str(module)],
+                since=since,
+            )
         if ship_to and plans:
             prebuilt.write(request, module, files.seen, plans[0], ship_to)
         for folder in (work / "modules", work / "stamps"):

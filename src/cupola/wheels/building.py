@@ -104,7 +104,14 @@ def _write_stamp(
     fresh = report.compiled + report.cached + report.fresh
     idle = Report(report.modules, report.others, fresh=fresh, without_gpu=report.without_gpu)
     value = {"key": stamp.key, "line": str(idle), "configure": checkout.configure_replay}
-    write_stamp(build_dir / STAMP, value, watched=paths - made, made=made, since=stamp.since)
+    write_stamp(
+        build_dir / STAMP,
+        value,
+        watched=paths - made,
+        present=files.present,
+        made=made,
+        since=stamp.since,
+    )
 
 
 def _write_compile_commands(build_dir: Path, destination: Destination, plan: Plan) -> None:
