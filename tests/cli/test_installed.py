@@ -4,6 +4,7 @@ import shutil
 import sys
 
 import pytest
+import tomli
 from projects import ROOT, require, run
 
 MODULE = """
@@ -41,7 +42,10 @@ def test_it_builds_and_installs_a_cuda_module(project, cuda, tmp_path, origin):
         [spec] = tmp_path.glob("cupola-*.whl")
     run([sys.executable, "-m", "venv", "env"], tmp_path)
     programs = tmp_path / "env/bin"
-    run([programs / "pip", "install", "--no-compile", spec], tmp_path)
+    # One of the two has the oldest release that Cupola allows of each of its requirements.
+    required = tomli.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    oldest = [each.replace(">=", "==") for each in required if origin == "wheel"]
+    run([programs / "pip", "install", "--no-compile", spec, *oldest], tmp_path)
     shutil.rmtree(checkout)
 
     project.write({"k.cu": MODULE})

@@ -51,6 +51,9 @@ class BuildExtension(build_ext):
         """Subclasses written for torch call its private methods."""
         if name.startswith(("_add_", "_check_abi", "_define_", "_hipify")) and _torch.installed():
             return getattr(_torch.original("BuildExtension"), name).__get__(self)
+        # Older setuptools finds its own `dry_run` this way.
+        if inherited := getattr(super(), "__getattr__", None):
+            return inherited(name)
         raise AttributeError(name)
 
     def finalize_options(self) -> None:
