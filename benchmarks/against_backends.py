@@ -18,6 +18,7 @@ MACROS = ["-DNDEBUG", "-DTORCH_API_INCLUDE_EXTENSION_H", "-DTORCH_EXTENSION_NAME
 HOST = ["-pthread", "-fvisibility=hidden"]
 CXX = ["-O3", *MACROS, *HOST]
 CUDA = ["-O3", *MACROS, *NVCC_FLAGS, *(f"-Xcompiler={each}" for each in HOST)]
+COMPILERS = "compilers.ini"
 
 
 def main():
@@ -36,8 +37,11 @@ def main():
             for name, text in BUILDERS[builder](sources, given["include"], bench.torch).items():
                 (source / name).write_text(text)
             environ = bench.environment(project, for_peer=builder != "cupola")
-            jobs = [f"-Ccompile-args=-j{arguments.jobs}"] * (builder == "meson")
-            found[builder] = timed([*PIP, *jobs], source, environ)
+            meson = [
+                f"-Ccompile-args=-j{arguments.jobs}",
+                f"-Csetup-args=--native-file={source / COMPILERS}",
+            ]
+            found[builder] = timed(PIP + meson * (builder == "meson"), source, environ)
             print(f"{name_of(project)}, {builder}: {found[builder]}", flush=True)
         ours = found["cupola"]
         rows = [
@@ -104,7 +108,10 @@ def for_meson(sources, include, torch):
           link_language: 'cpp',
           install: true)
     """
-    return pyproject("mesonpy") | {"meson.build": text}
+    # Meson runs a compiler that it finds by itself through any sccache on PATH. That is no cold
+    # build, and the CPU time of sccache's server is not counted.
+    named = "[binaries]\ncpp = 'c++'\ncuda = 'nvcc'\n"
+    return pyproject("mesonpy") | {"meson.build": text, COMPILERS: named}
 
 
 BUILDERS = {
