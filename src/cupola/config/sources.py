@@ -17,6 +17,7 @@ from cupola.config.keys import listed
 from cupola.config.parsing import Fault
 from cupola.model.errors import CupolaError, nearest
 from cupola.model.project import FileOptions, Language, LanguageFlags, as_flags
+from cupola.probe.globs import expand_glob
 from cupola.probe.sources import check_submodules, empty_submodules
 
 MOST_SOURCES = 100_000
@@ -78,18 +79,21 @@ class Finder:
         self._for_amd = for_amd
         self.root = root
         self.notes: list[str] = []
-        self._patterns: set[str] = set()
+        self._patterns: set[tuple[str, bool]] = set()
         self._links: set[str] = set()
         is_near = build_dir.drive == root.drive
         self._build_dir = _slashed(os.path.relpath(build_dir, root) if is_near else build_dir) + "/"
         self._is_environment = cache(lambda top: (root / top / "pyvenv.cfg").is_file())
 
-    def expand(self, pattern: str) -> list[str]:
-        """The files that it names. No wildcard leads into the build folder or an environment."""
-        self._patterns.add(pattern)
+    def expand(self, pattern: str, *, aliases: bool = False) -> list[str]:
+        """The files that it names. No wildcard leads into the build folder or an environment.
+
+        With `aliases`, `**` also gives the other names that a file has through links to folders.
+        """
+        self._patterns.add((pattern, aliases))
         if os.path.isfile(self.root / pattern):
             return [posixpath.normpath(pattern)]
-        found = glob.glob(pattern, root_dir=self.root, recursive=True)
+        found = expand_glob(pattern, self.root, aliases=aliases)
         self._links.update(
             filter(os.path.islink, (os.path.join(self.root, each) for each in found))
         )
@@ -102,11 +106,11 @@ class Finder:
     def searched(self) -> Iterator[str]:
         """The files and folders whose change could change what a pattern has matched."""
         yield from self._links
-        for pattern in self._patterns:
+        for pattern, aliases in self._patterns:
             parts = pattern.split("/")
             for length in range(1, len(parts) + (parts[-1] == "**")):
                 folders = "/".join([*parts[:length], ""])
-                found = glob.iglob(folders, root_dir=self.root, recursive=True)
+                found = expand_glob(folders, self.root, aliases=aliases)
                 yield from (str(self.root / each) for each in found if self._is_own(each, pattern))
             yield from (str(self.root), str(self.root / pattern))
 
@@ -116,7 +120,7 @@ class Finder:
         return pattern.startswith(f"{top}/") or not is_apart
 
     def below(self, folder: str) -> list[str]:
-        return self.expand(f"{glob.escape(folder)}/**")
+        return self.expand(f"{glob.escape(folder)}/**", aliases=True)
 
     def inputs(self, name: str, target: keys.Target) -> list[str]:
         found = [path for each in target.sources for path in self.required(name, each)]
@@ -186,8 +190,8 @@ class Finder:
     def _from_root(self, path: Path) -> str:
         return _slashed(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
-    def required(self, name: str, pattern: str) -> list[str]:
-        if found := self.expand(pattern):
+    def required(self, name: str, pattern: str, *, aliases: bool = False) -> list[str]:
+        if found := self.expand(pattern, aliases=aliases):
             return found
         path = self.root / pattern
         check_submodules(self.root, name, [path], list(empty_submodules(self.root)))

@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from typing import Protocol
 
+from cupola.model.redaction import redacted
 from cupola.model.report import Report
 
 EVENTS_VARIABLE = "_CUPOLA_EVENTS"
@@ -42,9 +43,10 @@ class Terminal:
 
     def say(self, text: str) -> None:
         self._last_said = time.monotonic()
-        self._write(f"{text}\n")
+        self._write(f"{redacted(text)}\n")
 
     def status(self, text: str) -> None:
+        text = redacted(text)
         if self._live:
             self._write(text[: shutil.get_terminal_size().columns - 1] + "\r")
             return

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from cupola.model.redaction import redacted
+
 
 class CupolaError(Exception):
     """A fault in the input or the machine. The doors show it without a traceback."""
@@ -21,7 +23,7 @@ class CupolaError(Exception):
         lines = [self.message, *(f"  {line}" for line in self.evidence)]
         if self.fix:
             lines.append(f"fix: {self.fix}")
-        return "\n".join(lines)
+        return redacted("\n".join(lines))
 
 
 @contextmanager
