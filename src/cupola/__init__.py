@@ -16,5 +16,8 @@ def __getattr__(name: str) -> Any:
     """Every command imports this package, and few need these."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from cupola.probe.forks import forks_delayed
+
     home = "cpp_extension._overlay" if name == "patch_torch" else "jit.native"
-    return getattr(importlib.import_module(f"{__name__}.{home}"), name)
+    with forks_delayed():
+        return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -90,5 +90,5 @@ def test_a_build_whose_folder_is_gone_is_still_shown(described, tmp_path):
     described.describe(TABLE, FILES).wheel(**variables)
     shutil.rmtree(described.folder)
     assert f"the last build of {described.folder}" in elsewhere.cupola("profile").output
-    (tmp_path / "cache/profile.json").write_text('{"format": 1}')
+    next(tmp_path.glob("cache/*/profile.json")).write_text('{"format": 1}')
     assert "fix: build again" in elsewhere.cupola("profile", check=False).error

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from cupola.engine.store import Store
 from cupola.model.errors import writing
-from cupola.model.report import size
+from cupola.model.report import count, size
 from cupola.model.settings import Settings
 from cupola.probe.places import cache_folder
 
@@ -18,14 +18,18 @@ def cache(environ: Mapping[str, str], *, clear: bool) -> int:
     if clear:
         with writing():
             store.clear()
-        print(f"cupola: removed {size(usage.size)} from {cache_folder(settings)}")
+        left = store.usage().size
+        print(f"cupola: removed {size(max(usage.size - left, 0))} from {cache_folder(settings)}")
+        if left:
+            print(f"note: {size(left)} stays, since it is in use or may not be removed")
         return 0
     asked = usage.hits + usage.misses
     rows = {
-        "folder": f"{cache_folder(settings)}{' (turned off)' * (not settings.cache)}",
+        "folder": f"{cache_folder(settings)}{'' if settings.cache else ' (turned off)'}",
         "size": f"{size(usage.size)} of {size(settings.cache_size)}",
         "entries": usage.entries,
         "hits": f"{usage.hits} of {asked}" + (f" ({usage.hits / asked:.0%})" if asked else ""),
+        "jit": f"{size(usage.work_size)} of the size, in {count(usage.work_folders, 'folder')}",
     }
     print("\n".join(f"{name:9}{value}" for name, value in rows.items()))
     return 0

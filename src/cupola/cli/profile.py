@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from cupola.engine.last_build import last_build_file
 from cupola.explain.findings import printable
 from cupola.model.errors import CupolaError
 from cupola.model.history import FILE, History
 from cupola.model.settings import Settings
-from cupola.probe.places import cache_folder
+from cupola.probe.places import is_private, write_private
 from cupola.profile import analysis
 from cupola.profile.page import page
 from cupola.wheels.shortcut import build_dir_of, project_root
@@ -24,9 +25,11 @@ def profile(output: Path | None, environ: Mapping[str, str]) -> int:
         history = History.from_json(record.read_bytes())
     except (OSError, ValueError) as error:
         raise CupolaError(f"can't read {record}: {error}", fix="build again") from None
-    output = output or record.with_suffix(".html")
     try:
-        output.write_text(page(history), "utf-8", "replace")
+        if output:
+            output.write_text(page(history), "utf-8", "replace")
+        else:
+            write_private(output := record.with_suffix(".html"), page(history))
     except OSError as error:
         message = f"can't write {output}: {error.strerror}"
         raise CupolaError(message, fix="name a file in an existing folder with -o") from None
@@ -40,8 +43,8 @@ def _last_record(environ: Mapping[str, str]) -> Path:
     root = Path.cwd() if Path("setup.py").is_file() else project_root()
     build = build_dir_of(root, environ)
     own = [*build.glob(f"*/{FILE}"), *build.glob(f"*/cupola/{FILE}")]
-    anywhere = cache_folder(Settings.from_variables(environ)) / FILE
-    if not (own or anywhere.is_file()):
+    anywhere = last_build_file(Settings.from_variables(environ))
+    if not (own or (is_private(anywhere.parent) and anywhere.is_file())):
         raise CupolaError(
             "there is no record of a build",
             evidence=[f"looked in {build.absolute()} and {anywhere.parent}"],

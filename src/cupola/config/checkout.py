@@ -17,7 +17,7 @@ from cupola.config import keys
 from cupola.config.conditions import check_names, names_torch, settled
 from cupola.config.configure import configured
 from cupola.config.dependencies import TORCHES, Dependencies
-from cupola.config.document import TABLE, Document
+from cupola.config.document import TABLE, Arguments, Document
 from cupola.config.facts import Facts
 from cupola.config.graph import Graph
 from cupola.config.layout import Layout, find_packages, import_name
@@ -25,9 +25,11 @@ from cupola.config.parsing import Fault
 from cupola.config.request import ConfigSettings, read_request
 from cupola.config.sources import Finder
 from cupola.config.version import project_version
-from cupola.model.errors import CupolaError
+from cupola.engine.locks import lock
+from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination, Kind
 from cupola.model.settings import Gpu
+from cupola.probe.build_dirs import CLAIM_LOCK, claim_build_dir, own_build_dir
 
 # nanobind comes as source, so it is a static library of every project that uses it.
 _NANOBIND = keys.Target(
@@ -65,17 +67,21 @@ class Checkout:
             Facts(config, self.request, names_torch=names_torch(config))
         )
         self.packages = find_packages(self.root, self.name, config)
-        self.build_dir = Path(self.root, os.path.expanduser(self.request.build_dir)).resolve()
-        if self.root.is_relative_to(self.build_dir):
+        named = Path(self.root, os.path.expanduser(self.request.build_dir)).resolve()
+        if self.root.is_relative_to(named):
             raise CupolaError(
-                f"the build folder, {self.build_dir}, holds the project itself",
+                f"the build folder, {named}, holds the project itself",
                 fix="set build-dir to a folder of its own",
             )
+        # A just-in-time build has a folder to itself, and copies its module out of it.
+        self.build_dir = named if isinstance(document, Arguments) else _claimed(self.root, named)
         mode = ["debug" if self.request.debug else "release"]
         mode += sorted({each.value for each in self.request.sanitizers})
         self.build_folder = self.build_dir / "-".join([*mode, str(sys.implementation.cache_tag)])
-        self.finder = Finder(self.root, self.build_dir, for_amd=self.facts.settings.gpu is Gpu.HIP)
+        self.finder = Finder(self.root, named, for_amd=self.facts.settings.gpu is Gpu.HIP)
         self.notes = self.finder.notes
+        if self.build_dir != named:
+            self.notes.append(f"{named} is another checkout's, so this one uses {self.build_dir}")
         self.configure_replay: dict[str, object] = {}
 
     @property
@@ -159,3 +165,11 @@ class Checkout:
             except InvalidRequirement:
                 continue
         return wanted
+
+
+def _claimed(root: Path, named: Path) -> Path:
+    """A folder outside the checkout is claimed at once, since others may be starting to use it."""
+    if not named.is_relative_to(root.resolve()) and own_build_dir(root, named) == named:
+        with writing(), lock(named / CLAIM_LOCK):
+            claim_build_dir(root, named)
+    return own_build_dir(root, named)

@@ -6,10 +6,12 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from cupola.probe.forks import forks_delayed, withheld_from_forks
 
 # The watchdog leads the compilers' process group. However the build ends, even by SIGKILL, the
 # pipe closes; it then ends the group, sparing itself, and removes the scratch folder.
@@ -21,8 +23,9 @@ _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 class Group:
     def __init__(self, scratch: Path, environ: Mapping[str, str]) -> None:
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", _WATCHDOG, scratch],
+        self._pipes = ExitStack()
+        self._watchdog = self._start(
+            ["/bin/sh", "-c", _WATCHDOG, str(scratch)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -33,7 +36,7 @@ class Group:
     def start(
         self, argv: Sequence[str], env: Mapping[str, str], **options: Any
     ) -> subprocess.Popen[bytes]:
-        return subprocess.Popen(argv, env=env, **options, **_in_group(self._watchdog.pid))
+        return self._start(argv, env=env, **options, **_in_group(self._watchdog.pid))
 
     def wait(self, process: subprocess.Popen[bytes]) -> tuple[float, float]:
         """Returns the CPU seconds of it and its children, and the bytes of the largest."""
@@ -43,9 +46,18 @@ class Group:
 
     def end(self) -> None:
         assert self._watchdog.stdin is not None
-        with suppress(OSError):
-            self._watchdog.stdin.close()
+        # A line ends its wait even if a child that C code forked keeps the pipe open.
+        with suppress(OSError, ValueError), self._watchdog.stdin as pipe:
+            pipe.write(b"\n")
         self._watchdog.wait()
+        self._pipes.close()
+
+    def _start(self, argv: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        with forks_delayed():
+            process = subprocess.Popen(argv, **options)
+            for pipe in filter(None, (process.stdin, process.stdout)):
+                self._pipes.enter_context(withheld_from_forks(pipe.fileno()))
+        return process
 
 
 def _in_group(leader: int) -> dict[str, Any]:

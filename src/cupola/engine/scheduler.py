@@ -12,8 +12,6 @@ from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from cupola.engine.budget import Budget
 from cupola.engine.cache import Cache
 from cupola.engine.console import Console
@@ -26,6 +24,7 @@ from cupola.engine.launchers.cluster import Cluster
 from cupola.engine.launchers.distcc import Distcc
 from cupola.engine.launchers.programs import find_launcher
 from cupola.engine.launchers.sccache import Sccache
+from cupola.engine.locks import lock
 from cupola.engine.processes import Processes
 from cupola.engine.store import Store
 from cupola.engine.timeline import Timeline
@@ -52,7 +51,7 @@ def run_plan(
     started = time.monotonic()
     for note in plan.notes:
         console.say(f"note: {note}")
-    with writing(), lock(plan.build_folder / "lock", console):
+    with writing(), lock(plan.build_folder / "lock", console.say):
         make_links(plan.links)
         done = _Schedule(plan, settings, console, environ, files or Files()).run()
     compiles = [each for step, each in done.items() if step.action is Action.COMPILE]
@@ -69,17 +68,6 @@ def run_plan(
         fresh=sum(each.fresh for each in compiles),
         seconds=time.monotonic() - started,
     )
-
-
-def lock(path: Path, console: Console) -> FileLock:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    held = FileLock(path)
-    try:
-        with held.acquire(blocking=False):
-            pass
-    except Timeout:
-        console.say(f"note: waiting for another build in {path.parent}")
-    return held
 
 
 def make_links(links: Iterable[tuple[Path, Path]]) -> None:

@@ -7,15 +7,15 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import replace
 
 from cupola.engine.budget import Budget
+from cupola.engine.last_build import keep_last_build
 from cupola.engine.worker import Done
 from cupola.model.history import FILE, History, Job
 from cupola.model.settings import Settings
 from cupola.model.steps import SCRATCH, Plan, Step
-from cupola.probe.places import cache_folder
+from cupola.probe.places import write_private
 
 _MOST_HEADERS = 25
 _LONGEST_COMMAND = 4000
@@ -88,8 +88,7 @@ class Timeline:
                 for name, size in self._bytes.most_common(_MOST_HEADERS)
             ],
         ).to_json()
-        (self._plan.build_folder / FILE).write_text(text)
+        write_private(self._plan.build_folder / FILE, text)
         if self._settings.cache:
             # An installer's build folder is gone by the time that anyone asks.
-            with suppress(OSError):
-                (cache_folder(self._settings) / FILE).write_text(text)
+            keep_last_build(self._settings, text)

@@ -13,19 +13,18 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from filelock import FileLock
-
 from cupola.engine import hipify
+from cupola.engine.locks import lock
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Flags, LanguageFlags, Target
 from cupola.model.toolchain import Torch
+from cupola.probe.forks import forks_delayed, temporary_folder
 from cupola.probe.includes import Reach
 
 _PATH_OPTION = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include)(.*)")
@@ -64,10 +63,8 @@ def translated(
 
     home = build_folder / "hipify" / target.name
     base = Path(os.path.commonpath([root, *reach.folders, *reach.files]))
-    with writing():
-        home.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(home.parent / ".lock"):
-            _Copy(home, base, root, torch).update(reach, chosen)
+    with writing(), lock(home.parent / ".lock"):
+        _Copy(home, base, root, torch).update(reach, chosen)
 
     def moved(path: Path) -> Path:
         whole = root / path
@@ -176,7 +173,7 @@ class _Copy:
     def _hipified(self, texts: Mapping[Path, bytes]) -> dict[Path, bytes]:
         if not texts:
             return {}
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             # Among files that it knows, hipify would rename those that include one another.
             staged = {
                 path: Path(folder, f"cupola-{number}{path.suffix}")
@@ -187,8 +184,9 @@ class _Copy:
                 start = "" if texts[path].startswith(b"//") else "\n"
                 # It reads only UTF-8. This way any bytes come through.
                 file.write_text(start + texts[path].decode("latin-1"), "utf-8")
-            argv = [sys.executable, "-I", hipify.__file__, str(self._package), folder]
-            done = subprocess.run(argv, capture_output=True, check=False)
+            argv = [sys.executable, "-I", hipify.__file__, str(self._package), str(folder)]
+            with forks_delayed():
+                done = subprocess.run(argv, capture_output=True, check=False)
             if done.returncode:
                 raise CupolaError(
                     "torch's hipify failed",

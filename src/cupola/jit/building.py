@@ -6,59 +6,85 @@ import hashlib
 import os
 import shutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 
+from cupola.engine import work_folders
 from cupola.engine.build import build
 from cupola.engine.console import Console
 from cupola.engine.files import Files
-from cupola.engine.scheduler import lock
+from cupola.engine.locks import lock
+from cupola.engine.pins import pin
 from cupola.engine.stamps import file_time, probed_places, write_stamp
+from cupola.engine.store import Store
 from cupola.jit import prebuilt
 from cupola.jit.request import Request
 from cupola.model.errors import writing
+from cupola.model.report import Report
+from cupola.model.settings import Settings
 from cupola.model.steps import Plan
 from cupola.plan.run_paths import run_folders
+from cupola.probe.forks import forks_delayed
 from cupola.probe.machine import find_python
+from cupola.probe.places import cache_folder, make_cache_folder
 from cupola.wheels.files import replacing, write_file
 from cupola.wheels.runtime import add_dll_folders
-
-_MOST_KEPT = 16
 
 
 def build_module(
     request: Request, work: Path, stamp: Path, console: Console, ship_to: Path | None
 ) -> Path:
-    with writing(), lock(work / "lock", console):
-        since = file_time(work)
-        for name, text in request.texts.items():
-            write_file(work / name, text.encode(errors="surrogateescape"))
-        project, torch, cuda = request.describe(work)
-        files = Files()
-        plans: list[Plan] = []
-        report = build(project, torch, cuda, console, os.environ, plans.append, files)
-        module = _kept(project.targets[-1].output, work / "modules")
-        if sys.platform == "win32":
-            # No stamp is kept there, so every process that loads the module comes this way.
-            folders = run_folders(project, project.targets[-1], find_python(), torch, cuda)
-            add_dll_folders("", [each for each in folders if os.path.isabs(each)])
-        if request.is_watchable and not files.saw_volatile:
-            seen = {each for each in files.seen if not f"{each}/".startswith(f"{work}/")}
-            seen.update(probed_places())
-            write_stamp(
-                stamp,
-                str(module),
-                watched=seen,
-                present=files.present,
-                made=[str(module)],
-                since=since,
-            )
-        if ship_to and plans:
-            prebuilt.write(request, module, files.seen, plans[0], ship_to)
-        for folder in (work / "modules", work / "stamps"):
-            _prune(folder)
+    settings = Settings.from_variables(os.environ)
+    is_in_cache = work.is_relative_to(cache_folder(settings))
+    is_counted = request.is_evictable and work.is_relative_to(request.home)
+    growth = 0
+    try:
+        with writing():
+            if is_in_cache:
+                make_cache_folder(settings)
+            with lock(work / "lock", console.say):
+                before = work_folders.size_of(work)
+                try:
+                    module, report = _build(request, work, stamp, console, ship_to)
+                finally:
+                    work_folders.prune(work)
+                    growth = work_folders.size_of(work) - before
+    finally:
+        # A build that fails takes room too. Eviction passes over a folder whose lock is held.
+        if is_counted and (is_in_cache or settings.cache):
+            Store(settings, lambda _: None).add_work_folder(work, growth)
     console.finished(report)
     return module
+
+
+def _build(
+    request: Request, work: Path, stamp: Path, console: Console, ship_to: Path | None
+) -> tuple[Path, Report]:
+    since = file_time(work)
+    # Logs and records hold the commands, whose macros may be secrets.
+    for name in ("build", "stamps"):
+        (work / name).mkdir(0o700, exist_ok=True)
+    for name, text in request.texts.items():
+        write_file(work / name, text.encode(errors="surrogateescape"))
+    with forks_delayed():
+        project, torch, cuda = request.describe(work)
+    files = Files()
+    plans: list[Plan] = []
+    report = build(project, torch, cuda, console, os.environ, plans.append, files)
+    module = _kept(project.targets[-1].output, work / "modules")
+    pin(module)
+    if sys.platform == "win32":
+        # No stamp is kept there, so every process that loads the module comes this way.
+        folders = run_folders(project, project.targets[-1], find_python(), torch, cuda)
+        add_dll_folders("", [each for each in folders if os.path.isabs(each)])
+    if request.is_watchable and not files.saw_volatile:
+        seen = {each for each in files.seen if not f"{each}/".startswith(f"{work}/")}
+        seen.update(probed_places())
+        write_stamp(
+            stamp, str(module), watched=seen, present=files.present, made=[str(module)], since=since
+        )
+    if ship_to and plans:
+        prebuilt.write(request, module, files.seen, plans[0], ship_to)
+    return module, report
 
 
 def _kept(output: Path, folder: Path) -> Path:
@@ -67,11 +93,4 @@ def _kept(output: Path, folder: Path) -> Path:
     if not (path.is_file() and path.read_bytes() == data):
         with replacing(path) as partial:
             shutil.copy(output, partial)
-    os.utime(path.parent)
     return path
-
-
-def _prune(folder: Path) -> None:
-    with suppress(OSError):
-        for path in sorted(folder.iterdir(), key=os.path.getmtime)[:-_MOST_KEPT]:
-            shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -13,17 +13,20 @@ from pathlib import Path
 from types import ModuleType
 
 from cupola.engine.console import Quiet, Relay, open_console
+from cupola.engine.pins import note_loaded, pin
 from cupola.engine.stamps import lasting_path, machine, stamped
 from cupola.jit import prebuilt
 from cupola.jit.request import LoadError, Request, python_abi, summary
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
 from cupola.model.settings import COMPILERS_VARIABLES
-from cupola.probe.places import folder_until_exit
+from cupola.probe.forks import forks_delayed
+from cupola.probe.places import can_write, folder_until_exit, user_id
 
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|.*ROCM.*|HIP.*|CC|CXX|AR|.*FLAGS"
     r"|OPENMP_ROOT|OpenMP_ROOT|PATH|PYTHONPATH|CONDA_PREFIX"
+    r"|PYTORCH_NVCC|S?CCACHE_.*|XDG_CONFIG_HOME|CLANG_.*"
 )
 _imported: dict[Path, ModuleType] = {}
 
@@ -38,8 +41,10 @@ def obtain(request: Request) -> Path:
         if not target and (found := prebuilt.find(request, console.say)):
             console.finished(Report(prebuilt=1))
             return found
-        environment = [python_abi(), sys.prefix, request.torch]
-        work = _writable(request.home) / "cupola" / summary(environment)[:12]
+        environment = [python_abi(), sys.prefix, request.torch, user_id()]
+        work = request.home / "cupola" / summary(environment)[:12]
+        if not can_write(work):
+            work = _temporary_home(request.home) / "cupola" / work.name
         facts = [
             request.places,
             request.sources,
@@ -48,14 +53,14 @@ def obtain(request: Request) -> Path:
             request.arguments,
         ]
         stamp = work / "stamps" / summary([facts, _steering_variables(), machine()])
-        if not target and (module := stamped(stamp)):
+        if not target and (module := stamped(stamp)) and pin(Path(module)):
             console.finished(Report(modules=1, fresh=len(request.sources) or 1))
             with suppress(OSError):
                 # What was used last is kept longest.
-                for each in (stamp, Path(module).parent):
-                    os.utime(each)
+                os.utime(stamp)
             return Path(module)
-        from cupola.jit.building import build_module
+        with forks_delayed():
+            from cupola.jit.building import build_module
 
         return build_module(request, work, stamp, console, Path(target) if target else None)
     except CupolaError as error:
@@ -74,6 +79,7 @@ def imported(name: str, path: Path) -> ModuleType:
         module = importlib.util.module_from_spec(spec)
         loader.exec_module(module)
         _imported[path] = module
+        note_loaded(path)
     return _imported[path]
 
 
@@ -86,15 +92,7 @@ def _steering_variables() -> list[tuple[str, str]]:
     )
 
 
-def _writable(folder: Path) -> Path:
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if folder.is_dir() and os.access(folder, os.W_OK):
-        return folder
-    return _stand_in(folder)
-
-
 @cache
-def _stand_in(folder: Path) -> Path:
+def _temporary_home(folder: Path) -> Path:
     open_console().say(f"note: {folder} can't be written, so each process builds for itself")
     return folder_until_exit("cupola-jit-")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import importlib
 import os
 import sys
@@ -23,6 +22,7 @@ from cupola.jit.request import (
     with_snippets,
 )
 from cupola.model.settings import Settings
+from cupola.probe.globs import expand_glob
 from cupola.probe.places import cache_folder
 
 if TYPE_CHECKING:
@@ -99,7 +99,7 @@ def _load(
     files = (
         path
         for each in patterns
-        for path in ([each] if os.path.isfile(each) else sorted(glob.glob(each, recursive=True)))
+        for path in ([each] if os.path.isfile(each) else expand_glob(each))
     )
     # With no key that may hold a path, the module is the same from any current folder.
     here = Path.cwd() if keys.keys() - {"uses", "archs", "std"} else None
@@ -114,6 +114,7 @@ def _load(
         describe=partial(_describe, name, keys, texts, here),
         verbose=verbose,
         is_watchable="when" not in keys and not any(":" in each for each in uses),
+        is_evictable=True,
         places=[here, torch and torch.__file__],
     )
     return imported(name, obtain(request))

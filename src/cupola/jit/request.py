@@ -43,6 +43,8 @@ class Request:
     verbose: bool = False
     is_watchable: bool = True
     """False if it depends on what other programs say, such as pkg-config."""
+    is_evictable: bool = False
+    """True if `home` is a cache, and not a folder that the caller chose and may count on."""
     places: Sequence[object] = ()
     """What its arguments mean on this machine, such as which torch and which current folder."""
 

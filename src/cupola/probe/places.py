@@ -5,7 +5,11 @@ from __future__ import annotations
 import atexit
 import os
 import shutil
+import stat
+import sys
 import tempfile
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -14,7 +18,56 @@ from cupola.model.settings import Settings
 
 
 def cache_folder(settings: Settings) -> Path:
-    return Path(os.path.expanduser(settings.cache_dir) or user_cache_path("cupola")).absolute()
+    if settings.cache_dir:
+        return Path(os.path.expanduser(settings.cache_dir)).absolute()
+    return user_cache_folder("cupola")
+
+
+def make_cache_folder(settings: Settings) -> None:
+    """The default folder is private. One that the user names may be a team's, as the umask says."""
+    mode = 0o777 if settings.cache_dir else 0o700
+    cache_folder(settings).mkdir(mode, parents=True, exist_ok=True)
+
+
+def user_cache_folder(name: str) -> Path:
+    """The usual folder in the user's home, or a private temporary one if it can't be made there."""
+    # With no home, platformdirs either raises or leaves the `~` in the path.
+    with suppress(RuntimeError):
+        usual = user_cache_path(name)
+        if usual.is_absolute() and (os.path.isdir(usual) or can_write(usual)):
+            return usual
+    return _temporary_home() / name
+
+
+def can_write(folder: Path) -> bool:
+    """Whether this process may write in the folder, or may make it."""
+    nearest = next(filter(os.path.exists, (folder, *folder.parents)), folder)
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def user_id() -> int:
+    """It is 0 on Windows, where the folders that Cupola uses are each user's own."""
+    return 0 if sys.platform == "win32" else os.geteuid()
+
+
+def is_private(folder: Path) -> bool:
+    """Whether it is a real folder of this user's, which no one else may enter."""
+    with suppress(OSError):
+        found = folder.lstat()
+        is_closed = found.st_uid == user_id() and not found.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
+        return stat.S_ISDIR(found.st_mode) and (is_closed or sys.platform == "win32")
+    return False
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replaces the file with one that only this user may read."""
+    descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
+    try:
+        with open(descriptor, "w", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+        os.replace(partial, path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
 
 
 def folder_until_exit(prefix: str) -> Path:
@@ -27,3 +80,16 @@ def folder_until_exit(prefix: str) -> Path:
             shutil.rmtree(made, ignore_errors=True)
 
     return Path(made)
+
+
+@cache
+def _temporary_home() -> Path:
+    """Its name is predictable, so one that another user could have planted is passed over."""
+    try:
+        folder = Path(tempfile.gettempdir(), f"cupola-user-{user_id()}")
+        with suppress(OSError):
+            folder.mkdir(0o700)
+        return folder if is_private(folder) else folder_until_exit("cupola-user-")
+    except OSError:
+        # Nothing at all can be written, which a module that was built ahead of time does not need.
+        return Path(os.path.abspath(os.devnull))

@@ -1,4 +1,4 @@
-"""The cores and the memory that this process may use, inside a container too."""
+"""The cores and the memory that this process may use, inside a container or a SLURM job too."""
 
 from __future__ import annotations
 
@@ -6,46 +6,85 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 _FILES = {
-    # The limit, what is used, and how the statistics' names start.
-    2: ("memory.max", "memory.current", ""),
-    1: ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+    # The limits, what is used, and how the statistics' names start.
+    2: (("memory.max", "memory.high"), "memory.current", ""),
+    1: (("memory.limit_in_bytes",), "memory.usage_in_bytes", "total_"),
 }
+_MEGABYTES_IN = {"k": 2**-10, "": 1, "m": 1, "g": 2**10, "t": 2**20}
 
 
-def cores(system: Path = Path("/")) -> int:
+def cores(system: Path = Path("/"), environ: Mapping[str, str] = os.environ) -> int:
     if sys.platform != "linux":
         return os.cpu_count() or 1
     counts = [len(os.sched_getaffinity(0))]
+    if allotted := _slurm_cores(environ):
+        counts.append(allotted)
     for folder, version in _groups(system, "cpu"):
         names = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         with suppress(OSError, ValueError):
             quota, period = (int(word) for each in names for word in _text(folder / each).split())
-            counts += [math.ceil(quota / period)] * (quota > 0)
+            if quota > 0:
+                counts.append(math.ceil(quota / period))
     return min(counts)
 
 
-def available_memory(system: Path = Path("/")) -> float:
-    """Bytes that can be taken without swapping, and without passing a control group's limit."""
+def available_memory(system: Path = Path("/"), environ: Mapping[str, str] = os.environ) -> float:
+    """Bytes that can be taken without swapping, and without passing a group's or a job's limit."""
     if sys.platform != "linux":
         import psutil
 
         return float(psutil.virtual_memory().available)
-    amounts = [math.inf]
+    amounts = [_slurm_memory(system, environ)]
     with suppress(OSError, ValueError):
         amounts.append(_field(system / "proc/meminfo", "MemAvailable") * 1024)
     for folder, version in _groups(system, "memory"):
-        limit, used, start = _FILES[version]
-        with suppress(OSError, ValueError):
-            free = int(_text(folder / limit)) - int(_text(folder / used))
-            # The kernel gives up its copies of files, which fill any container after an install.
-            names = (f"{start}{each}_file" for each in ("active", "inactive"))
-            amounts.append(free + sum(_field(folder / "memory.stat", each) for each in names))
-    return min(amounts)
+        limits, used, start = _FILES[version]
+        # Above `memory.high` nothing is killed, but every process is slowed to a crawl.
+        for limit in limits:
+            with suppress(OSError, ValueError):
+                free = int(_text(folder / limit)) - int(_text(folder / used))
+                amounts.append(free + _reclaimable(folder, start))
+    # A budget of 0 or less still runs one process at a time.
+    return max(min(amounts), 0)
+
+
+def _reclaimable(group: Path, start: str) -> int:
+    """The kernel gives up its copies of files, which fill any container after an install."""
+    with suppress(OSError, ValueError):
+        names = (f"{start}{each}_file" for each in ("active", "inactive"))
+        return sum(_field(group / "memory.stat", each) for each in names)
+    return 0
+
+
+def _slurm_cores(environ: Mapping[str, str]) -> int:
+    """Returns 0 outside a job. Not every cluster binds a job to the cores that it was given."""
+    return _number(environ, "SLURM_CPUS_PER_TASK") or _number(environ, "SLURM_CPUS_ON_NODE")
+
+
+def _slurm_memory(system: Path, environ: Mapping[str, str]) -> float:
+    """Some clusters enforce it by polling, with no control group. `--mem=0` means all there is."""
+    for_cores = _megabytes(environ, "SLURM_MEM_PER_CPU") * (_slurm_cores(environ) or 1)
+    limits = filter(None, (_megabytes(environ, "SLURM_MEM_PER_NODE"), for_cores))
+    own = 0
+    with suppress(OSError, ValueError):
+        own = _field(system / "proc/self/status", "RssAnon") * 1024
+    return min(limits, default=math.inf) * 2**20 - own
+
+
+def _number(environ: Mapping[str, str], name: str) -> int:
+    text = environ.get(name, "").strip()
+    return int(text) if text.isdecimal() else 0
+
+
+def _megabytes(environ: Mapping[str, str], name: str) -> float:
+    """SLURM writes a plain number, and people who set it themselves add a unit, as for `--mem`."""
+    found = re.fullmatch(r"(\d+)\s*([kmgt]?)b?", environ.get(name, "").strip().lower())
+    return int(found[1]) * _MEGABYTES_IN[found[2]] if found else 0
 
 
 def _groups(system: Path, controller: str) -> Iterator[tuple[Path, int]]:

@@ -18,12 +18,13 @@ from cupola.config.describe import Description
 from cupola.engine.build import build
 from cupola.engine.console import Console
 from cupola.engine.files import Files
-from cupola.engine.scheduler import lock
+from cupola.engine.locks import lock
 from cupola.engine.stamps import probed_places, write_stamp
-from cupola.model.errors import writing
+from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination
 from cupola.model.report import Report
 from cupola.model.steps import Plan
+from cupola.probe.build_dirs import CLAIM_LOCK, claim_build_dir
 from cupola.wheels import copies, in_place
 from cupola.wheels.files import write_file
 from cupola.wheels.shortcut import STAMP
@@ -57,7 +58,8 @@ def built(
     with writing():
         if all(each.name.startswith(".cupola-") for each in checkout.build_dir.glob("*")):
             write_file(checkout.build_dir / ".gitignore", b"*\n")
-        with lock(checkout.build_dir / "lock", console):
+        _claim(checkout)
+        with lock(checkout.build_dir / "lock", console.say):
             is_linked = destination is Destination.IN_PLACE and sys.platform != "win32"
             links = in_place.link(description, console.say) if is_linked else []
             if destination is Destination.IN_PLACE:
@@ -85,6 +87,15 @@ def built(
                 _write_stamp(description, stamp, files, links, report)
             yield description
     console.finished(report)
+
+
+def _claim(checkout: Checkout) -> None:
+    with lock(checkout.build_dir / CLAIM_LOCK):
+        if not claim_build_dir(checkout.root, checkout.build_dir):
+            raise CupolaError(
+                f"another checkout has just begun to build in {checkout.build_dir}",
+                fix="build again, and this one will get a folder of its own",
+            )
 
 
 def _write_stamp(

@@ -17,6 +17,7 @@ from cupola.config.checkout import Checkout
 from cupola.config.describe import Description
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
+from cupola.probe.places import write_private
 from cupola.wheels.files import write_file
 from cupola.wheels.loaders import module_loaders
 
@@ -92,7 +93,8 @@ def note_options(checkout: Checkout, say: Callable[[str], None]) -> None:
         for name, value in json.loads(path.read_bytes()).items():
             if name.startswith("options.") and name not in given:
                 say(f"note: the last build had -C {name}={value}, and this one has the default")
-    write_file(path, json.dumps(given).encode())
+    if not (path.is_file() and path.read_bytes() == json.dumps(given).encode()):
+        write_private(path, json.dumps(given))
 
 
 def write_loaders(description: Description) -> None:

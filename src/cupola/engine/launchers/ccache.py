@@ -11,7 +11,6 @@ import io
 import json
 import os
 import re
-import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,6 +21,7 @@ from cupola.engine.launchers.programs import Installed
 from cupola.engine.processes import Processes
 from cupola.engine.store import FORMAT, Entry, Store
 from cupola.model.settings import Settings
+from cupola.probe.forks import temporary_folder
 
 _COMPILER = "#!/bin/sh\nexec cp entry object.o\n"
 _MISSED = b"?"
@@ -96,8 +96,7 @@ class Ccache(Store):
         if not self._has_remote:
             environ["CCACHE_REMOTE_STORAGE"] = ""
         argv = [self._program, str(self._compiler), "-c", "key.i", "-o", "object.o"]
-        with tempfile.TemporaryDirectory(dir=self._processes.scratch) as name:
-            folder = Path(name)
+        with temporary_folder(self._processes.scratch) as folder:
             (folder / "key.i").write_text(f"cupola {FORMAT} {key} {number}\n")
             (folder / "entry").write_bytes(entry)
             (folder / "counts").touch()
