@@ -69,8 +69,9 @@ def build_wheel(
 ) -> str:
     with _checkout(config_settings) as checkout:
         metadata = Metadata(checkout, checkout.version)
-        with built(checkout, Destination.WHEEL, open_console(hidden=True)) as description:
-            return write_wheel(description, metadata, Path(wheel_directory))
+        console = open_console(hidden=True)
+        with built(checkout, Destination.WHEEL, console) as description:
+            return write_wheel(description, metadata, Path(wheel_directory), console.say)
 
 
 def build_editable(

@@ -6,10 +6,9 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from cupola.cli.install import install_wheel
@@ -17,6 +16,7 @@ from cupola.cli.session import Session
 from cupola.cli.sources import obtain
 from cupola.cli.wheel import WheelBuilder, make_output_folder
 from cupola.engine.verify import VERIFY_VARIABLE
+from cupola.engine.watchdog import removed_if_killed, started
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.model.errors import CupolaError, writing
 from cupola.model.report import Report, count
@@ -32,6 +32,7 @@ def wheel(spec: str, output: Path, settings: Settings, environ: Environ) -> int:
         _built_wheel(spec, settings, environ) as (session, built, _),
         writing(),
         replacing(output / built.name) as partial,
+        removed_if_killed(partial),
     ):
         shutil.copy(built, partial)
     session.terminal.say(f"wrote {output / built.name}\n{_last_line(session.report)}")
@@ -89,36 +90,47 @@ def _built_wheel(
     """The work folder stays after a failure that names a log in it."""
     # Python's own way of ending would leave the backend running.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    work = Path(tempfile.mkdtemp(prefix="cupola-"))
     session = Session(environ)
     keep = False
+    with removed_if_killed(Path(tempfile.mkdtemp(prefix="cupola-"))) as work:
+        try:
+            with session, _as_temporary_folder(work):
+                source = obtain(spec, work, session.environ)
+                session.terminal.say(f"building {spec}")
+                built = WheelBuilder(session, source.folder, work).build(settings)
+            yield session, built, source.extras
+        except CupolaError as error:
+            shown = CupolaError(session.error) if session.error else error
+            keep = f"full log: {work}" in str(shown)
+            raise shown from None
+        finally:
+            if not keep:
+                shutil.rmtree(work, ignore_errors=True)
+
+
+@contextmanager
+def _as_temporary_folder(folder: Path) -> Iterator[None]:
+    """`build` makes temporary folders of its own, which a kill would leave behind."""
+    former, tempfile.tempdir = tempfile.tempdir, str(folder)
     try:
-        with session:
-            source = obtain(spec, work, session.environ)
-            session.terminal.say(f"building {spec}")
-            built = WheelBuilder(session, source.folder, work).build(settings)
-        yield session, built, source.extras
-    except CupolaError as error:
-        shown = CupolaError(session.error) if session.error else error
-        keep = f"full log: {work}" in str(shown)
-        raise shown from None
+        yield
     finally:
-        if not keep:
-            shutil.rmtree(work, ignore_errors=True)
+        tempfile.tempdir = former
 
 
 def _wait_for(command: Sequence[str], environ: Environ) -> int:
-    try:
-        process = subprocess.Popen(command, env=environ)
-    except OSError as error:
-        raise CupolaError(
-            f"can't run {command[0]}: {error.strerror}",
-            fix="check its name, and that it is on PATH",
-        ) from error
-    # The terminal sends Ctrl-C to the command as well, and it decides what that means.
-    signal.signal(signal.SIGINT, lambda *_: None)
-    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
-    return process.wait()
+    with ExitStack() as stack:
+        try:
+            process = stack.enter_context(started(command, env=environ))
+        except OSError as error:
+            raise CupolaError(
+                f"can't run {command[0]}: {error.strerror}",
+                fix="check its name, and that it is on PATH",
+            ) from error
+        # The terminal sends Ctrl-C to the command as well, and it decides what that means.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+        return process.wait()
 
 
 def _last_line(report: Report) -> str:

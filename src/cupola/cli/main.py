@@ -8,8 +8,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from cupola.model.errors import CupolaError
+from cupola.model.redaction import redacted
 from cupola.model.settings import variable, variable_for
 
 _SPEC = "a folder, an sdist, or a requirement or URL as pip takes it"
@@ -124,6 +126,12 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
     return commands.verify(arguments.spec, settings, environ)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The message may repeat an argument, such as a URL with a password."""
+        super().error(redacted(message))
+
+
 class _Version(argparse.Action):
     """argparse's own would have every command look the version up."""
 
@@ -149,7 +157,7 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument(
             "-C", action="append", metavar="NAME=VALUE", help="a setting, or options.NAME=VALUE"
         )
-    parser = argparse.ArgumentParser(
+    parser: argparse.ArgumentParser = _Parser(
         prog="cupola",
         description="Builds Python packages that hold C++ or CUDA code.",
         allow_abbrev=False,

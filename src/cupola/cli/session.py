@@ -7,15 +7,15 @@ import os
 import sys
 import threading
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cupola.engine.console import EVENTS_VARIABLE, Terminal
+from cupola.engine.watchdog import temporary_folder
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
 from cupola.model.settings import Gpu, Settings
 from cupola.probe.cuda import find_cuda
-from cupola.probe.places import folder_until_exit
 from cupola.probe.torch import find_torch
 
 _HOOK = Path(__file__).with_name("hook")
@@ -44,8 +44,10 @@ class Session:
         self.prepend("PYTHONPATH", _HOOK)
         # A cached wheel may have been built against another torch.
         self.environ |= {"PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}
+        self._cleanup = ExitStack()
         # On Windows, a NamedTemporaryFile can't be opened a second time.
-        self._events = (folder_until_exit("cupola-events-") / "events").open("w+b", buffering=0)
+        folder = self._cleanup.enter_context(temporary_folder("cupola-events-"))
+        self._events = (folder / "events").open("w+b", buffering=0)
         self.environ[EVENTS_VARIABLE] = str(self._events.name)
         self._unread = b""
         self._ended = threading.Event()
@@ -62,6 +64,7 @@ class Session:
         self._ended.set()
         self._listener.join()
         self._events.close()
+        self._cleanup.close()
         self.terminal.status("")
         sys.stderr.flush()
 

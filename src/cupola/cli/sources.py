@@ -7,6 +7,7 @@ import re
 import shutil
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 
 from cupola.cli.pip import run_pip
+from cupola.cli.unpacking import unpack_tar
 from cupola.model.errors import CupolaError
 
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
@@ -73,9 +75,15 @@ def _unpack(archive: Path, work: Path) -> Path:
         if zipfile.is_zipfile(archive):
             shutil.unpack_archive(archive, folder, "zip")
         else:
-            with tarfile.open(archive) as opened:
-                opened.extractall(folder, filter="data")
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError) as error:
+            unpack_tar(archive, folder)
+    except (
+        tarfile.TarError,
+        zipfile.BadZipFile,
+        EOFError,
+        OSError,
+        OverflowError,
+        zlib.error,
+    ) as error:
         raise CupolaError(
             f"{archive} can't be unpacked as an sdist",
             evidence=str(error).splitlines()[:1],
@@ -103,8 +111,9 @@ def _download(spec: str, work: Path, environ: Mapping[str, str]) -> Source:
     options = ["--no-deps", "--no-binary=:all:", "--no-build-isolation", "--no-clean"]
     failure = run_pip(
         ["download", *options, f"--dest={work / 'archive'}", spec],
-        {**environ, "TMPDIR": str(unpacked)},
+        environ,
         check=False,
+        folder=unpacked,
     )
     folders = [
         *sorted(unpacked.glob("pip-download-*/*/"), key=lambda each: -each.stat().st_mtime),

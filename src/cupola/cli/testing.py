@@ -12,10 +12,11 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cupola.config.describe import Description
+from cupola.engine import watchdog
 from cupola.engine.console import Console
 from cupola.model.errors import CupolaError
 from cupola.model.project import Sanitizer
@@ -58,16 +59,18 @@ def _run(description: Description, name: str) -> tuple[str, str, str]:
     on_linux = description.checkout.facts.system is System.LINUX
     environ = _environment(description, name, sanitizers if target.command and on_linux else set())
     seconds = target.timeout or _DEFAULT_SECONDS
-    with tempfile.TemporaryFile() as log:
+    with tempfile.TemporaryFile() as log, ExitStack() as stack:
         try:
-            process = subprocess.Popen(
-                argv,
-                cwd=root,
-                env=environ,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
+            process = stack.enter_context(
+                watchdog.started(
+                    argv,
+                    cwd=root,
+                    env=environ,
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
             )
         except OSError as error:
             return "failed", "", f"can't run {argv[0]}: {error.strerror}"

@@ -17,7 +17,9 @@ from packaging.utils import canonicalize_name
 
 from cupola.cli.pip import run_pip
 from cupola.cli.session import Session
+from cupola.engine.watchdog import started
 from cupola.model.errors import CupolaError
+from cupola.model.redaction import redacted
 from cupola.model.system import as_text
 from cupola.probe.cuda import no_toolkit
 
@@ -47,6 +49,10 @@ class WheelBuilder:
             return Path(builder.build("wheel", self._work / "wheel", given))
         except build.BuildBackendException as error:
             raise self._backend_failure(error) from error
+        except UnicodeDecodeError as error:
+            raise CupolaError(
+                f"{self._folder / 'pyproject.toml'} is not UTF-8: {error}", fix="save it as UTF-8"
+            ) from error
         except (build.BuildException, InvalidRequirement) as error:
             raise CupolaError(
                 f"{self._folder} can't be built: {error}", fix="correct its pyproject.toml"
@@ -59,8 +65,17 @@ class WheelBuilder:
         extra_environ: Mapping[str, str] | None = None,
     ) -> None:
         environ = {**self._session.environ, **(extra_environ or {})}
-        with self._log.open("wb") as log:
-            subprocess.run(cmd, cwd=cwd, env=environ, stdout=log, stderr=log, check=True)
+        environ["TMPDIR"] = str(self._work)
+        with (
+            self._log.open("wb") as log,
+            started(cmd, cwd=cwd, env=environ, stdout=log, stderr=log) as process,
+        ):
+            status = process.wait()
+        if status:
+            # The log is about to be kept, and may end up in a bug report.
+            text = redacted(as_text(self._log.read_bytes()), environ)
+            self._log.write_bytes(os.fsencode(text))
+            raise subprocess.CalledProcessError(status, cmd)
 
     def _supply(self, requirements: Iterable[str]) -> None:
         """Lends the build what it requires and this environment lacks, changing nothing in it."""
@@ -109,6 +124,12 @@ class WheelBuilder:
     def _backend_failure(self, error: Exception) -> CupolaError:
         output = as_text(self._log.read_bytes()) if self._log.is_file() else ""
         lines = [line for line in output.splitlines() if line.strip()] or [str(error)]
+        if "null bytes" in lines[-1] or lines[-1].startswith("UnicodeDecodeError: 'utf-8'"):
+            return CupolaError(
+                "the project's build script, or a file that it reads, is not UTF-8",
+                evidence=[*_last_words(lines), f"full log: {self._log}"],
+                fix="save it as UTF-8",
+            )
         if "No module named 'torch'" in lines[-1]:
             return _no_torch()
         torch = self._session.torch

@@ -67,6 +67,8 @@ def configured(
     path = document.root / file
     if not path.is_file():
         raise Fault(place, f"names {file}, which does not exist", "correct the path")
+    if b"\0" in path.read_bytes():
+        raise Fault(place, f"names {file}, which is not UTF-8 text", "save it as UTF-8")
     given = Configuration(document, dependencies)
     # As for a script, the files beside it can be imported.
     sys.path.insert(0, str(path.parent))

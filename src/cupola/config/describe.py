@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sysconfig
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -192,8 +193,13 @@ class Description:
 
     def _nanobind(self) -> keys.Target:
         home = self.checkout.dependencies.nanobind()
+        public = self._targets["nanobind"].public
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            # Without it, importing the module would turn the GIL on for the whole process.
+            public = replace(public, defines={"NB_FREE_THREADED": True})
         return replace(
             self._targets["nanobind"],
+            public=public,
             sources=(str(home / "src/nb_combined.cpp"),),
             include=(str(home / "include"), str(home / "ext/robin_map/include")),
             defines={} if self.checkout.request.debug else {"NB_COMPACT_ASSERTIONS": True},

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from cupola.binary.dynamic import needed_names, soname
 from cupola.binary.macho import library_names
 from cupola.config import keys
 from cupola.config.checkout import Checkout
+from cupola.config.included import included_files
 from cupola.config.layout import Layout
+from cupola.config.publishing import Publisher, Reason
 from cupola.config.sources import is_header
 from cupola.config.usage import Usages
 from cupola.model.errors import CupolaError
@@ -52,6 +55,8 @@ class Shipping:
             for name, folder in dict(with_headers).items()
             for pair in self._headers(name, folder)
         ]
+        if with_headers and self._destination is not Destination.IN_PLACE:
+            self._checkout.notes += self._publisher.notes("the headers", "install.headers")
         for library in filter(Path.is_file, self._prebuilt):
             beside = _with_neighbours(library)
             if self._destination is Destination.TREE:
@@ -137,17 +142,46 @@ class Shipping:
         given, root = self._usages.targets[name], self._checkout.root
         patterns = given.install.headers if isinstance(given.install, keys.Install) else None
         found = [each for each in self._usages.products(name) if is_header(each.name)]
-        found += self.own_headers(name) if patterns is None else ()
-        found += [
-            root / path
-            for each in patterns or ()
-            for path in self._checkout.finder.required(name, each)
-        ]
+        found += (root / each for each in self._published_headers(name, patterns))
         folders = [*self._public_folders(name), *filter(None, [self._usages.outputs.get(name)])]
         for path in found:
             bases = [each for each in folders if path.is_relative_to(each)]
             for base in bases or [path.parent]:
                 yield to / path.relative_to(base).as_posix(), path
+
+    @cached_property
+    def _publisher(self) -> Publisher:
+        return Publisher(self._checkout.root)
+
+    def _published_headers(self, name: str, patterns: Sequence[str] | None) -> list[str]:
+        """An ignored header is shipped if code includes it, or its whole folder is ignored."""
+        root, finder = self._checkout.root, self._checkout.finder
+        matches = {each: finder.required(name, each, aliases=True) for each in patterns or ()}
+        if patterns is None:
+            matches[""] = [each.relative_to(root).as_posix() for each in self.own_headers(name)]
+        everything = [path for paths in matches.values() for path in paths]
+        if self._destination is Destination.IN_PLACE:
+            return everything
+        publisher, folders = self._publisher, []
+        for folder in self._public_folders(name):
+            if folder.is_relative_to(root):
+                folders.append(folder.relative_to(root).as_posix())
+            elif patterns is None and folder.is_dir():
+                publisher.withhold(str(folder), Reason.OUTSIDE)
+        fetched = tuple(f"{x}/" for x in folders if x != "." and publisher.ignores.matches(x))
+        needed = {
+            x for x in everything if x.startswith(fetched) and Path(x).suffix and is_header(x)
+        }
+        if any(publisher.objection(each) is Reason.IGNORED for each in everything):
+            code = [each for each in everything if not publisher.objection(each)]
+            code += finder.inputs(name, self._usages.targets[name])
+            needed |= included_files(root, [*code, *needed], folders)
+        return [
+            path
+            for pattern, paths in matches.items()
+            for path in paths
+            if publisher.allowed_matches(pattern, [path], needed=path in needed)
+        ]
 
 
 def _files_in(folder: Path, usage: Usage, file_of: Callable[[str], str]) -> Iterator[Path]:

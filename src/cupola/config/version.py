@@ -87,6 +87,9 @@ def _from_file(document: Document) -> Version:
     if not path.is_file():
         raise Fault((*_PLACE, "file"), f"names {given.file}, which does not exist", "correct it")
     text = path.read_text("utf-8-sig", "replace")
+    if "\0" in text:
+        problem = f"names {given.file}, which is not UTF-8 text; PowerShell's > writes UTF-16"
+        raise Fault((*_PLACE, "file"), problem, "save it as UTF-8")
     patterns = [r"""(?m)^__version__\b.*?["']([^"'\n]+)""", _ALONE, _ASSIGNED]
     for pattern in [given.pattern] if given.pattern else patterns:
         if pattern == _ASSIGNED and len(several := set(re.findall(pattern, text))) > 1:

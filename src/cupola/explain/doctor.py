@@ -10,12 +10,14 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
 
+from cupola.config.request import SETTINGS
 from cupola.engine.launchers.programs import find_launcher
 from cupola.explain.findings import Findings
 from cupola.explain.trial import try_building
 from cupola.model.errors import CupolaError
+from cupola.model.redaction import MASK
 from cupola.model.report import size
-from cupola.model.settings import COMPILERS_VARIABLES, Gpu, Settings, variable
+from cupola.model.settings import COMPILERS_VARIABLES, Gpu, Settings, variable, variable_for
 from cupola.model.toolchain import Compiler, Cuda, Rocm, Toolchain, Torch
 from cupola.plan.archs import arch_flags, archs_of
 from cupola.plan.compatibility import check_cuda_version
@@ -36,6 +38,14 @@ _STEERS_A_BUILD = re.compile(
     r"|\w*ROCM_\w+|HIP_PATH|HIPCC_\w+|CC|CXX|(?:C|CXX|CPP|CUDA|HIP|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
     r"|ARCHFLAGS|VSCMD_ARG_TGT_ARCH"
 )
+_MAY_BE_ANYONES = re.compile(r"CUPOLA_\w+|\w*ROCM_\w+")
+_KNOWN = frozenset(
+    [*map(variable_for, SETTINGS), "CUPOLA_PREBUILT", "ROCM_HOME", "ROCM_PATH", "PYTORCH_ROCM_ARCH"]
+)
+_MACRO_TEXT = re.compile(
+    r"""(?x) ( (?<!\w) [-/]D\ ?\w+ = ) (?! \d{1,5} (?!\S) )   # unless it is a small number
+    (?: \\?"[^"]*" | '[^']*' | \S )+"""
+)
 
 
 def examine(environ: Mapping[str, str]) -> Findings:
@@ -45,7 +55,7 @@ def examine(environ: Mapping[str, str]) -> Findings:
     found.add("python", f"{platform.python_version()}  {sys.executable}")
     for name, value in sorted(environ.items()):
         if value and (_STEERS_A_BUILD.fullmatch(name) or name in COMPILERS_VARIABLES):
-            found.add("variables", f"{name}={value}")
+            found.add("variables", f"{name}={_shown(name, value)}")
     settings, gpus = Settings(), False
     torch = cxx = cuda = rocm = None
     with found.catching():
@@ -75,6 +85,13 @@ def examine(environ: Mapping[str, str]) -> Findings:
         with found.catching():
             try_building(found, environ, rocm, has_gpu=bool(rocm.gpus))
     return found
+
+
+def _shown(name: str, value: str) -> str:
+    """A secret can have any name, so only what is known to be harmless is shown."""
+    if _MAY_BE_ANYONES.fullmatch(name) and name not in _KNOWN:
+        return MASK
+    return _MACRO_TEXT.sub(rf"\1{MASK}", value)
 
 
 def _launcher(found: Findings, environ: Mapping[str, str], settings: Settings) -> None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cupola.model.errors import CupolaError
+from cupola.model.redaction import redacted
 
 
 @dataclass
@@ -38,16 +39,20 @@ class Findings:
         ]
         lines += (f"note: {each}" for each in dict.fromkeys(self.notes))
         lines += (f"\nproblem: {each}" for each in self.problems)
-        return "\n".join(map(printable, _private("\n".join(lines)).split("\n")))
+        return "\n".join(map(printable, _private(redacted("\n".join(lines))).split("\n")))
 
     def to_json(self) -> str:
         problems = [
-            {"message": each.message, "evidence": each.evidence, "fix": each.fix}
+            {
+                "message": redacted(each.message),
+                "evidence": list(map(redacted, each.evidence)),
+                "fix": redacted(each.fix),
+            }
             for each in self.problems
         ]
         whole = {
-            "facts": self.facts,
-            "notes": list(dict.fromkeys(self.notes)),
+            "facts": {name: list(map(redacted, lines)) for name, lines in self.facts.items()},
+            "notes": list(map(redacted, dict.fromkeys(self.notes))),
             "problems": problems,
         }
         return _private(json.dumps(whole, indent=2), as_json=True)

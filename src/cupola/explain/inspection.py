@@ -7,7 +7,6 @@ import platform
 import re
 import sys
 import sysconfig
-import tempfile
 import textwrap
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from pathlib import Path
 
 from cupola.binary.contents import Contents, read_contents
 from cupola.binary.elf import reading
+from cupola.engine.watchdog import temporary_folder
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
 from cupola.model.report import size
@@ -39,8 +39,8 @@ def inspect(path: Path, environ: Mapping[str, str]) -> Iterator[Findings]:
     if start == _ELF:
         yield machine.examine(path, str(path), ())
     elif start[:2] == b"PK":
-        with tempfile.TemporaryDirectory() as folder:
-            binaries = _unpacked_binaries(path, Path(folder))
+        with temporary_folder() as folder:
+            binaries = _unpacked_binaries(path, folder)
             for each in binaries:
                 name = str(each.relative_to(folder))
                 try:

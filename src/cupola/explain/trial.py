@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from cupola.engine.build import build
+from cupola.engine.watchdog import temporary_folder
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
 from cupola.model.project import (
@@ -83,8 +83,7 @@ def try_building(
         arch = chosen_archs(toolkit, Settings.from_variables(environ), None, lambda _: None)[0]
     if arch and not has_gpu:
         environ["CUPOLA_ARCHS"] = arch
-    with tempfile.TemporaryDirectory() as name:
-        root = Path(name)
+    with temporary_folder() as root:
         (root / "module.cpp").write_text(_MODULE)
         (root / source).write_text(_STATES[source])
         target = Target(
@@ -106,7 +105,7 @@ def try_building(
             raise CupolaError(
                 f"a tiny build failed: {error.message}", evidence=evidence, fix=error.fix
             ) from None
-        code = f"import sys; sys.path.insert(0, {name!r}); import trial; print(trial.state)"
+        code = f"import sys; sys.path.insert(0, {str(root)!r}); import trial; print(trial.state)"
         works, text = ask([sys.executable, "-c", code], environ)
     if not works:
         raise CupolaError(

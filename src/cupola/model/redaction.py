@@ -38,7 +38,7 @@ _ASSIGNMENT = r"""(?x)
     (?: (?: [-/]D\ ? | -- | (?:-C)?options\. | (?= [A-Z][A-Z\d_]* = ) ) (?P<name> [\w.-]{1,99} ) =
       | -- (?P<option> (?:[\w-]{1,99}-)? (?:token|password|secret|api-key) ) \ (?!-) )
 """
-_VALUE = r"""(?x) (?: \\?"[^"\n]*" | '[^'\n]*' | [^\s"'] )+"""
+_VALUE = r"""(?x) \\?"[^"\n]*" | '[^'\n]*' | [^\s"']+ """
 _QUERY = r"""(?x) (?: https?:// | url:\ / ) [^\s?]* \? (?P<query> [^\s#"']+ )"""
 
 

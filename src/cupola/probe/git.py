@@ -6,11 +6,34 @@ import os
 import subprocess
 from pathlib import Path
 
+# Inside a git hook, these would point every question at the hook's repository.
+_REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
 
 def git(folder: Path, *arguments: str) -> str:
-    """What it prints, or nothing if it fails or is not installed."""
+    """Returns what it prints, or nothing if it fails or is not installed."""
+    return _answer(folder, arguments) or ""
+
+
+def listed_files(folder: Path, *options: str) -> set[str] | None:
+    """Returns the paths that `git ls-files` gives, or None if git can't answer."""
+    answer = _answer(folder, ("ls-files", "-z", *options))
+    return None if answer is None else set(filter(None, answer.split("\0")))
+
+
+def repository_of(folder: Path) -> Path | None:
+    """Returns the top folder of the work tree that holds `folder`, without running git."""
+    return next((up for up in (folder, *folder.parents) if os.path.lexists(up / ".git")), None)
+
+
+def _answer(folder: Path, arguments: tuple[str, ...]) -> str | None:
+    environ = dict(os.environ)
+    if repository_of(folder.absolute()):
+        environ = {name: value for name, value in environ.items() if name not in _REDIRECTING}
     try:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=True)
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, env=environ, capture_output=True, check=True
+        )
     except (OSError, subprocess.CalledProcessError):
-        return ""
+        return None
     return os.fsdecode(done.stdout)

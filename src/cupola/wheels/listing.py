@@ -2,98 +2,147 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+import os
+import posixpath
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
 
 from cupola.config.checkout import Checkout
 from cupola.config.checks import is_loader
-from cupola.model.system import as_text
-from cupola.probe.git import git
+from cupola.config.publishing import NEVER_SHIPPED, Publisher, Reason, is_outside
+from cupola.probe.globs import points_up
 from cupola.wheels.copies import copied_files
 from cupola.wheels.in_place import is_build_link
 
-_NEVER = frozenset(
-    ".git .hg .svn __pycache__ .mypy_cache .pytest_cache .ruff_cache .tox .nox".split()  # noqa: SIM905
-)
-_Rules = tuple[tuple[str, GitIgnoreSpec], ...]
+_MOST_NESTED_LINKS = 2
+"""Folders that all link to one another would otherwise be copied in every order."""
 
 
-def project_files(
-    checkout: Checkout, included: Iterable[str], wanted: Callable[[str], bool] = lambda _: True
-) -> list[str]:
-    """Those that git tracks or does not ignore, and those that `included` names, from the root.
+class Listing:
+    """Starts with the files that git tracks or does not ignore. Paths are from the root."""
 
-    `wanted` says which files matter, and which folders could hold any.
-    """
-    root = checkout.root
-    # Whatever an sdist holds was chosen already.
-    heed_git = not (root / "PKG-INFO").is_file()
-    ignored = set(_ignored_by_git(root) if heed_git else ())
+    def __init__(self, checkout: Checkout, wanted: Callable[[str], bool]) -> None:
+        """`wanted` says which files matter, and which folders, ending in /, could hold any."""
+        self.publisher = Publisher(checkout.root)
+        self.files: set[str] = set()
+        self.loops: set[str] = set()
+        """The links that lead up to a folder of the project."""
+        self.followed: set[str] = set()
+        """The links to other folders, whose files are listed under the link's name too."""
+        self.outside: set[str] = set()
+        """The links that were not followed, since they lead out of the project."""
+        self._checkout = checkout
+        self._root = checkout.root
+        self._wanted = wanted
+        self._copies = copied_files(checkout)
+        self._walk("", frozenset())
+        # The walk passes over ignored folders, in which git may still track files.
+        for path in sorted(self.publisher.ignores.tracked - self.files):
+            if wanted(path) or wanted(f"{path}/"):
+                self._add_tracked(path)
+        self._add_prebuilt_modules()
 
-    def is_kept(path: str) -> bool:
-        return path not in ignored and wanted(path)
+    def include(self, patterns: Iterable[str]) -> None:
+        """Adds what an `include` key names."""
+        finder = self._checkout.finder
+        for pattern in patterns:
+            if (self._root / pattern).is_dir():
+                paths = finder.below(pattern)
+            else:
+                paths = finder.expand(pattern, aliases=True)
+            paths = list(filter(self._is_candidate, paths))
+            self.files.update(self.publisher.allowed_matches(pattern, paths, needed=True))
+        self._add_prebuilt_modules()
 
-    found = set(_walk(checkout, "", (), is_kept, heed_git=heed_git))
-    found.update(git(root, "ls-files", "-z", "--recurse-submodules").split("\0"))
-    for pattern in included:
-        found.update(checkout.finder.below(pattern) if (root / pattern).is_dir() else ())
-        found.update(checkout.finder.expand(pattern))
-    copies = copied_files(checkout)
-    return sorted(
-        path
-        for path in found
-        if wanted(path) and not path.startswith(("../", "/")) and _NEVER.isdisjoint(path.split("/"))
-        if (root / path).is_file() and not is_build_link(root / path)
-        if root / path not in copies and not is_loader(root / path)
-    )
+    def need(self, paths: Iterable[str]) -> None:
+        """Adds files without which the project can't be built or run, even ignored ones."""
+        candidates = filter(self._is_candidate, set(paths) - self.files)
+        self.files.update(each for each in candidates if self.publisher.allows(each, needed=True))
 
+    def _is_candidate(self, path: str) -> bool:
+        file = self._root / path
+        if is_outside(path) or not (
+            self._wanted(path) and NEVER_SHIPPED.isdisjoint(path.split("/"))
+        ):
+            return False
+        is_built = is_build_link(file) or file in self._copies or is_loader(file)
+        return os.path.isfile(file) and not is_built
 
-def _ignored_by_git(root: Path) -> list[str]:
-    """git also heeds the rules of the folders above, and the repository's own."""
-    listed = git(
-        root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"
-    )
-    paths = list(filter(None, listed.split("\0")))
-    # A project that some repository ignores as a whole is no part of it.
-    return [] if {"./", "pyproject.toml"}.intersection(paths) else paths
+    def _walk(self, prefix: str, entered: frozenset[str]) -> None:
+        """`entered` has the real paths of the links that led here."""
+        for entry in sorted((self._root / prefix).iterdir()):
+            path = prefix + entry.name
+            if not os.path.isdir(entry):
+                self._add_file(path)
+            elif entry.name not in NEVER_SHIPPED and self._wanted(f"{path}/"):
+                self._add_folder(path, entered)
 
+    def _add_file(self, path: str) -> None:
+        if not self._is_candidate(path):
+            return
+        reason = self.publisher.objection(path)
+        if reason is None:
+            self.files.add(path)
+        elif self._is_surprising(path, reason):
+            self._withhold(path, reason)
 
-def _walk(
-    checkout: Checkout, prefix: str, rules: _Rules, wanted: Callable[[str], bool], *, heed_git: bool
-) -> Iterator[str]:
-    folder = checkout.root / prefix
-    if heed_git and (folder / ".gitignore").is_file():
-        lines = as_text((folder / ".gitignore").read_bytes()).splitlines()
-        rules = ((prefix, GitIgnoreSpec.from_lines(filter(_is_valid, lines))), *rules)
-    for entry in folder.iterdir():
-        path = prefix + entry.name + "/" * entry.is_dir()
-        verdicts = (spec.check_file(path[len(start) :]).include for start, spec in rules)
-        if entry.name in _NEVER or not wanted(path):
-            continue
-        if next((each for each in verdicts if each is not None), False):
-            continue
-        if not entry.is_dir():
-            yield path
-        elif not _holds_no_source(entry, path, checkout):
-            yield from _walk(checkout, path, rules, wanted, heed_git=heed_git)
+    def _add_folder(self, path: str, entered: frozenset[str]) -> None:
+        folder, real = self._root / path, self.publisher.real_path(path)
+        if self._holds_no_source(path):
+            return
+        reason = self.publisher.objection(path)
+        if reason is Reason.IGNORED and self.publisher.ignores.is_sdist:
+            # It may hold files that came with the sdist.
+            reason = self.publisher.objection(path, needed=True)
+        if reason:
+            if self._is_surprising(path, reason):
+                self._withhold(path, reason)
+        elif not folder.is_symlink():
+            self._walk(f"{path}/", entered)
+        elif points_up(folder) or real in entered:
+            if is_outside(real):
+                self.publisher.withhold(path, Reason.OUTSIDE)
+            else:
+                self.loops.add(path)
+        elif not is_outside(real) and len(entered) >= _MOST_NESTED_LINKS:
+            self.loops.add(path)
+        else:
+            self.followed.add(path)
+            self._walk(f"{path}/", entered | {real})
 
+    def _add_tracked(self, path: str) -> None:
+        if not os.path.isdir(self._root / path):
+            self._add_file(path)
+        elif (self._root / path).is_symlink():
+            self._add_folder(path, frozenset())
 
-def _holds_no_source(folder: Path, path: str, checkout: Checkout) -> bool:
-    real = folder.resolve()
-    is_loop = folder.is_symlink() and any(
-        up.resolve().is_relative_to(real) for up in folder.parents
-    )
-    is_environment = (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
-    is_output = real == checkout.build_dir or path in ("build/", "dist/", "wheelhouse/")
-    return is_loop or is_environment or is_output or folder.suffix == ".egg-info"
+    def _add_prebuilt_modules(self) -> None:
+        """A module that `--prebuild` wrote goes with its manifest, though `*.so` is ignored."""
+        for path in [each for each in self.files if each.endswith("/manifest.json")]:
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                manifest = json.loads((self._root / path).read_bytes())
+                if "format" in manifest and manifest["file"].endswith((".so", ".pyd", ".dll")):
+                    name = posixpath.basename(manifest["file"])
+                    self.need([f"{posixpath.dirname(path)}/{name}"])
 
+    def _is_surprising(self, path: str, reason: Reason) -> bool:
+        """An ignored file is expected to stay behind, unless the package would need it."""
+        if reason is not Reason.IGNORED or not self.publisher.is_ignored(path):
+            return True
+        is_in_package = any(map((self._root / path).is_relative_to, self._checkout.packages))
+        return is_in_package and (path.endswith(".py") or "cupola_prebuilt" in path.split("/"))
 
-def _is_valid(line: str) -> bool:
-    """git passes over a pattern that it can't read."""
-    try:
-        GitIgnoreSpec.from_lines([line])
-    except ValueError:
-        return False
-    return True
+    def _withhold(self, path: str, reason: Reason) -> None:
+        self.publisher.withhold(path, reason)
+        if reason is Reason.OUTSIDE:
+            self.outside.add(path)
+
+    def _holds_no_source(self, path: str) -> bool:
+        folder = self._root / path
+        if os.path.isfile(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta"):
+            return True
+        is_build_folder = Path(os.path.realpath(folder)) == self._checkout.build_dir
+        is_output = path in ("build", "dist", "wheelhouse") or folder.suffix == ".egg-info"
+        return is_build_folder or is_output

@@ -2,32 +2,50 @@
 
 from __future__ import annotations
 
+import os
+import posixpath
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 from pyproject_metadata import ConfigurationError, License, StandardMetadata
 
 from cupola.config.checkout import Checkout
 from cupola.config.layout import import_name
+from cupola.config.publishing import Publisher, Reason
 from cupola.model.errors import CupolaError
+from cupola.probe.globs import expand_glob
 
 
 class Metadata:
     def __init__(self, checkout: Checkout, version: Version) -> None:
         self._root = checkout.root
+        self.notes: list[str] = []
         project = checkout.document.values["project"]
         if others := [each for each in project.get("dynamic", ()) if each != "version"]:
             raise CupolaError(
                 f"project.dynamic lists {others[0]}, but Cupola computes only the version",
                 fix=f"write {others[0]} in [project]",
             )
-        static = {**project, "version": str(version), "dynamic": []}
+        static = {**self._publishable(project), "version": str(version), "dynamic": []}
         try:
             self._standard = StandardMetadata.from_pyproject(
                 {"project": static}, checkout.root, allow_extra_keys=False
             )
+            self._licences = self._find_licences(static)
+            if self._standard.license_files is not None:
+                self._standard.license_files = list(map(Path, self._licences))
+            if self._standard.auto_metadata_version == "2.1":
+                # From 2.2 on, an sdist promises that its wheels have the same metadata.
+                self._standard.metadata_version = "2.2"
             self.text = bytes(self._standard.as_rfc822())
+        except UnicodeDecodeError as error:
+            raise CupolaError(
+                f"{' or '.join(_named_files(static).values())} is not UTF-8: {error}",
+                fix="save it as UTF-8",
+            ) from None
         except ConfigurationError as error:
             raise CupolaError(f"{checkout.document.path}: {error}", fix="correct it") from None
         self.stem = f"{import_name(checkout.name)}-{version}"
@@ -37,10 +55,10 @@ class Metadata:
         return {*self._standard.scripts, *self._standard.gui_scripts}
 
     @property
-    def own_files(self) -> list[Path]:
-        """Those that the table names."""
+    def own_files(self) -> list[str]:
+        """Those that the table names, from the project's root."""
         readme = self._standard.readme
-        return [*self._licences, *([self._root / readme.file] if readme and readme.file else [])]
+        return [*self._licences, *([self._name_of(readme.file)] if readme and readme.file else [])]
 
     def dist_info(self, more_scripts: Mapping[str, str] = {}) -> dict[str, bytes]:
         standard = self._standard
@@ -56,16 +74,60 @@ class Metadata:
         files = {"METADATA": self.text}
         files |= {"entry_points.txt": entry_points.encode()} if entry_points else {}
         return files | {
-            f"licenses/{each.relative_to(self._root).as_posix()}": each.read_bytes()
-            for each in self._licences
+            f"licenses/{each}": (self._root / each).read_bytes() for each in self._licences
         }
 
-    @property
-    def _licences(self) -> list[Path]:
+    @cached_property
+    def _publisher(self) -> Publisher:
+        return Publisher(self._root)
+
+    def _publishable(self, project: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the table without a readme or licence whose text must not be published."""
+        table = dict(project)
+        for key, name in _named_files(project).items():
+            if not self._allows(name, needed=True) or self._was_withheld(name):
+                del table[key]
+        patterns = project.get("license-files")
+        if isinstance(patterns, list) and all(isinstance(each, str) for each in patterns):
+            table["license-files"] = [each for each in patterns if not self._was_withheld(each)]
+        return table
+
+    def _was_withheld(self, pattern: str) -> bool:
+        """Returns whether this is an sdist that was made without those files."""
+        is_missing = not (os.path.exists(self._root / pattern) or expand_glob(pattern, self._root))
+        return is_missing and self._publisher.ignores.is_sdist
+
+    def _find_licences(self, table: Mapping[str, Any]) -> list[str]:
         licence, files = self._standard.license, self._standard.license_files
+        named = [posixpath.normpath(each) for each in table.get("license-files", ())]
         if files is None:
             patterns = ("LICEN[CS]E*", "COPYING*", "NOTICE*")
             files = [each for pattern in patterns for each in self._root.glob(pattern)]
-            files += [licence.file] if isinstance(licence, License) and licence.file else []
-        paths = (self._root / each for each in files)
-        return sorted({each for each in paths if each.is_file() and ".." not in each.parts})
+            if isinstance(licence, License) and licence.file:
+                files.append(licence.file)
+                named.append(self._name_of(licence.file))
+        names = {self._name_of(each) for each in files if os.path.isfile(self._root / each)}
+        return [each for each in sorted(names) if self._allows(each, needed=each in named)]
+
+    def _allows(self, name: str, *, needed: bool) -> bool:
+        reason = self._publisher.objection(self._name_of(Path(name)), needed=needed)
+        if reason:
+            fix = "; copy it in, or commit a link to it" if reason is Reason.OUTSIDE else ""
+            self.notes.append(f"left out of the metadata, as {reason.value}: {name}{fix}")
+        return reason is None
+
+    def _name_of(self, path: Path) -> str:
+        full = Path(os.path.normpath(self._root / path))
+        return (
+            full.relative_to(self._root) if full.is_relative_to(self._root) else full
+        ).as_posix()
+
+
+def _named_files(project: Mapping[str, Any]) -> dict[str, str]:
+    """Returns the files whose text goes into the metadata, by their key."""
+    readme, licence = project.get("readme"), project.get("license")
+    names = {
+        "readme": readme.get("file") if isinstance(readme, dict) else readme,
+        "license": licence.get("file") if isinstance(licence, dict) else None,
+    }
+    return {key: name for key, name in names.items() if isinstance(name, str) and name}

@@ -98,10 +98,31 @@ def launch(place: str, embeds_python: bool) -> None:
 
 
 def rebuild_on_import(
-    names: list[str], root: str, settings: list[str], variables: dict[str, str], building: str
+    names: list[str],
+    root: str,
+    settings: list[str],
+    variables: dict[str, str],
+    private: str,
+    building: str,
 ) -> None:
     import os
     import sys
+
+    def request() -> tuple[list[str], dict[str, str]]:
+        """Settings that hold a secret are in the file `private`."""
+        if not private:
+            return settings, variables
+        import json
+
+        try:
+            with open(private, encoding="utf-8") as file:
+                kept_settings, kept_variables = json.load(file)
+        except OSError as error:
+            raise RuntimeError(
+                f"can't read the settings that {root} was installed with: {error}\n"
+                "fix: install it again"
+            ) from None
+        return kept_settings, kept_variables
 
     class Rebuilder:
         done = os.environ.get(building) == root
@@ -112,8 +133,9 @@ def rebuild_on_import(
             import importlib
             import subprocess
 
-            command = [sys.executable, "-m", "cupola", "build", *settings]
-            environ = {**os.environ, **variables}
+            options, recorded = request()
+            command = [sys.executable, "-m", "cupola", "build", *options]
+            environ = {**os.environ, **recorded}
             ran = subprocess.run(command, cwd=root, env=environ, capture_output=True, check=False)
             if ran.returncode:
                 output = os.fsdecode(ran.stderr).strip()

@@ -12,41 +12,30 @@ from pathlib import Path
 
 from cupola.config.checkout import Checkout
 from cupola.config.conditions import shapes
-from cupola.config.sources import is_header, matcher
+from cupola.config.publishing import TRACKED_LIST, is_outside, some_of
+from cupola.config.sources import matcher
 from cupola.config.version import project_version
-from cupola.probe.sources import check_submodules, empty_submodules
 from cupola.wheels.files import archive_time, content_of, mode_of, replacing
-from cupola.wheels.listing import project_files
+from cupola.wheels.listing import Listing
 from cupola.wheels.metadata import Metadata
+from cupola.wheels.needed import add_needed_files
 
 
 def write_sdist(checkout: Checkout, folder: Path, say: Callable[[str], None]) -> str:
-    root, config = checkout.root, checkout.config
     metadata = Metadata(
         checkout, project_version(checkout.document, checkout.facts, for_sdist=True)
     )
-    named = list(dict.fromkeys(map(posixpath.normpath, _named_paths(checkout))))
-    check_submodules(root, "the sdist", map(Path, named), list(empty_submodules(root)))
-    for path in named:
-        if path.split("/")[0] == "..":
-            say(f"note: {path} is outside the project, so the sdist lacks it")
-    headers = [
-        path
-        for each in named
-        if each != "." and not each.startswith(("/", "..")) and (root / each).is_dir()
-        for path in checkout.finder.below(each)
-        if is_header(path)
-    ]
-    sources = [each for each in named if not (root / each).is_dir()]
-    included = (*sources, *headers, *config.sdist.include, *config.wheel.include)
-    excluded = matcher(config.sdist.exclude)
-    paths = [path for path in project_files(checkout, included) if not excluded(path)]
-    paths += [
-        "pyproject.toml",
-        *(Path(os.path.relpath(each, root)).as_posix() for each in metadata.own_files),
-    ]
-    members: dict[str, Path | bytes] = {path: root / path for path in paths if path[:3] != "../"}
+    listing = _listing(checkout, say)
+    for note in metadata.notes:
+        say(f"note: {note}")
+    links = dict(_links(checkout, listing))
+    paths = {*listing.files, "pyproject.toml", *metadata.own_files} - {TRACKED_LIST}
+    # A file that was reached through a kept link is stored where it really is.
+    paths = {_stored_as(each, links) for each in paths}
+    members: dict[str, Path | bytes] = {path: checkout.root / path for path in paths}
     members["PKG-INFO"] = metadata.text
+    if tracked := sorted(filter(listing.publisher.depends_on_git, paths)):
+        members[TRACKED_LIST] = os.fsencode("\0".join(tracked))
     sdist = folder / f"{metadata.stem}.tar.gz"
     when = archive_time(checkout.request.environ)
     with (
@@ -59,17 +48,49 @@ def write_sdist(checkout: Checkout, folder: Path, say: Callable[[str], None]) ->
             entry, data = tarfile.TarInfo(f"{metadata.stem}/{name}"), content_of(source)
             entry.size, entry.mode, entry.mtime = len(data), mode_of(source), when
             archive.addfile(entry, io.BytesIO(data))
+        for name, target in sorted(links.items()):
+            entry = tarfile.TarInfo(f"{metadata.stem}/{name}")
+            entry.type, entry.linkname, entry.mtime = tarfile.SYMTYPE, target, when
+            archive.addfile(entry)
     return sdist.name
 
 
-def _named_paths(checkout: Checkout) -> Iterator[str]:
-    """What the targets name, under any condition, is needed even if git ignores it."""
+def _listing(checkout: Checkout, say: Callable[[str], None]) -> Listing:
     config = checkout.config
-    yield from filter(None, [config.version.file, (config.configure or "").rpartition(":")[0]])
-    for _, shape in shapes(config):
-        yield from (*shape.sources, *shape.optional_sources)
-        for usage in (shape, shape.public):
-            yield from (*usage.include, *(each for each in usage.libraries if "/" in each))
-            folders = [*usage.library_folders, *map(posixpath.dirname, usage.libraries)]
-            names = ("lib*.a", "lib*.so*", "lib*.dylib", "*.lib", "*.dll")
-            yield from (f"{each}/{name}" for each in folders if each for name in names)
+    excluded = matcher(config.sdist.exclude)
+    listing = Listing(checkout, lambda path: path.endswith("/") or not excluded(path))
+    listing.include((*config.sdist.include, *config.wheel.include))
+    unasked = set(listing.files)
+    for path in dict.fromkeys(add_needed_files(checkout, listing)):
+        say(f"note: {path} is outside the project, so the sdist lacks it")
+    if ignored := sorted(filter(listing.publisher.is_ignored, listing.files - unasked)):
+        say(f"note: the targets need what git ignores, so the sdist holds it: {some_of(ignored)}")
+    for note in listing.publisher.notes("the sdist", "sdist.include", listing.files):
+        say(f"note: {note}")
+    return listing
+
+
+def _links(checkout: Checkout, listing: Listing) -> Iterator[tuple[str, str]]:
+    """Yields the links to folders that stay links, since copies would not build the same.
+
+    One that points up has no end, and under `**` a copy's sources would be compiled again.
+    """
+    excluded = matcher(checkout.config.sdist.exclude)
+    patterns = (
+        each for _, it in shapes(checkout.config) for each in (*it.sources, *it.optional_sources)
+    )
+    starts = tuple(each.removeprefix("./").partition("*")[0] for each in patterns if "**" in each)
+    links = listing.loops | {each for each in listing.followed if each.startswith(starts)}
+    targets = {each: listing.publisher.real_path(each) for each in links if not excluded(each)}
+    targets = {path: real for path, real in targets.items() if not is_outside(real)}
+    for path, real in targets.items():
+        if not any(path.startswith(f"{each}/") for each in targets):
+            yield path, posixpath.relpath(f"/{real}", f"/{posixpath.dirname(path)}")
+
+
+def _stored_as(path: str, links: dict[str, str]) -> str:
+    for link, target in links.items():
+        if path.startswith(f"{link}/"):
+            inside = posixpath.join(posixpath.dirname(link), target, path[len(link) + 1 :])
+            return _stored_as(posixpath.normpath(inside), links)
+    return path

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sysconfig
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 
 from packaging.tags import sys_tags
@@ -15,6 +17,7 @@ from cupola.config.describe import Description
 from cupola.config.sources import matcher
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
+from cupola.model.redaction import redacted
 from cupola.model.system import System
 from cupola.probe.apple import find_macs
 from cupola.wheels import runtime
@@ -22,7 +25,7 @@ from cupola.wheels.archive import pack
 from cupola.wheels.building import BUILDING_VARIABLE
 from cupola.wheels.files import archive_time
 from cupola.wheels.in_place import import_folders
-from cupola.wheels.listing import project_files
+from cupola.wheels.listing import Listing
 from cupola.wheels.loaders import launchers, module_loaders, python_file
 from cupola.wheels.metadata import Metadata
 
@@ -40,8 +43,12 @@ _KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS C
     ROCM_HOME ROCM_PATH HIP_PATH HIPFLAGS PYTORCH_ROCM_ARCH""".split()  # noqa: SIM905
 
 
-def write_wheel(description: Description, metadata: Metadata, folder: Path) -> str:
-    files: dict[PurePosixPath, Path | bytes] = {**_package_files(description)}
+def write_wheel(
+    description: Description, metadata: Metadata, folder: Path, say: Callable[[str], None]
+) -> str:
+    files: dict[PurePosixPath, Path | bytes] = {**_package_files(description, say)}
+    for note in metadata.notes:
+        say(f"note: {note}")
     for place, path in description.shipping.files().items():
         if files.setdefault(place, path) != path:
             raise CupolaError(
@@ -84,32 +91,67 @@ def _rebuilder(description: Description) -> bytes:
     variables = {
         name: request.environ[name] for name in _KEPT_FOR_REBUILDS if name in request.environ
     }
-    arguments = (sorted(names), str(checkout.root), settings, variables, BUILDING_VARIABLE)
+    private = ""
+    texts = [*settings, *variables.values()]
+    if any(redacted(each, request.environ) != each for each in texts):
+        # Only its owner can read this file, while a wheel and site-packages are open to others.
+        handle, private = tempfile.mkstemp(".json", ".cupola-editable-", checkout.build_dir)
+        with open(handle, "w", encoding="utf-8") as file:
+            json.dump([settings, variables], file)
+        settings, variables = [], {}
+    root = str(checkout.root)
+    arguments = (sorted(names), root, settings, variables, private, BUILDING_VARIABLE)
     return python_file(f"rebuild_on_import{arguments!a}", runtime.rebuild_on_import)
 
 
-def _package_files(description: Description) -> dict[PurePosixPath, Path]:
+def _package_files(
+    description: Description, say: Callable[[str], None]
+) -> dict[PurePosixPath, Path]:
     checkout, layout = description.checkout, description.layout
     homes = {
         f"{each.relative_to(checkout.root).as_posix()}/": each.parent for each in checkout.packages
     }
 
-    def leads_to_a_package(path: str) -> bool:
-        return any(f"{path}/".startswith(home) or home.startswith(path) for home in homes)
-
     config = checkout.config
     excluded = matcher(config.wheel.exclude)
+
+    def places_of(path: str) -> list[PurePosixPath]:
+        parents = (parent for home, parent in homes.items() if f"{path}/".startswith(home))
+        return [PurePosixPath((checkout.root / path).relative_to(x).as_posix()) for x in parents]
+
+    def is_wanted(path: str) -> bool:
+        if path.endswith("/"):
+            return any(path.startswith(home) or home.startswith(path) for home in homes)
+        return not excluded(path) and any(not excluded(str(each)) for each in places_of(path))
+
+    listing = Listing(checkout, is_wanted)
+    listing.include((*config.wheel.include, *config.sdist.include))
+    for path in sorted(listing.outside):
+        leads_to_a_package = any(home.startswith(f"{path}/") for home in homes)
+        module = f"{path}/__init__.py" if (checkout.root / path).is_dir() else path
+        is_module = (
+            module.endswith(".py") and is_wanted(module) and (checkout.root / module).exists()
+        )
+        is_shipped = any(f"{each}/".startswith(f"{path}/") for each in listing.files)
+        if (leads_to_a_package or is_module) and not is_shipped:
+            raise CupolaError(
+                f"the package needs {path}, which is a link to outside the project",
+                evidence=[f"it leads to {listing.publisher.real_path(path)}"],
+                fix=f'copy it into the project, or ship it with wheel.include = ["{path}"]',
+            )
+    for path in sorted(each for each in listing.loops if places_of(each)):
+        say(f"note: left out of the wheel, which can't hold a link that makes a loop: {path}")
+    for note in listing.publisher.notes("the wheel", "wheel.include", listing.files):
+        say(f"note: {note}")
     modules = {layout.module(name).replace(".", "/") for name in layout.places}
     files = {}
-    included = (*config.wheel.include, *config.sdist.include)
-    for path in project_files(checkout, included, leads_to_a_package):
-        for parent in (parent for home, parent in homes.items() if f"{path}/".startswith(home)):
-            place = PurePosixPath((checkout.root / path).relative_to(parent).as_posix())
+    for path in sorted(listing.files):
+        for place in places_of(path):
             # Another builder's module, left in the package, could be imported in place of ours.
             is_leftover = (
                 place.suffix in (".so", ".pyd") and str(place).partition(".")[0] in modules
             )
-            if not (is_leftover or excluded(path) or excluded(str(place))):
+            if not (is_leftover or excluded(str(place))):
                 files[place] = checkout.root / path
     return files
 

@@ -19,6 +19,7 @@ from cupola.cli.matrix.log import Log
 from cupola.cli.sources import obtain
 from cupola.cli.wheel import make_output_folder
 from cupola.engine.console import Terminal
+from cupola.engine.watchdog import removed_if_killed, temporary_folder
 from cupola.model.errors import CupolaError, writing
 from cupola.model.report import count
 from cupola.model.settings import variable_for
@@ -40,8 +41,8 @@ def matrix(
     _check(extra, settings)
     # An environment takes gigabytes, which a job that is cancelled should not leave behind.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with writing(), tempfile.TemporaryDirectory(prefix="cupola-matrix-") as work:
-        run = _Run(spec, extra, output, settings, environ, Path(work))
+    with writing(), temporary_folder("cupola-matrix-") as work:
+        run = _Run(spec, extra, output, settings, environ, work)
         try:
             for number, cell in enumerate(cells, 1):
                 run.say(f"[{number}/{len(cells)}] {cell.name}")
@@ -118,7 +119,7 @@ class _Run:
         wheel = relabel(built, environment.local_parts, work / "labelled")
         if wheel.name in self._wheels:
             return f"{wheel.name} (from an earlier cell)"
-        with replacing(self._output / wheel.name) as partial:
+        with replacing(self._output / wheel.name) as partial, removed_if_killed(partial):
             shutil.copyfile(wheel, partial)
         self._wheels.add(wheel.name)
         lacks_gpu_code = bool(cell.cuda and cell.cuda.version) and not _has_gpu_code(wheel)

@@ -8,6 +8,8 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from cupola.engine.watchdog import started
+from cupola.model.redaction import redacted
 from cupola.model.system import as_text
 
 
@@ -19,7 +21,7 @@ class Log:
 
     def write(self, text: str) -> None:
         with self.path.open("ab") as file:
-            file.write(os.fsencode(f"{text}\n"))
+            file.write(os.fsencode(f"{redacted(text)}\n"))
 
     def run(
         self,
@@ -30,7 +32,7 @@ class Log:
         """Whether it succeeded, and its lines."""
         self.write(f"$ {shlex.join(map(str, command))}")
         lines = []
-        with subprocess.Popen(
+        with started(
             command,
             env=environ,
             stdin=subprocess.DEVNULL,
@@ -38,15 +40,11 @@ class Log:
             stderr=subprocess.STDOUT,
         ) as process:
             assert process.stdout
-            try:
-                for line in process.stdout:
-                    lines.append(as_text(line).rstrip())
-                    self.write(lines[-1])
-                    show(lines[-1])
-            except BaseException:
-                process.terminate()
-                process.wait()
-                raise
+            for line in process.stdout:
+                lines.append(as_text(line).rstrip())
+                self.write(lines[-1])
+                show(lines[-1])
+            process.wait()
         if process.returncode:
             lines += [f"ended by signal {-process.returncode}"] * (process.returncode < 0)
             self.write(f"exit status {process.returncode}")

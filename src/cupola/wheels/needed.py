@@ -1,0 +1,120 @@
+"""Adds to an sdist what the targets need under any condition, even if git ignores it."""
+
+from __future__ import annotations
+
+import glob
+import posixpath
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+from cupola.config import keys
+from cupola.config.checkout import Checkout
+from cupola.config.conditions import shapes
+from cupola.config.included import included_files
+from cupola.config.publishing import Reason, is_outside
+from cupola.config.sources import is_header, matcher
+from cupola.model.project import Kind, Language
+from cupola.probe.sources import check_submodules, empty_submodules
+from cupola.wheels.listing import Listing
+
+_LIBRARY_NAMES = ("lib*.a", "lib*.so", "lib*.so.*", "lib*.dylib", "*.lib", "*.dll")
+_INCLUDING_OPTIONS = ("-include", "--pre-include", "-imacros")
+
+
+def add_needed_files(checkout: Checkout, listing: Listing) -> list[str]:
+    """Returns the paths outside the project that the targets name."""
+    root, config = checkout.root, checkout.config
+    usages = [usage for _, shape in shapes(config) for usage in (shape, shape.public)]
+    folders = list(dict.fromkeys(map(posixpath.normpath, _include_folders(usages))))
+    patterns = [each for _, shape in shapes(config) for each in _source_patterns(shape)]
+    files = [*filter(None, _named_files(config)), *_libraries(usages)]
+    named = list(dict.fromkeys(map(posixpath.normpath, (*folders, *patterns, *files))))
+    check_submodules(root, "the sdist", map(Path, named), list(empty_submodules(root)))
+    listing.need(_sources(checkout))
+    listing.need(path for each in files for path in checkout.finder.expand(each))
+    folders = [each for each in folders if not is_outside(each) and (root / each).is_dir()]
+    listing.need(
+        posixpath.normpath(posixpath.join(folder, name))
+        for name in _included_by_flags(usages)
+        for folder in (".", *folders)
+    )
+    _add_headers(checkout, listing, folders)
+    code = [each for each in listing.files if Language.of(Path(each)) or _has_header_suffix(each)]
+    included = included_files(root, code, folders)
+    listing.need(included)
+    return [each for each in (*named, *sorted(included)) if each.split("/")[0] == ".."]
+
+
+def _add_headers(checkout: Checkout, listing: Listing, folders: list[str]) -> None:
+    """A folder that is ignored as a whole was fetched or generated, and is named on purpose."""
+    publisher = listing.publisher
+    for folder in folders:
+        if folder == ".":
+            continue
+        if publisher.objection(folder, needed=True) is Reason.OUTSIDE:
+            publisher.withhold(folder, Reason.OUTSIDE)
+            continue
+        headers = list(filter(_has_header_suffix, checkout.finder.below(folder)))
+        if publisher.ignores.matches(folder):
+            listing.need(headers)
+            continue
+        for path in headers:
+            if publisher.is_ignored(path) and publisher.real_path(path) == path:
+                publisher.withhold(path, Reason.IGNORED)
+
+
+def _sources(checkout: Checkout) -> Iterator[str]:
+    """Of what a pattern such as `csrc/*` matches, a compiled target uses only the code."""
+    targets = checkout.config.targets
+    for place, shape in shapes(checkout.config):
+        owner = targets[str(place[3])] if place[2] == "targets" else shape
+        excluded = matcher((*owner.exclude, *shape.exclude))
+        is_command = Kind.COMMAND in (owner.kind, shape.kind)
+        for pattern in _source_patterns(shape):
+            takes_any_name = pattern.endswith("*") and not is_command
+            for path in checkout.finder.expand(pattern):
+                if not excluded(path) and (not takes_any_name or Language.of(Path(path))):
+                    yield path
+
+
+def _source_patterns(shape: keys.Target | keys.When) -> Iterator[str]:
+    yield from (*shape.sources, *shape.optional_sources)
+    if isinstance(shape.install, keys.Install):
+        yield from (each for each in shape.install.headers or () if not glob.has_magic(each))
+
+
+def _named_files(config: keys.Config) -> list[str]:
+    return [config.version.file, (config.configure or "").rpartition(":")[0]]
+
+
+def _include_folders(usages: list[keys.Usage]) -> Iterator[str]:
+    for usage in usages:
+        yield from (each.replace("{root}", ".") for each in usage.include)
+        yield from (
+            each[2:] for each in _compile_flags(usage) if each.startswith("-I") and each[2:]
+        )
+
+
+def _included_by_flags(usages: list[keys.Usage]) -> Iterator[str]:
+    for usage in usages:
+        flags = _compile_flags(usage)
+        yield from (name for flag, name in pairwise(flags) if flag in _INCLUDING_OPTIONS)
+        values = (str(each).strip('"<>') for each in usage.defines.values())
+        yield from filter(_has_header_suffix, values)
+
+
+def _compile_flags(usage: keys.Usage) -> list[str]:
+    flags = (*usage.flags.c, *usage.flags.cxx, *usage.flags.cuda, *usage.flags.hip)
+    return [each.replace("{root}", ".") for each in flags]
+
+
+def _libraries(usages: list[keys.Usage]) -> Iterator[str]:
+    for usage in usages:
+        yield from (each for each in usage.libraries if "/" in each or "." in each)
+        folders = [*usage.library_folders, *map(posixpath.dirname, usage.libraries)]
+        yield from (f"{each}/{name}" for each in folders if each for name in _LIBRARY_NAMES)
+
+
+def _has_header_suffix(path: str) -> bool:
+    return bool(posixpath.splitext(path)[1]) and is_header(path)
