@@ -9,7 +9,7 @@ import sys
 
 from measuring import Bench, name_of, parser_for, table, timed
 
-from cupola.probe.torch import NVCC_FLAGS
+from cupola.model.toolchain import TorchBuilder
 
 PIP = [sys.executable, "-m", "pip", "wheel", "--no-build-isolation", "--no-deps", "-v", "."]
 LIBRARIES = ["c10", "torch", "torch_cpu", "torch_python", "c10_cuda", "torch_cuda", "cudart"]
@@ -17,7 +17,7 @@ LIBRARIES = ["c10", "torch", "torch_cpu", "torch_python", "c10_cuda", "torch_cud
 MACROS = ["-DNDEBUG", "-DTORCH_API_INCLUDE_EXTENSION_H", "-DTORCH_EXTENSION_NAME=csrc"]
 HOST = ["-pthread", "-fvisibility=hidden"]
 CXX = ["-O3", *MACROS, *HOST]
-CUDA = ["-O3", *MACROS, *NVCC_FLAGS, *(f"-Xcompiler={each}" for each in HOST)]
+CUDA = ["-O3", *MACROS, *TorchBuilder().nvcc_flags, *(f"-Xcompiler={each}" for each in HOST)]
 COMPILERS = "compilers.ini"
 
 

@@ -1,10 +1,15 @@
 """Builds for AMD's GPUs, with the real hipcc. Nothing here runs on one."""
 
+import os
+
 import pytest
 from described import Described, example, module, needed, printing
-from projects import require
+from projects import ROOT, clean_environment, require, run, script
 
-from cupola.probe.rocm import visible_gpus
+from cupola.model.settings import Settings
+from cupola.model.toolchain import Torch
+from cupola.plan.hip import chosen_archs
+from cupola.probe.rocm import find_rocm, visible_gpus
 
 KERNEL = "__global__ void kernel(int* x) { x[threadIdx.x] = 1; }\n"
 
@@ -118,9 +123,56 @@ def test_what_cannot_be_built_is_named(amd, keys, variables, said):
     assert said in amd.failure(**variables)
 
 
-def test_gpus_are_read_from_the_drivers_files(tmp_path):
-    versions = {"0": 0, "1": 90010, "2": 110000, "3": 90402}
+@pytest.mark.parametrize(
+    ("variables", "archs"),
+    [
+        ({}, "gfx1100 gfx90a gfx942"),
+        ({"HIP_VISIBLE_DEVICES": "2"}, "gfx942"),
+        ({"HIP_VISIBLE_DEVICES": "1, 0"}, "gfx1100 gfx90a"),
+        ({"HIP_VISIBLE_DEVICES": "0,7,1"}, "gfx90a"),
+        ({"HIP_VISIBLE_DEVICES": "-1"}, ""),
+        ({"HIP_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": "1"}, "gfx1100"),
+        ({"HIP_VISIBLE_DEVICES": "0", "CUDA_VISIBLE_DEVICES": "1"}, "gfx90a"),
+        ({"ROCR_VISIBLE_DEVICES": "2,1", "HIP_VISIBLE_DEVICES": "0"}, "gfx942"),
+        ({"ROCR_VISIBLE_DEVICES": "GPU-000000000000000A"}, "gfx942"),
+    ],
+)
+def test_the_visible_gpus_are_read_from_the_drivers_files(tmp_path, variables, archs):
+    versions = {"0": 0, "1": 90010, "2": 110000, "10": 90402}
     files = {
-        f"{n}/properties": f"simd_count 1\ngfx_target_version {v}\n" for n, v in versions.items()
+        f"{n}/properties": f"unique_id {n}\ngfx_target_version {v}\n" for n, v in versions.items()
     }
-    assert visible_gpus(Described(tmp_path).write(files).folder) == ("gfx1100", "gfx90a", "gfx942")
+    nodes = Described(tmp_path).write(files).folder
+    assert visible_gpus(variables, nodes) == tuple(archs.split())
+
+
+def test_all_is_every_current_arch_that_this_rocm_has_libraries_for(amd):
+    rocm = find_rocm(clean_environment())
+    archs = chosen_archs(rocm, Settings.from_variables({"CUPOLA_ARCHS": "all"}), None, pytest.fail)
+    assert {"gfx900", "gfx90c", "gfx1036"} <= set(archs)
+    assert "gfx803" not in archs
+    flags = [f"--offload-arch={each}" for each in archs]
+    run([*rocm.compiler.command, *flags, "-x", "hip", "-c", os.devnull, "-###"], ROOT)
+
+
+@pytest.mark.parametrize("variables", [{}, {"CUPOLA_ARCHS": "torch"}])
+def test_torchs_archs_are_those_that_it_was_built_for(amd, variables):
+    rocm = find_rocm(clean_environment())
+    torch = Torch(ROOT, "2.9", hip=True, amd_archs=("gfx906:xnack-", "gfx1031", "gfx9999"))
+    archs = chosen_archs(rocm, Settings.from_variables(variables), None, lambda _: None, torch)
+    assert archs == ["gfx906:xnack-", "gfx1031"]
+
+
+@pytest.mark.parametrize("family", ["gfx11-generic", "GFX10-3-generic", "gfx9-generic:xnack-"])
+def test_a_family_of_gpus_is_compiled_for(described, family):
+    # Debian's hipcc calls a clang from before these names, and has no libraries for them.
+    command = f"{require('clang++-19')} -nogpulib -nogpuinc"
+    hipcc = f'echo "hipcc-cmd: {command}"; exec {command} "$@"'
+    script(described.folder / "rocm/bin/hipcc", hipcc)
+    described.write({"rocm/include/hip/hip_runtime_api.h": ""})
+    described.describe(
+        'targets.k = { kind = "static", sources = ["k.hip"] }',
+        {"k.hip": "__attribute__((device)) int value = 1;"},
+    ).build(CUPOLA_GPU="hip", CUPOLA_ARCHS=family, ROCM_PATH=described.folder / "rocm")
+    [built] = described.folder.glob("build/**/k.hip.*.o")
+    assert f"amdhsa--{family.lower()}".encode() in built.read_bytes()

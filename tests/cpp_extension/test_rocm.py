@@ -75,15 +75,6 @@ def test_flags_and_archs_are_those_of_torchs_builder(rocm_torch):
     assert archs(project) == ["gfx90a"]
 
 
-def test_the_macros_are_those_of_the_installed_torch():
-    from torch.utils import cpp_extension as theirs
-
-    from cupola.probe.torch import HIPCC_FLAGS, ROCM_FLAGS
-
-    assert [*ROCM_FLAGS, "-fPIC"] == theirs.COMMON_HIP_FLAGS
-    assert list(HIPCC_FLAGS) == theirs.COMMON_HIPCC_FLAGS
-
-
 def test_a_project_sees_rocm_and_no_cuda(rocm_torch, tmp_path):
     code = (
         "import json, shutil, torch, cupola.cpp_extension as it; print(json.dumps(["

@@ -14,8 +14,8 @@ from cupola.model.project import (
     Target,
     Usage,
 )
-from cupola.model.settings import Settings
-from cupola.model.toolchain import Compiler, Cuda, Python, Toolchain, Torch
+from cupola.model.settings import Settings, Variable
+from cupola.model.toolchain import Compiler, Cuda, Python, Toolchain, Torch, TorchBuilder
 from cupola.plan.planner import plan
 
 PACKAGES = Path("/env/lib/site-packages")
@@ -230,3 +230,59 @@ def test_a_file_that_alone_is_relocatable_is_device_linked():
     whole, relocatable, device_link, link = plan(project, TOOLS, Settings()).steps
     assert device_link.inputs == (relocatable.output,)
     assert link.inputs == (whole.output, relocatable.output, device_link.output)
+
+
+def gencodes(names):
+    return [f"-gencode=arch=compute_{name},code=sm_{name}" for name in names.split()]
+
+
+LATER = replace(TOOLS, cuda=replace(CUDA, archs=CUDA.archs | {"100a", "103", "110", "110a"}))
+
+
+@pytest.mark.parametrize(
+    ("own", "asked", "built"),
+    [
+        (gencodes("80 90a"), "9.0", "sm_90a"),
+        (gencodes("80 90a"), "8.6 Hopper", "compute_90a sm_86 sm_90a"),
+        (gencodes("90 90a"), "9.0", "sm_90 sm_90a"),
+        (gencodes("90"), "9.0a", "sm_90a"),
+        (["-arch", "sm_90a"], "90", "sm_90a"),
+        (gencodes("100f"), "10.0 10.3 12.0", "sm_100f sm_120"),
+        (gencodes("100a"), "10.3", "sm_103"),
+        (gencodes("100f 101a"), "11.0", "sm_110a"),
+        (gencodes("101a"), "", "sm_110a"),
+    ],
+)
+def test_archs_that_the_user_names_keep_the_projects_suffix(own, asked, built):
+    assert sorted(codes(planned(flags=own, tools=LATER, CUPOLA_ARCHS=asked))) == built.split()
+
+
+@pytest.mark.parametrize("variable", ["CUPOLA_ARCHS", "TORCH_CUDA_ARCH_LIST"])
+def test_a_suffix_in_the_projects_list_is_kept_too(variable):
+    own = Variable("archs", "8.0 9.0a")
+    target = Target("mod", Path("/out/mod.so"), (Path("k.cu"),), archs=own)
+    project = Project(Path("/src"), Path("/build"), (target,))
+    assert codes(plan(project, TOOLS, Settings.from_variables({variable: "9.0"}))) == ["sm_90a"]
+
+
+@pytest.mark.parametrize("name", ["NVCC_APPEND_FLAGS", "NVCC_PREPEND_FLAGS"])
+@pytest.mark.parametrize("flag", [*gencodes("90"), "-arch=compute_90 -code=sm_90"])
+@pytest.mark.parametrize(
+    "others",
+    [{"TORCH_CUDA_ARCH_LIST": "8.0"}, {"CUPOLA_ARCHS": "8.0"}, {"flags": gencodes("80")}],
+)
+def test_an_arch_in_nvccs_variables_is_added(name, flag, others):
+    assert codes(planned(**others, **{name: flag})) == ["sm_80", "sm_90"]
+
+
+def test_a_generations_name_means_what_the_installed_torch_says():
+    torch = replace(TORCH, builder=TorchBuilder(named_archs=(("blackwell", "10.0+PTX"),)))
+    result = planned(tools=replace(TOOLS, torch=torch), TORCH_CUDA_ARCH_LIST="Blackwell")
+    assert codes(result) == ["compute_100", "sm_100"]
+
+
+def test_a_conda_environments_include_folder_does_not_make_a_torch_project():
+    tools = replace(TOOLS, torch=replace(TORCH, shared_include=Path("/env/include")))
+    result = planned("a.cpp", tools=tools, usage=Usage(includes=(Path("/env/include"),)))
+    assert not result.steps[0].reads_torch
+    assert planned("a.cpp", tools=tools, usage=Usage(tools.torch.includes)).steps[0].reads_torch

@@ -18,7 +18,7 @@ from cupola.model.toolchain import Cuda, Rocm, Torch
 from cupola.probe import packages
 from cupola.probe.apple import find_openmp
 from cupola.probe.rocm import folders_of
-from cupola.probe.torch import HIPCC_FLAGS, KEEPS_CUDA, NVCC_FLAGS, ROCM_FLAGS
+from cupola.probe.torch import KEEPS_CUDA
 
 
 @dataclass(frozen=True)
@@ -183,11 +183,12 @@ class Dependencies:
     def _torch(self, part: str) -> Usage:
         torch = self.torch()
         if part == "hip":
-            flags = LanguageFlags(ROCM_FLAGS, ROCM_FLAGS, hip=(*ROCM_FLAGS, *HIPCC_FLAGS))
+            common = torch.builder.rocm_flags
+            flags = LanguageFlags(common, common, hip=(*common, *torch.builder.hipcc_flags))
             return Usage(flags=flags, libraries=("c10_hip", "torch_hip"))
         usage = Usage(
             includes=torch.includes,
-            flags=LanguageFlags(cuda=NVCC_FLAGS),
+            flags=LanguageFlags(cuda=torch.builder.nvcc_flags),
             library_folders=(torch.library_folder,),
             run_folders=(str(torch.library_folder),),
         )

@@ -127,7 +127,10 @@ class Facts:
     @cached_property
     def amd_archs(self) -> list[str]:
         own = self.own_archs(self.config.archs, "tool.cupola.archs")
-        return chosen_archs(self.rocm, self.settings, own, lambda _: None) if self.rocm else []
+        if not self.rocm:
+            return []
+        torch = self.torch if self.names_torch else None
+        return chosen_archs(self.rocm, self.settings, own, lambda _: None, torch)
 
     @cached_property
     def archs(self) -> list[Arch]:
@@ -138,7 +141,7 @@ class Facts:
         gpus = find_gpus(self.cuda, self.environ)
         toolchain = Toolchain(self.compiler, find_python(), cuda=self.cuda, torch=torch, gpus=gpus)
         own = self.own_archs(self.config.archs, "tool.cupola.archs")
-        flags = arch_flags([], toolchain, self.settings.with_archs(own), lambda _: None)
+        flags = arch_flags([], toolchain, self.settings, lambda _: None, own)
         return archs_of(flags, toolchain)
 
     def _toolkit(self) -> Cuda | tuple[str, Callable[[str], CupolaError]]:

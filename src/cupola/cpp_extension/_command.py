@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,10 @@ from setuptools.errors import CompileError
 from setuptools.extension import Library
 
 from cupola.cpp_extension import _environment, _hip, _torch
-from cupola.cpp_extension._describe import Request, describe
+from cupola.cpp_extension._describe import Request, describe, is_torch_project
 from cupola.engine.console import open_console
-from cupola.model.errors import CupolaError
+from cupola.engine.locks import lock
+from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination, Language, Project, Target, Usage
 from cupola.model.report import Report
 
@@ -65,7 +66,12 @@ class BuildExtension(build_ext):
         # While it builds, setuptools pretends not to be building in place.
         self._in_place = bool(self.inplace)
         self._report = Report()
-        super().run()
+        with ExitStack() as held:
+            # Another checkout with this build folder must not replace a module before it is copied.
+            if self.extensions:
+                with _shown_plainly(), writing():
+                    held.enter_context(lock(self._folder() / "command-lock", open_console().say))
+            super().run()
         if self._report != Report():
             open_console().finished(self._report)
 
@@ -126,7 +132,10 @@ class BuildExtension(build_ext):
         finally:
             self.compiler = request.compiler
         name = self.get_ext_fullname(extension.name)
-        return self._translated(describe(extension, name, request, use_ninja=self.use_ninja))
+        for_torch = is_torch_project([extension, *self.extensions])
+        return self._translated(
+            describe(extension, name, request, use_ninja=self.use_ninja, in_torch_project=for_torch)
+        )
 
     def _translated(self, target: Target) -> Target:
         torch = _torch.installed()

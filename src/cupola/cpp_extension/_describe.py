@@ -28,10 +28,9 @@ from cupola.model.project import (
 )
 from cupola.model.settings import words
 from cupola.model.system import split_words
-from cupola.model.toolchain import Torch
+from cupola.model.toolchain import Torch, TorchBuilder
 from cupola.plan.flags import macro_flag
 
-_OLDEST_LIMITED_API = "0x030A0000"
 _AS_CXX = FileOptions(Language.CXX)
 
 
@@ -54,7 +53,18 @@ class Request:
         self.objects, self.output, self.linking = list(objects), output, options
 
 
-def describe(extension: Extension, name: str, request: Request, *, use_ninja: bool) -> Target:
+def is_torch_project(extensions: Iterable[Extension]) -> bool:
+    """Whether torch's builder is what would build these, the plain `Extension`s included."""
+    torch = _torch.installed()
+    if torch is None:
+        return False
+    folders = {Path(folder) for each in extensions for folder in each.include_dirs}
+    return _torch.REAL in sys.modules or torch.root / "include" in folders
+
+
+def describe(
+    extension: Extension, name: str, request: Request, *, use_ninja: bool, in_torch_project: bool
+) -> Target:
     compiler, compiling, linking = request.compiler, request.compiling, request.linking
     torch = None if isinstance(extension, TorchFreeExtension) else _torch.installed()
     flags = _flags_by_compiler(name, compiling.get("extra_postargs"))
@@ -66,13 +76,16 @@ def describe(extension: Extension, name: str, request: Request, *, use_ninja: bo
     cxx, cuda = (
         _from_build_folder((*flags.get(key, ()), *added), build_folder) for key in ("cxx", "nvcc")
     )
+    macros = tuple(_macro(name, each) for each in (*compiling["macros"], *compiler.macros))
+    if torch and in_torch_project and sys.platform == "linux":
+        macros = (*torch.abi_macros, *macros)
     target = Target(
         name=name,
         output=Path(request.output).absolute(),
         sources=_paths(request.sources),
         usage=Usage(
             includes=_paths(compiling.get("include_dirs"), compiler.include_dirs),
-            macros=tuple(_macro(name, each) for each in (*compiling["macros"], *compiler.macros)),
+            macros=macros,
             flags=LanguageFlags(
                 c=cxx, cxx=cxx, cuda=cuda, link=_flags(name, linking.get("extra_postargs"))
             ),
@@ -95,6 +108,8 @@ def describe(extension: Extension, name: str, request: Request, *, use_ninja: bo
         device_link=flags.get("nvcc_dlink"),
         files={Path(each): _AS_CXX for each in request.sources if each.endswith(".mm")},
         optional=bool(extension.optional),
+        # With ninja, torch's builder gives every file but nvcc's to the C++ compiler.
+        tries_c_as_cxx=bool(torch) and in_torch_project and use_ninja,
     )
     return _hip.for_this_gpu(target, uses_torch=bool(torch))
 
@@ -149,13 +164,16 @@ def _macro(name: str, given: Any) -> Macro:
 
 def _added_macros(extension: Extension, name: str, torch: Torch | None) -> list[str]:
     added = [f"-DTORCH_EXTENSION_NAME={name.rpartition('.')[2]}"]
+    oldest = (torch.builder if torch else TorchBuilder()).limited_api
+    is_limited = bool(extension.py_limited_api and oldest)
     if torch:
-        added += ["-DTORCH_API_INCLUDE_EXTENSION_H", *map(macro_flag, torch.pybind11_tags)]
-    if (
-        extension.py_limited_api
-        and "Py_LIMITED_API" not in f"{extension.define_macros}{extension.extra_compile_args}"
+        added.append("-DTORCH_API_INCLUDE_EXTENSION_H")
+        oldest = getattr(sys.modules.get(_torch.REAL), "min_supported_cpython", oldest)
+    if torch and not is_limited:
+        added += map(macro_flag, torch.pybind11_tags)
+    if is_limited and "Py_LIMITED_API" not in (
+        f"{extension.define_macros}{extension.extra_compile_args}"
     ):
-        oldest = getattr(sys.modules.get(_torch.REAL), "min_supported_cpython", _OLDEST_LIMITED_API)
         added.append(f"-DPy_LIMITED_API={oldest}")
     return added
 

@@ -22,7 +22,7 @@ from cupola.model.toolchain import Cuda, Rocm
 from cupola.probe.cuda import NoToolkitError, find_cuda, no_toolkit
 from cupola.probe.places import folder_until_exit
 from cupola.probe.rocm import NoRocmError, find_rocm, folders_of
-from cupola.probe.torch import hip_version
+from cupola.probe.torch import rocm_version
 
 ROCM_NAMES = ("ROCM_HOME", "HIP_HOME", "IS_HIP_EXTENSION", "ROCM_VERSION")
 _PATH_AT_START = os.environ.get("PATH", os.defpath)
@@ -93,7 +93,7 @@ def rocm_names() -> dict[str, object]:
     elif for_amd():
         with suppress(NoRocmError):
             rocm = required_rocm()
-    version = hip_version(torch) if torch and torch.hip else rocm.release if rocm else ""
+    version = rocm_version(torch) if torch and torch.hip else rocm.release if rocm else ""
     return {
         "ROCM_HOME": rocm and str(rocm.root),
         "HIP_HOME": rocm and str(rocm.root / "hip"),

@@ -9,7 +9,7 @@ from typing import Any
 
 from setuptools import Extension
 
-from cupola.cpp_extension import _environment, _torch
+from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._paths import gpu_libraries, include_paths, library_paths
 from cupola.model.errors import CupolaError
 from cupola.model.toolchain import Torch
@@ -95,14 +95,18 @@ def _cuda_extension(
         flags = (
             dict(given) if isinstance(given, dict) else {"cxx": list(given), "nvcc": list(given)}
         )
-        folders = [*extension.library_dirs, *library_paths("cuda", kind is Extension)]
-        flags["nvcc_dlink"] = [
-            *flags.get("nvcc_dlink", ()),
-            "-dlink",
-            *(f"-L{folder}" for folder in folders),
-            *(f"-l{library}" for library in libraries),
-            "-dlto",
-        ]
+        if _environment.for_amd():
+            flags["nvcc"] = _hip.relocatable(flags.get("nvcc", ()))
+            extension.libraries = [*extension.libraries, *libraries]
+        else:
+            folders = [*extension.library_dirs, *library_paths("cuda", kind is Extension)]
+            flags["nvcc_dlink"] = [
+                *flags.get("nvcc_dlink", ()),
+                "-dlink",
+                *(f"-L{folder}" for folder in folders),
+                *(f"-l{library}" for library in libraries),
+                "-dlto",
+            ]
         vars(extension)["extra_compile_args"] = flags
     return extension
 
@@ -119,7 +123,9 @@ def _add(
 def _torch_libraries(extension: Extension) -> list[str]:
     torch = _torch.installed()
     assert torch is not None
-    return [*torch.libraries, *["torch_python"] * (not extension.py_limited_api)]
+    if extension.py_limited_api and not torch.builder.limited_api_links_python:
+        return list(torch.libraries)
+    return [*torch.libraries, "torch_python"]
 
 
 def _required_torch(function: str, alternative: str) -> Torch:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from cupola.cpp_extension import _environment, _torch
 from cupola.model.errors import CupolaError
@@ -12,6 +13,9 @@ from cupola.model.project import FileOptions, Flags, Language, Target
 from cupola.plan.hip import take_archs
 
 _AS_HIP = FileOptions(Language.HIP)
+_NVCC_RELOCATABLE = re.compile(
+    r"-dc|-dlto|--device-c|--dlink-time-opt|(?:-rdc|--relocatable-device-code)(?:[= ]\w+)?"
+)
 
 
 def needs_translation(libraries: Sequence[str]) -> bool:
@@ -21,7 +25,20 @@ def needs_translation(libraries: Sequence[str]) -> bool:
 
 def renamed(flags: Flags) -> Flags:
     """The macros that they name are renamed in the sources, as `__CUDA_NO_HALF_OPERATORS__` is."""
+    if not _torch.builder().renames_hip_flags:
+        return flags
     return tuple(re.sub(r"^(-(?!I)[^=/]*?)CUDA", r"\1HIP", flag) for flag in flags)
+
+
+def relocatable(flags: Sequence[str]) -> list[str]:
+    """What `dlink=True` means for HIP: clang's flag for relocatable code, in place of nvcc's."""
+    kept = [
+        flag
+        for before, flag in pairwise(["", *flags])
+        if before not in ("-rdc", "--relocatable-device-code")
+        if not _NVCC_RELOCATABLE.fullmatch(str(flag))
+    ]
+    return [*kept, "-fgpu-rdc"]
 
 
 def _refuse_hip_files(target: Target) -> None:

@@ -13,8 +13,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from platformdirs import user_cache_path
-
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._paths import gpu_libraries, include_paths, library_paths
 from cupola.jit.loading import imported, obtain
@@ -42,6 +40,7 @@ from cupola.model.system import split_words
 from cupola.model.toolchain import Torch
 from cupola.probe.machine import find_system
 from cupola.probe.packages import python_includes
+from cupola.probe.places import user_cache_folder
 from cupola.probe.torch import KEEPS_CUDA, hip_version
 from cupola.wheels.files import replacing
 
@@ -112,9 +111,8 @@ class _Module:
             standard=torch.standard,
             kind=self.kind,
             # Torch's builder gives every file but nvcc's to the C++ compiler.
-            files={
-                each: _AS_CXX for each in self.sources if Language.of(each) in (Language.C, None)
-            },
+            files={each: _AS_CXX for each in self.sources if Language.of(each) is None},
+            tries_c_as_cxx=True,
             entry=f"PyInit_{self.name.rpartition('.')[2]}" * (self.kind is Kind.EXTENSION),
             reloadable=True,
         )
@@ -174,6 +172,7 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         torch=f"{torch.version} {torch.cuda} {torch.cxx11_abi}",
         describe=module.describe,
         verbose=given["verbose"],
+        is_evictable=home == _default_folder(torch, name).absolute(),
         places=[torch.root, str(_torch.assigned_cuda_home()[1])],
     )
     path = obtain(request)
@@ -196,7 +195,7 @@ def _default_folder(torch: Torch, name: str) -> Path:
     if torch.hip:
         device = "rocm" + hip_version(torch).replace(".", "")
     python = "py{}{}".format(*sys.version_info) + getattr(sys, "abiflags", "")
-    return user_cache_path("torch_extensions") / f"{python}_{device}" / name
+    return user_cache_folder("torch_extensions") / f"{python}_{device}" / name
 
 
 def _words(flags: Texts, home: Path) -> Flags:

@@ -23,10 +23,13 @@ def include_paths(
         paths += map(str, _environment.rocm_folders("include"))
     elif for_gpu:
         paths += map(str, _environment.required_toolkit().includes)
+        if torch and torch.shared_include:
+            # conda keeps the headers of cuBLAS and its like here, whichever toolkit is used.
+            paths += map(str, torch.shared_include.parent.glob("targets/*-linux/include"))
         extra = variable(os.environ, "CUDA_INC_PATH")
         paths += [extra.value] if extra else []
         paths += _in_cudnn("include")
-    return [path for path in paths if path != "/usr/include"]
+    return [path for path in dict.fromkeys(paths) if path != "/usr/include"]
 
 
 def library_paths(

@@ -12,22 +12,14 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from cupola.model.project import LanguageFlags
-from cupola.probe.torch import HIPCC_FLAGS, NVCC_FLAGS, ROCM_FLAGS, find_torch
+from cupola.model.toolchain import TorchBuilder
+from cupola.probe.torch import find_torch
 
 REAL = "torch.utils.cpp_extension"
 OURS = "cupola.cpp_extension"
 
 installed = cache(find_torch)
 
-_WITHOUT_TORCH: dict[str, object] = {
-    "COMMON_NVCC_FLAGS": list(NVCC_FLAGS),
-    "COMMON_HIP_FLAGS": list(ROCM_FLAGS),
-    "COMMON_HIPCC_FLAGS": list(HIPCC_FLAGS),
-    "IS_WINDOWS": sys.platform == "win32",
-    "IS_MACOS": sys.platform == "darwin",
-    "IS_LINUX": sys.platform == "linux",
-    "CUDNN_HOME": os.environ.get("CUDNN_HOME") or os.environ.get("CUDNN_PATH"),
-}
 _MSVC_WARNINGS = (4018, 4067, 4068, 4190, 4244, 4251, 4267, 4275, 4624, 4819)
 _NVCC_WARNINGS = (
     "base_class_has_different_dll_interface",
@@ -52,6 +44,25 @@ _originals: dict[str, object] = {}
 _placed: dict[str, object] = {}
 
 
+def builder() -> TorchBuilder:
+    torch = installed()
+    return torch.builder if torch else TorchBuilder()
+
+
+@cache
+def _defaults() -> dict[str, object]:
+    """The settings of torch's module, as they are before a project changes them."""
+    return {
+        "COMMON_NVCC_FLAGS": list(builder().nvcc_flags),
+        "COMMON_HIP_FLAGS": list(builder().rocm_flags),
+        "COMMON_HIPCC_FLAGS": list(builder().hipcc_flags),
+        "IS_WINDOWS": sys.platform == "win32",
+        "IS_MACOS": sys.platform == "darwin",
+        "IS_LINUX": sys.platform == "linux",
+        "CUDNN_HOME": os.environ.get("CUDNN_HOME") or os.environ.get("CUDNN_PATH"),
+    }
+
+
 def real() -> ModuleType:
     return importlib.import_module(REAL)
 
@@ -66,8 +77,8 @@ def attribute(name: str) -> Any:
     """A name that Cupola leaves to torch."""
     if installed() and not name.startswith("__"):
         return getattr(real(), name)
-    if name in _WITHOUT_TORCH:
-        return _WITHOUT_TORCH[name]
+    if name in _defaults():
+        return _defaults()[name]
     raise AttributeError(f"{OURS} has no {name!r}; torch's names need torch to be installed")
 
 
@@ -76,7 +87,7 @@ def current(name: str) -> Any:
     ours = vars(sys.modules[OURS])
     if name in ours:
         return ours[name]
-    return getattr(sys.modules.get(REAL), name, _WITHOUT_TORCH[name])
+    return getattr(sys.modules.get(REAL), name, _defaults()[name])
 
 
 def original(name: str) -> Any:

@@ -13,6 +13,7 @@ from heapq import heappop, heappush
 from pathlib import Path
 
 from cupola.engine.budget import Budget
+from cupola.engine.c_fallback import CFallback
 from cupola.engine.cache import Cache
 from cupola.engine.console import Console
 from cupola.engine.diagnosis import own_warnings
@@ -94,7 +95,8 @@ class _Schedule:
         self._cluster: Cluster | None = None
         self._budget = Budget(self._jobs, settings.memory or available_memory(), available_memory)
         self._freshness = Freshness(plan.root, plan.build_folder, environ, files)
-        self._forecast = Forecast(plan.steps, self._freshness.last_cost)
+        self._c_files = CFallback(plan.steps, self._freshness, console.say)
+        self._forecast = Forecast([*plan.steps, *self._c_files.compiles], self._freshness.last_cost)
         self._timeline = Timeline(plan, settings, self._budget)
         self._status_due = 0.0
         self._console = console
@@ -125,6 +127,8 @@ class _Schedule:
                 )
                 while left := [step for step in plan.steps if self._is_left(step)]:
                     self._run_round(left, worker, pool)
+                    for step in self._c_files.switch():
+                        self._done.pop(step, None)
                 # Waiting for them here keeps their time in this process's accounts.
                 trimmers.close()
             finally:
@@ -155,7 +159,7 @@ class _Schedule:
         return step not in self._done and step.target not in self._abandoned
 
     def _run_round(self, steps: list[Step], worker: Worker, pool: ThreadPoolExecutor) -> None:
-        """One pass over the graph. A second is needed only if a lean target fails to link."""
+        """One pass over the graph. A second is needed if a target fails as lean or as C++."""
         graph = TopologicalSorter(
             {step: filter(self._is_left, self._needs[step]) for step in steps}
         )
@@ -169,9 +173,9 @@ class _Schedule:
                 heappush(ready, (patience, self._places[step]))
             while ready and len(running) < self._width:
                 if self._is_left(step := self._plan.steps[heappop(ready)[1]]):
-                    future = pool.submit(
-                        worker.run, step, full_because=self._needs_full.get(step, "")
-                    )
+                    reason = self._needs_full.get(step, "")
+                    chosen = self._c_files.chosen(step)
+                    future = pool.submit(worker.run, chosen, full_because=reason)
                     running[future] = step, time.monotonic()
             if not running:
                 return
@@ -220,6 +224,8 @@ class _Schedule:
 
     def _recover(self, step: Step, error: CupolaError, worker: Worker) -> None:
         """A symbol may be missing because a header that defines it inline lost that definition."""
+        if self._c_files.takes(step, error):
+            return
         archived = {each.target for each in self._needs[step] if each.action is Action.ARCHIVE}
         own = [each for each in self._plan.steps if each.target in {step.target, *archived}]
         links = [each for each in own if each.action is not Action.COMPILE]

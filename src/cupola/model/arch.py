@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 
@@ -50,9 +50,11 @@ class ArchList:
     sets: tuple[ArchSet, ...] = ()
     amd: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
+    generations: tuple[tuple[Arch, ...], ...] = ()
+    """Of `archs`, those that each name such as `Ampere` stood for."""
 
 
-# What torch means by each generation's name.
+# What each generation's name means where the installed torch does not say.
 _GENERATIONS = {
     "kepler+tesla": "3.7",
     "kepler": "3.5+ptx",
@@ -75,7 +77,11 @@ _NVIDIA = re.compile(
     r"(?P<ptx>\+ptx)?",
     re.ASCII,
 )
-_AMD = re.compile(r"gfx[0-9a-f]{3,4}(?::\w+[+-])*", re.ASCII)
+AMD_ARCH = r"gfx(?:\d+(?:-\d+)?-generic|[0-9a-f]{3,4})"
+"""Matches `gfx90a`, and a family's name such as `gfx11-generic` or `gfx10-3-generic`."""
+_AMD = re.compile(rf"{AMD_ARCH}(?::\w+[+-])*", re.ASCII)
+OTHER_NUMBER = {101: 110, 110: 101}
+"""Thor's GPU is 10.1 to CUDA 12, and 11.0 to CUDA 13."""
 _BOUND = re.compile(r"\s*([<>]=?)\s*([^,;]+)[,;]?")
 
 
@@ -85,7 +91,7 @@ def supported_as(arch: Arch, supported: Sequence[str]) -> Arch | None:
     Code written for 9.0a serves a request for 9.0, since the same GPUs run both.
     """
     named = [each for text in supported if not bounds(text) for each in parse_archs(text).archs]
-    suffixes = [each.suffix for each in named if each.number == arch.number]
+    suffixes = [each.suffix for each in named if _is_same_gpu(each, arch)]
     in_range = any(
         limits and all(test(arch.number, number) for test, number in limits)
         for limits in map(bounds, supported)
@@ -93,6 +99,34 @@ def supported_as(arch: Arch, supported: Sequence[str]) -> Arch | None:
     if in_range or arch.suffix in suffixes or "" in suffixes:
         return arch
     return replace(arch, suffix=suffixes[0]) if suffixes else None
+
+
+def serves(built: Arch, asked: Arch) -> bool:
+    """Whether code for `built` is what a user gets who asks for `asked`, in a project that has it.
+
+    9.0a serves 9.0, since the same GPUs run both, and 10.0f also serves the later 10.3.
+    """
+    if _is_same_gpu(built, asked):
+        return asked.suffix in ("", built.suffix)
+    # Under its earlier number, Thor only seems to be of the 10.0 family.
+    is_apart = built.number in OTHER_NUMBER or asked.number in OTHER_NUMBER
+    in_family = built.number // 10 == asked.number // 10 and built.number < asked.number
+    return built.suffix == "f" and not asked.suffix and in_family and not is_apart
+
+
+def with_own_suffixes(asked: Iterable[Arch], own: Sequence[Arch]) -> list[Arch]:
+    """Puts the project's own archs, such as 9.0a, in the place of those that they serve."""
+    chosen = []
+    for arch in asked:
+        serving = [each for each in own if serves(each, arch)]
+        exact = [each for each in serving if each.number == arch.number]
+        for each in exact or serving or [arch]:
+            chosen.append(replace(arch, number=each.number, suffix=each.suffix))
+    return list(dict.fromkeys(chosen))
+
+
+def _is_same_gpu(one: Arch, other: Arch) -> bool:
+    return one.number in (other.number, OTHER_NUMBER.get(other.number))
 
 
 def bounds(text: str) -> list[tuple[Callable[[int, int], bool], int]]:
@@ -104,20 +138,23 @@ def bounds(text: str) -> list[tuple[Callable[[int, int], bool], int]]:
     return [(test, archs[0].number) for test, archs in found]
 
 
-def parse_archs(text: str) -> ArchList:
+def parse_archs(text: str, named: Mapping[str, str] | None = None) -> ArchList:
+    """`named` has what the installed torch means by each generation's name."""
+    meanings = {**_GENERATIONS, **(named or {})}
     archs: list[Arch] = []
-    sets, amd, unknown = [], [], []
+    sets, amd, unknown, generations = [], [], [], []
     for word in re.findall(r"""[^\s;,"'\[\]]+""", re.sub(r"(?i)\s*\+\s*ptx", "+ptx", text)):
         lower = word.lower()
         if lower in {each.value for each in ArchSet}:
             sets.append(ArchSet(lower))
         elif _AMD.fullmatch(lower):
             amd.append(lower)
-        elif generation := _GENERATIONS.get(lower.removesuffix("+ptx")):
-            archs += parse_archs(generation).archs
+        elif generation := meanings.get(lower.removesuffix("+ptx")):
+            generations.append(parse_archs(generation).archs)
+            archs += generations[-1]
         elif match := _NVIDIA.fullmatch(lower):
             number, virtual = int(match["major"] + match["minor"]), bool(match["virtual"])
             archs.append(Arch(number, match["suffix"], not virtual, virtual or bool(match["ptx"])))
         else:
             unknown.append(word)
-    return ArchList(tuple(archs), tuple(sets), tuple(amd), tuple(unknown))
+    return ArchList(tuple(archs), tuple(sets), tuple(amd), tuple(unknown), tuple(generations))

@@ -1,4 +1,4 @@
-"""What is to be built, whichever door described it."""
+"""What is to be built, whichever entry point described it."""
 
 from __future__ import annotations
 
@@ -122,7 +122,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Profile:
-    """What a door asks for by meaning, for the planner to spell in each compiler's dialect."""
+    """What an entry point asks for by meaning. The planner spells it in each dialect."""
 
     debug: bool = False
     hidden: bool = False
@@ -202,6 +202,8 @@ class Target:
     """Another version of it may be loaded into the same process."""
     translated: tuple[Path, ...] | None = None
     """If its sources go through torch's hipify: the include folders whose headers do too."""
+    tries_c_as_cxx: bool = False
+    """Its `.c` files are compiled as C++, and as C only if the target does not build that way."""
 
     def options(self, source: Path) -> FileOptions:
         return self.files.get(source, _NO_OPTIONS)

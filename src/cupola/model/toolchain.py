@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from cupola.model.arch import Arch
-from cupola.model.project import Macro
+from cupola.model.project import Flags, Macro
 from cupola.model.system import System
 
 
@@ -61,6 +61,8 @@ class Cuda:
     """Where its libraries are that the loader would not find by itself."""
     lto_layout: tuple[tuple[str, Path], ...] = ()
     """If nvlink would not find libnvvm: the toolkit's files, at the places where it would."""
+    wrapper: tuple[str, ...] = ()
+    """The command that runs nvcc, if that is a wrapper script or what `PYTORCH_NVCC` names."""
     takes_seed: bool = False
     """Whether nvcc has `--frandom-seed`, which came with CUDA 12.9."""
     identity: str = ""
@@ -86,6 +88,8 @@ class Rocm:
     compiler: Compiler
     gpus: tuple[str, ...] = ()
     """The archs of the visible GPUs."""
+    equipped_archs: frozenset[str] = frozenset()
+    """Those of `archs` that its device libraries cover."""
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,42 @@ BUILT_FOR_TORCH = "cupola_built_for_torch_"
 
 
 @dataclass(frozen=True)
+class TorchBuilder:
+    """What differs between releases of `torch.utils.cpp_extension`."""
+
+    standard: int = 17
+    nvcc_flags: Flags = (
+        "-D__CUDA_NO_HALF_OPERATORS__",
+        "-D__CUDA_NO_HALF_CONVERSIONS__",
+        "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
+        "-D__CUDA_NO_HALF2_OPERATORS__",
+        "--expt-relaxed-constexpr",
+    )
+    rocm_flags: Flags = ("-D__HIP_PLATFORM_AMD__=1", "-DUSE_ROCM=1", "-DHIPBLAS_V2")
+    """Under a ROCm build of torch, every compiler gets these."""
+    hipcc_flags: Flags = (
+        "-DCUDA_HAS_FP16=1",
+        "-D__HIP_NO_HALF_OPERATORS__=1",
+        "-D__HIP_NO_HALF_CONVERSIONS__=1",
+        "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
+    )
+    named_archs: tuple[tuple[str, str], ...] = ()
+    """Each GPU generation's name, in lower case, with the archs that it stands for."""
+    legacy_includes: tuple[str, ...] = ()
+    """Folders such as `THC`, inside torch's `include`, that are on the path themselves."""
+    limited_api: str = "0x030A0000"
+    """The value of `Py_LIMITED_API` for `py_limited_api=True`. Empty if it defines no macro."""
+    limited_api_links_python: bool = False
+    """Whether `torch_python` is linked even with `py_limited_api=True`."""
+    defines_abi: bool = False
+    defines_pybind11_tags: bool = False
+    renames_hip_flags: bool = True
+    """Whether `CUDA` becomes `HIP` in the names of a ROCm build's `nvcc` flags."""
+    reports_rocm_release: bool = False
+    """Whether `ROCM_VERSION` is ROCm's own version, and not HIP's."""
+
+
+@dataclass(frozen=True)
 class Torch:
     root: Path
     version: str
@@ -120,6 +160,10 @@ class Torch:
     pybind11_tags: tuple[Macro, ...] = ()
     """Before 2.9, a module shares torch's pybind11 types only if it is given these."""
     has_sleef: bool = False
+    builder: TorchBuilder = TorchBuilder()
+    amd_archs: tuple[str, ...] = ()
+    shared_include: Path | None = None
+    """The environment's own `include`, if its headers lie there among others, as conda's do."""
 
     @property
     def release(self) -> tuple[int, ...]:
@@ -127,8 +171,20 @@ class Torch:
 
     @property
     def includes(self) -> tuple[Path, ...]:
-        include = self.root / "include"
-        return include, include / "torch/csrc/api/include"
+        """The first has `ATen`, and the second `torch/torch.h`."""
+        own = self.root / "include"
+        home = self.shared_include or own
+        legacy = (home / name for name in self.builder.legacy_includes)
+        return tuple(dict.fromkeys([home, home / "torch/csrc/api/include", own, *legacy]))
+
+    @property
+    def abi_macro(self) -> Macro:
+        return Macro("_GLIBCXX_USE_CXX11_ABI", "1" if self.cxx11_abi else "0")
+
+    @property
+    def abi_macros(self) -> tuple[Macro, ...]:
+        """The new ABI is libstdc++'s default, and later releases leave it unsaid."""
+        return (self.abi_macro,) if self.builder.defines_abi or not self.cxx11_abi else ()
 
     @property
     def library_folder(self) -> Path:

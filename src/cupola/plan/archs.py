@@ -6,7 +6,14 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from cupola.model.arch import Arch, ArchSet, parse_archs, supported_as
+from cupola.model.arch import (
+    OTHER_NUMBER,
+    Arch,
+    ArchSet,
+    parse_archs,
+    supported_as,
+    with_own_suffixes,
+)
 from cupola.model.errors import CupolaError
 from cupola.model.report import Note
 from cupola.model.settings import Settings, Variable
@@ -20,7 +27,6 @@ _NAMED = re.compile(r"(?:sm|compute|lto)_(\d+[af]?)")
 # Below nvcc's oldest arch, these tell a retired name from a mistyped one. Any later number counts
 # as retired there, so that a new toolkit may drop more.
 _EARLY = frozenset({20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72})
-_RENAMED = {101: 110}
 
 
 def take_arch_flags(flags: Sequence[str]) -> tuple[list[str], list[list[str]]]:
@@ -45,15 +51,35 @@ def take_arch_flags(flags: Sequence[str]) -> tuple[list[str], list[list[str]]]:
 
 
 def arch_flags(
-    own: Sequence[Sequence[str]], toolchain: Toolchain, settings: Settings, note: Note
+    own: Sequence[Sequence[str]],
+    toolchain: Toolchain,
+    settings: Settings,
+    note: Note,
+    declared: Variable | None = None,
+    added: Sequence[Sequence[str]] = (),
 ) -> list[str]:
-    """The first of these with anything left: CUPOLA_ARCHS, the project's, torch's variable."""
+    """The flags for the first list with anything left, in the order of docs/settings.md.
+
+    `own` are the project's arch flags, and `declared` its list of archs. `added` are the flags in
+    NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS, which nvcc adds to whatever else is built.
+    """
     chooser = _Chooser(toolchain, note)
-    return (
-        gencode_flags(chooser.listed(settings.archs))
-        or chooser.own(own)
-        or gencode_flags(chooser.listed(settings.default_archs) or chooser.default())
+    listed = settings.default_archs
+    flagged = " ".join(_NAMED.findall(" ".join(flag for group in own for flag in group)))
+    lists = [each.value for each in (listed, declared) if each]
+    extra = chooser.own(added, "NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS")
+    flags = (
+        gencode_flags(chooser.among(chooser.listed(settings.archs), [flagged] if own else lists))
+        or chooser.own(own, "the project's flags")
+        or gencode_flags(chooser.among(chooser.listed(listed), lists[1:]))
+        or gencode_flags(chooser.listed(declared))
     )
+    if not flags and (toolchain.gpus or not extra):
+        flags = gencode_flags(chooser.default())
+    if flags and not all(flag.startswith(_GENCODE) for flag in extra):
+        # nvcc would let a second -arch replace the first.
+        extra = gencode_flags(archs_of(extra, toolchain))
+    return [*flags, *(flag for flag in extra if flag not in flags)]
 
 
 def archs_of(flags: Sequence[str], toolchain: Toolchain) -> list[Arch]:
@@ -93,23 +119,60 @@ class _Chooser:
     def listed(self, given: Variable | None) -> list[Arch]:
         if given is None:
             return []
-        asked = parse_archs(given.value)
+        torch = self._toolchain.torch
+        asked = parse_archs(given.value, dict(torch.builder.named_archs) if torch else None)
         if asked.unknown:
             raise self._refusal(asked.unknown[0], given.name)
         if asked.amd:
             self._note(f"{', '.join(asked.amd)} in {given.name} is for AMD GPUs, and is left out")
-        archs = [arch for arch in asked.archs if self._is_offered(arch.name, given.name)]
+        left_out = {arch for each in asked.generations for arch in self._too_new(each)}
+        named = [self._renamed(arch) for arch in asked.archs if arch not in left_out]
+        archs = [arch for arch in named if self._is_offered(arch.name, given.name)]
         return archs + [arch for each in asked.sets for arch in self._members(each)]
 
-    def own(self, groups: Sequence[Sequence[str]]) -> list[str]:
+    def among(self, asked: list[Arch], lists: Iterable[str]) -> list[Arch]:
+        """The archs that were asked for, with the suffixes that these lists give them."""
+        for text in lists:
+            own = [self._renamed(each, quietly=True) for each in parse_archs(text).archs]
+            asked = with_own_suffixes(
+                asked, [each for each in own if each.name in self._cuda.archs]
+            )
+        return asked
+
+    def own(self, groups: Sequence[Sequence[str]], source: str) -> list[str]:
         flags: list[str] = []
         for group in groups:
-            names = _NAMED.findall(" ".join(group))
+            renamed = [_NAMED.sub(self._renamed_in_flag, flag) for flag in group]
             if group[0].endswith("=native"):
                 flags += gencode_flags(self._members(ArchSet.NATIVE))
-            elif all(self._is_offered(name, "the project's flags") for name in names):
-                flags += group
+            elif all(self._is_offered(name, source) for name in _NAMED.findall(" ".join(renamed))):
+                flags += renamed
         return flags
+
+    def _too_new(self, generation: Sequence[Arch]) -> list[Arch]:
+        """A toolkit may know only the first GPUs of a generation, as 12.8 does of Blackwell."""
+        unknown = [each for each in generation if each.name not in self._cuda.archs]
+        if len(unknown) == len(generation):
+            return []
+        for arch in unknown:
+            self._note(
+                f"CUDA {self._cuda.release} lacks arch {Arch(arch.number)}, which is left out"
+            )
+        return unknown
+
+    def _renamed(self, arch: Arch, *, quietly: bool = False) -> Arch:
+        """The arch under the number that this toolkit has for its GPU."""
+        other = replace(arch, number=OTHER_NUMBER.get(arch.number, arch.number))
+        if arch.name in self._cuda.archs or other.name not in self._cuda.archs:
+            return arch
+        if not quietly:
+            old, new = Arch(arch.number), Arch(other.number)
+            self._note(f"CUDA {self._cuda.release} calls arch {old} {new}, so {new} is built")
+        return other
+
+    def _renamed_in_flag(self, found: re.Match[str]) -> str:
+        archs = parse_archs(found[1]).archs
+        return found[0].replace(found[1], self._renamed(archs[0]).name) if archs else found[0]
 
     def default(self) -> list[Arch]:
         if self._toolchain.gpus:
@@ -128,13 +191,15 @@ class _Chooser:
         if wanted is ArchSet.NATIVE:
             archs = sorted(filter(None, map(self._for_gpu, self._toolchain.gpus)))
         elif wanted is ArchSet.TORCH:
-            archs = [arch for arch in torch.archs if arch in self._plain] if torch else []
+            theirs = [self._renamed(arch, quietly=True) for arch in torch.archs] if torch else []
+            archs = sorted(arch for arch in theirs if arch in self._plain)
         else:
             major = [arch for arch in self._plain if arch.number % 10 == 0]
             archs = self._plain if wanted is ArchSet.ALL else sorted({self._plain[0], *major})
         return [*archs[:-1], *(replace(newest, ptx=True) for newest in archs[-1:])]
 
     def _for_gpu(self, number: int) -> Arch | None:
+        number = self._renamed(Arch(number), quietly=True).number
         usable = [arch for arch in self._plain if arch.number <= number]
         if not usable:
             self._note(
@@ -154,7 +219,7 @@ class _Chooser:
             return True
         number = int(name.rstrip("af"))
         is_old = number < self._plain[0].number and (number in _EARLY or number > max(_EARLY))
-        if not (is_old or Arch(_RENAMED.get(number, 0)) in self._plain):
+        if not is_old:
             raise self._refusal(str(Arch(number, name.lstrip("0123456789"))), source)
         self._note(
             f"CUDA {self._cuda.release} has dropped arch {Arch(number)}, "

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from cupola.model.errors import CupolaError
 from cupola.model.installing import toolkit_advice, torch_advice
-from cupola.model.project import Language, Target
+from cupola.model.project import Language, Project, Target, Usage
 from cupola.model.report import Note
 from cupola.model.settings import Settings
 from cupola.model.system import System
@@ -34,8 +36,30 @@ def lerp_headers(target: Target, standard: Standard | None, note: Note) -> list[
     return [("math.h", _MATH_WITHOUT_LERP)]
 
 
+def with_torchs_abi(project: Project, torch: Torch | None) -> Project:
+    """Gives torch's old C++ ABI to every target that is linked with one that uses torch.
+
+    A `std::string` that passes between them must have one layout.
+    """
+    if torch is None or torch.cxx11_abi:
+        return project
+    groups = [{each.output, *(link.path for link in each.linked)} for each in project.targets]
+    reached = {each.output for each in project.targets if uses_torch(each, torch)}
+    while more := [group for group in groups if group & reached and group - reached]:
+        reached = reached.union(*more)
+    targets = (
+        replace(each, usage=Usage.joined(Usage(macros=torch.abi_macros), each.usage))
+        if each.output in reached and not uses_torch(each, torch)
+        else each
+        for each in project.targets
+    )
+    return replace(project, targets=tuple(targets))
+
+
 def check_abi(target: Target, torch: Torch, settings: Settings) -> None:
-    macros, flags = list(map(macro_flag, target.usage.macros)), target.usage.flags
+    # The project's own setting counts, even if the entry point has added torch's after it.
+    macros = [macro_flag(each) for each in target.usage.macros if each != torch.abi_macro]
+    flags = target.usage.flags
     wanted = int(torch.cxx11_abi)
     for command in (
         [*target.inherited.cxx, *macros, *flags.cxx],

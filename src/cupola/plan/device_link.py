@@ -64,5 +64,5 @@ def _nvcc_flags(gpu: GpuFlags) -> list[str]:
     flags, _ = take_arch_flags(gpu.target.device_link or ())
     is_lto = any("dlto" in flag or "lto_" in flag for flag in compile_flags)
     flags = [flag for flag in flags if flag != "-dlto"] + ["-dlto"] * is_lto
-    archs = [re.sub(r"\blto_", "sm_", flag) for flag in gpu.split_archs(compile_flags)[1]]
+    archs = [re.sub(r"\blto_", "sm_", flag) for flag in gpu.split_archs()[1]]
     return [*nvcc.host_options(compile_flags), *flags, *archs]

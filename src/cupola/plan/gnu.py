@@ -23,7 +23,7 @@ _OWN_SUFFIXES = {
 _X_NAMES = {Language.ASSEMBLY: "assembler-with-cpp"}
 
 
-def compile_step(unit: Unit, compiler: Compiler) -> Step:
+def compile_step(unit: Unit, compiler: Compiler, language: Language) -> Step:
     flags = (
         *compiler.command,
         *unit.before,
@@ -34,8 +34,6 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
         *[f"-I{SCRATCH}"] * bool(unit.files),
         *(f"-isystem{folder}" for folder in unit.system_includes),
     )
-    language = unit.target.language(unit.source)
-    assert language is not None
     source = [as_operand(unit.label)]
     # The compilers go by the suffix, and know it in one letter case only.
     if unit.source.suffix not in _OWN_SUFFIXES[language]:
@@ -48,9 +46,11 @@ def compile_step(unit: Unit, compiler: Compiler) -> Step:
     if lean:
         # clang objects to preprocessor options on preprocessed text, and to what macros left there.
         quiet = ("-Qunused-arguments", "-Wno-parentheses-equality", "-Wno-gnu-line-marker")
+        # It also expands predefined macros there again, even one that the source undefined.
+        for_clang = (*quiet, "-undef")
         resume = (
             *flags,
-            *(quiet if compiler.family == "clang" else [_FEWER_COLLECTIONS]),
+            *(for_clang if compiler.family == "clang" else [_FEWER_COLLECTIONS]),
             "-c",
             PREPROCESSED,
             "-o",

@@ -32,18 +32,22 @@ class GpuFlags:
             *nvcc.host_options(own),
         ]
 
-    def split_archs(self, flags: Sequence[str]) -> tuple[list[str], list[str]]:
+    def split_archs(self, of_file: Sequence[str] = ()) -> tuple[list[str], list[str]]:
         """nvcc's other flags, and those for the archs that are to be built."""
-        rest, own = take_arch_flags(flags)
-        asked = arch_flags(own, self.toolchain, self.settings, self.note)
+        target, settings = self.target, self.settings
+        rest, _ = take_arch_flags(self.for_nvcc(of_file))
+        _, own = take_arch_flags([*target.inherited.cuda, *target.usage.flags.cuda, *of_file])
+        _, added = take_arch_flags([*settings.nvcc_prepend, *settings.nvcc_append])
+        asked = arch_flags(own, self.toolchain, settings, self.note, target.archs, added)
         if not (archs := restricted(asked, self.target.supported_archs, self.toolchain)):
             names = sorted({Arch(each.number) for each in archs_of(asked, self.toolchain)})
             raise self._supports_none(names)
         return rest, archs
 
     def amd_archs(self) -> list[str]:
-        assert self.toolchain.rocm is not None
-        asked = hip.chosen_archs(self.toolchain.rocm, self.settings, self.target.archs, self.note)
+        rocm, torch = self.toolchain.rocm, self.toolchain.torch
+        assert rocm is not None
+        asked = hip.chosen_archs(rocm, self.settings, self.target.archs, self.note, torch)
         if not (archs := hip.restricted(asked, self.target.supported_archs)):
             raise self._supports_none(asked)
         return archs

@@ -11,15 +11,21 @@ from pathlib import Path
 
 from cupola.model.arch import ArchSet, parse_archs
 from cupola.model.errors import CupolaError
-from cupola.model.project import Flags, Target
+from cupola.model.project import Flags, Language, Target
 from cupola.model.report import Note
 from cupola.model.settings import Settings, Variable
 from cupola.model.steps import SCRATCH, Action, Step
-from cupola.model.toolchain import Rocm
+from cupola.model.toolchain import Rocm, Torch
 from cupola.plan import gnu
 from cupola.plan.unit import Unit
 
-_COMMON_ARCHS = ("gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100")
+_MAJOR_ARCHS = (
+    *("gfx908", "gfx90a", "gfx942", "gfx950"),
+    *("gfx1030", "gfx1100", "gfx1101", "gfx1200", "gfx1201"),
+)
+"""The Instinct GPUs, and the larger Radeons from RDNA 2 on."""
+# clang also knows GPUs before Vega, which ROCm has dropped, and families, which repeat the others.
+_CURRENT_GPU = re.compile(r"gfx(?:9[0-9a-f]{2}|[0-9a-f]{4})")
 _ARCH_FLAG = re.compile(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)(?:=(.*))?")
 _OWN_FLAGS = "the project's --offload-arch"
 
@@ -36,7 +42,9 @@ def take_archs(flags: Sequence[str]) -> tuple[Flags, Variable | None]:
     return tuple(rest), Variable(_OWN_FLAGS, " ".join(named)) if named else None
 
 
-def chosen_archs(rocm: Rocm, settings: Settings, own: Variable | None, note: Note) -> list[str]:
+def chosen_archs(
+    rocm: Rocm, settings: Settings, own: Variable | None, note: Note, torch: Torch | None = None
+) -> list[str]:
     """The first of these that names any: CUPOLA_ARCHS, flags, torch's variable, the project's."""
     flagged = own if own and own.name == _OWN_FLAGS else None
     for given in filter(None, (settings.archs, flagged, settings.default_amd_archs, own)):
@@ -48,16 +56,34 @@ def chosen_archs(rocm: Rocm, settings: Settings, own: Variable | None, note: Not
                     evidence=[f"it offers {' '.join(sorted(rocm.archs))}"],
                     fix="set CUPOLA_ARCHS to some of those, or to native",
                 )
-        archs = [*asked.amd, *rocm.gpus * (ArchSet.NATIVE in asked.sets)]
-        if set(asked.sets) - {ArchSet.NATIVE}:
-            archs += filter(rocm.archs.__contains__, _COMMON_ARCHS)
+        archs = [*asked.amd, *(arch for each in asked.sets for arch in _members(each, rocm, torch))]
         if archs:
             return list(dict.fromkeys(archs))
     if rocm.gpus:
         return list(rocm.gpus)
-    archs = list(filter(rocm.archs.__contains__, _COMMON_ARCHS))
+    archs = _members(ArchSet.TORCH, rocm, torch) or _members(ArchSet.ALL_MAJOR, rocm, torch)
     note(f"no AMD GPU is visible, so building for {' '.join(archs)}; set CUPOLA_ARCHS to choose")
     return archs
+
+
+def _members(wanted: ArchSet, rocm: Rocm, torch: Torch | None) -> list[str]:
+    if wanted is ArchSet.NATIVE:
+        return list(rocm.gpus)
+    usable = rocm.equipped_archs or rocm.archs
+    if wanted is ArchSet.TORCH:
+        theirs = torch.amd_archs if torch else ()
+        return [arch for arch in theirs if arch.partition(":")[0] in usable]
+    if wanted is ArchSet.ALL:
+        return sorted(filter(_CURRENT_GPU.fullmatch, usable), key=lambda arch: (len(arch), arch))
+    return [arch for arch in _MAJOR_ARCHS if arch in usable]
+
+
+def _arch_flags(archs: Sequence[str]) -> list[str]:
+    flags = [f"--offload-arch={each}" for each in archs]
+    if any("-generic" in each for each in archs):
+        # Code for a family needs this format, which clang 19 does not choose by itself.
+        flags.append("-mcode-object-version=6")
+    return flags
 
 
 def restricted(archs: Sequence[str], supported: Sequence[str]) -> list[str]:
@@ -69,12 +95,12 @@ def restricted(archs: Sequence[str], supported: Sequence[str]) -> list[str]:
 def compile_step(unit: Unit, rocm: Rocm, archs: Sequence[str]) -> Step:
     # Unasked, clang names a file's private symbols after a hash of the whole command.
     name = hashlib.sha256(os.fsencode(f"{unit.target.name}:{unit.label}")).hexdigest()[:16]
-    own = [*(f"--offload-arch={each}" for each in archs), f"-cuid={name}"]
+    own = [*_arch_flags(archs), f"-cuid={name}"]
     if unit.source.suffix != ".hip":
         # nvcc does the like for a file that is also its.
         own += ["-include", "hip/hip_runtime.h"]
     unit = replace(unit, before=[*own, *unit.before], lean=None)
-    return replace(gnu.compile_step(unit, rocm.compiler), archs=len(archs))
+    return replace(gnu.compile_step(unit, rocm.compiler, Language.HIP), archs=len(archs))
 
 
 def is_relocatable(flags: Sequence[str]) -> bool:
@@ -99,7 +125,7 @@ def device_link_step(
         # The object that clang makes for the GPU's code does not say that it needs no such stack.
         "-Wl,-z,noexecstack",
         *[each for each in flags if re.fullmatch(r"-O[0-3sz]", each)][-1:],
-        *(f"--offload-arch={each}" for each in archs),
+        *_arch_flags(archs),
         *(f"-L{SCRATCH}", "-Wl,--whole-archive", *operands, "-Wl,--no-whole-archive"),
         *("-o", written),
     )

@@ -10,8 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.model.c_step import CxxOrCStep
 from cupola.model.errors import CupolaError
-from cupola.model.project import FileOptions, Kind, Language, Macro, Project, Target
+from cupola.model.project import FileOptions, Kind, Language, Project, Target
 from cupola.model.report import Note
 from cupola.model.settings import Settings
 from cupola.model.steps import Action, Lean, Plan, Step
@@ -19,7 +20,13 @@ from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
 from cupola.plan import comparable, gnu, hip, msvc, msvc_flags, nvcc
 from cupola.plan.archs import restricted
-from cupola.plan.compatibility import check_abi, check_cuda_version, check_system, lerp_headers
+from cupola.plan.compatibility import (
+    check_abi,
+    check_cuda_version,
+    check_system,
+    lerp_headers,
+    with_torchs_abi,
+)
 from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
 from cupola.plan.device_link import device_link
 from cupola.plan.flags import NEEDS_ONE_STEP, without_dependency_flags
@@ -34,6 +41,8 @@ _FORBIDS_LEAN = re.compile(
     r"-x.*|-[CP]|-CC|--?save-temps.*|--?keep.*|-include-pch|-fmodules.*|-freflection"
     r"|.*-f(?:keep-(?:inline|static)-functions|directives-only|input-charset|emit-all-decls).*"
     r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
+    r"|.*-Xclang.*|.*-fno-(?:implicit-(?:inline-)?templates|implement-inlines).*"
+    r"|.*-fkeep-(?:static-consts|persistent-storage-variables).*"
     f"|{NEEDS_ONE_STEP}"
 )
 
@@ -43,6 +52,7 @@ def plan(
 ) -> Plan:
     """With `for_comparison`, the objects are laid out for comparing function by function."""
     _check_outputs(project)
+    project = with_torchs_abi(project, toolchain.torch)
     notes: dict[str, None] = {}
     note = notes.setdefault
     steps: list[Step] = []
@@ -104,9 +114,9 @@ class _TargetPlanner:
         self._project = project
         self._target = target
         self._toolchain = toolchain
-        self._settings = settings.with_archs(target.archs)
+        self._settings = settings
         self._note = note
-        self._gpu = GpuFlags(target, toolchain, self._settings, note)
+        self._gpu = GpuFlags(target, toolchain, settings, note)
         self._for_comparison = for_comparison
         self._torch = toolchain.torch if uses_torch(target, toolchain.torch) else None
         self._folder = project.build_folder / "objects" / target.name
@@ -150,6 +160,14 @@ class _TargetPlanner:
             return self._compile_cuda(source, options)
         if language is Language.HIP:
             return self._compile_hip(source, options)
+        step = self._compile_host(source, language, options)
+        # MSVC goes by the suffix, also under torch's builder.
+        if language is Language.C and target.tries_c_as_cxx and not toolchain.cxx.has_msvc_dialect:
+            return CxxOrCStep(**vars(self._compile_host(source, Language.CXX, options)), as_c=step)
+        return step
+
+    def _compile_host(self, source: Path, language: Language, options: FileOptions) -> Step:
+        target, toolchain = self._target, self._toolchain
         if language is Language.CXX:
             compiler = toolchain.cxx
             before, inherited = take_standard(for_cxx(target.inherited.cxx))
@@ -168,9 +186,9 @@ class _TargetPlanner:
         if self._for_comparison:
             after += comparable.host_flags(compiler)
         unit = self._unit(source, before, after)
-        return gnu.compile_step(
-            unit if language is Language.CXX else replace(unit, lean=None), compiler
-        )
+        if target.language(source) is not Language.CXX:
+            unit = replace(unit, lean=None)
+        return gnu.compile_step(unit, compiler, language)
 
     def _compile_cuda(self, source: Path, options: FileOptions) -> Step | None:
         cuda, host = self._toolchain.cuda, self._toolchain.cuda_host
@@ -178,7 +196,8 @@ class _TargetPlanner:
         assert host is not None
         if self._torch:
             check_cuda_version(cuda, self._torch, self._note)
-        flags, asked = self._gpu.split_archs(for_cxx(self._gpu.for_nvcc(options.flags.cuda)))
+        flags, asked = self._gpu.split_archs(options.flags.cuda)
+        flags = for_cxx(flags)
         if not (archs := restricted(asked, options.supported_archs, self._toolchain)):
             self._note(f"{source} supports none of the archs asked for, and is left out")
             return None
@@ -230,8 +249,8 @@ class _TargetPlanner:
         # The digest keeps sources of one name apart, and those from outside the project inside.
         digest = hashlib.sha256(os.fsencode(self._place(source))).hexdigest()[:8]
         macros = [*self._toolchain.python.macros, *usage.macros]
-        if self._torch:
-            macros += [Macro("_GLIBCXX_USE_CXX11_ABI", "0")] * (not self._torch.cxx11_abi)
+        if self._torch and self._system is System.LINUX:
+            macros += [each for each in self._torch.abi_macros if each not in macros]
         sees_cuda = cuda and not set(cuda.includes).isdisjoint(usage.includes)
         return Unit(
             root=root,
@@ -261,7 +280,8 @@ class _TargetPlanner:
     def _hidden_folders(self) -> list[tuple[Path, str]]:
         project = self._project
         folders = {project.root, self._toolchain.python.packages}
-        folders |= {self._torch.root.parent} if self._torch else set()
+        if self._torch:
+            folders.update(filter(None, [self._torch.root.parent, self._torch.shared_include]))
         # An isolated build's requirements are in a site-packages with a new name each time.
         includes = self._target.usage.includes
         folders |= {up for each in includes for up in each.parents if up.name == "site-packages"}

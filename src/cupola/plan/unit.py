@@ -79,4 +79,5 @@ def uses_torch(target: Target, torch: Torch | None) -> bool:
         return False
     flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
     folders = (*target.usage.includes, *map(Path, option_values(flags, ["-I", "-isystem"])))
-    return torch.includes[0] in folders
+    # A conda environment's `include` is also how projects without torch find their libraries.
+    return any(each in folders for each in torch.includes if each != torch.shared_include)

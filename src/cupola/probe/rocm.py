@@ -9,10 +9,12 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
+from cupola.model.arch import AMD_ARCH
 from cupola.model.errors import CupolaError
 from cupola.model.settings import variable
 from cupola.model.toolchain import Compiler, Rocm
@@ -51,11 +53,12 @@ def find_rocm(environ: Mapping[str, str]) -> Rocm:
     folders = re.findall(r'"-(?:internal-(?:externc-)?isystem|idirafter)" "([^"]+)"', text)
     root = hipcc.resolve().parent.parent
     _, known = ask([program, "--target=amdgcn", "--print-supported-cpus"], environ)
+    archs = frozenset(re.findall(rf"\b{AMD_ARCH}\b", known))
     return Rocm(
         root=root,
         release=_release(root),
         found_by=found_by,
-        archs=frozenset(re.findall(r"\bgfx[0-9a-f]{3,4}\b", known)),
+        archs=archs,
         compiler=Compiler(
             command=(program, *flags),
             program=Path(program),
@@ -65,7 +68,8 @@ def find_rocm(environ: Mapping[str, str]) -> Rocm:
             identity=identity(programs),
             programs=programs,
         ),
-        gpus=visible_gpus(),
+        gpus=visible_gpus(environ),
+        equipped_archs=archs & _archs_with_libraries(programs),
     )
 
 
@@ -76,13 +80,54 @@ def folders_of(rocm: Rocm, name: str) -> tuple[Path, ...]:
     return (*own, *filter(Path.is_dir, [rocm.root / name / "hipccl"]))
 
 
-def visible_gpus(nodes: Path = _TOPOLOGY) -> tuple[str, ...]:
-    """The driver gives gfx90a as 90010."""
-    numbers: list[int] = []
-    for path in nodes.glob("*/properties"):
+class _Gpu(NamedTuple):
+    arch: str
+    uuid: str
+
+
+def visible_gpus(environ: Mapping[str, str], nodes: Path = _TOPOLOGY) -> tuple[str, ...]:
+    """ROCm's runtime filters the driver's GPUs, and HIP then numbers and filters what is left."""
+    gpus = _installed_gpus(nodes)
+    for names in (["ROCR_VISIBLE_DEVICES"], ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]):
+        if chosen := variable(environ, *names):
+            gpus = _selected(gpus, chosen.value)
+    return tuple(sorted({gpu.arch for gpu in gpus}))
+
+
+def _installed_gpus(nodes: Path) -> list[_Gpu]:
+    """They come in the driver's order. It gives gfx90a as 90010, and a CPU as 0."""
+    gpus = []
+    for path in sorted(nodes.glob("[0-9]*/properties"), key=lambda each: int(each.parent.name)):
+        # In a container, the GPUs of other containers can't be read, and have no index.
         with suppress(OSError):
-            numbers += map(int, re.findall(r"gfx_target_version (\d+)", path.read_text()))
-    return tuple(sorted({f"gfx{n // 10000}{n // 100 % 100:x}{n % 100:x}" for n in numbers if n}))
+            values = dict(re.findall(r"(\w+) (\d+)", path.read_text()))
+            if number := int(values.get("gfx_target_version", 0)):
+                arch = f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"
+                gpus.append(_Gpu(arch, f"gpu-{int(values.get('unique_id', 0)):016x}"))
+    return gpus
+
+
+def _selected(gpus: Sequence[_Gpu], listed: str) -> list[_Gpu]:
+    """The list has indices and UUIDs. It ends at the first that names no GPU, such as -1."""
+    selected: list[_Gpu] = []
+    for word in listed.lower().replace(" ", "").split(","):
+        named = [
+            gpu
+            for index, gpu in enumerate(gpus)
+            if word == str(index) or (word.startswith("gpu-") and gpu.uuid.startswith(word))
+        ]
+        if not named:
+            break
+        selected.append(named[0])
+    return selected
+
+
+def _archs_with_libraries(read: Iterable[Path]) -> set[str]:
+    """Each arch has a small device library of its own, beside the one that the trial read."""
+    prefix = "oclc_isa_version_"
+    folders = {each.parent for each in read if each.name.startswith(prefix)}
+    names = (each.stem for folder in folders for each in folder.glob(f"{prefix}*.bc"))
+    return {"gfx" + name.removeprefix(prefix).replace("_", "-") for name in names}
 
 
 def _find_hipcc(environ: Mapping[str, str]) -> tuple[Path, str]:

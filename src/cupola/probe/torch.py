@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
@@ -16,25 +17,16 @@ from cupola.model.settings import variable
 from cupola.model.toolchain import Torch
 from cupola.probe.machine import destination_packages
 from cupola.probe.packages import package_folder
+from cupola.probe.torch_builder import read_builder
 
-NVCC_FLAGS = (
-    "-D__CUDA_NO_HALF_OPERATORS__",
-    "-D__CUDA_NO_HALF_CONVERSIONS__",
-    "-D__CUDA_NO_BFLOAT16_CONVERSIONS__",
-    "-D__CUDA_NO_HALF2_OPERATORS__",
-    "--expt-relaxed-constexpr",
-)
-"""What torch's headers expect of nvcc."""
 KEEPS_CUDA = ("/INCLUDE:?warp_size@cuda@at@@YAHXZ",) * (sys.platform == "win32")
 """MSVC's linker would drop torch's CUDA library from code that calls nothing of it."""
-ROCM_FLAGS = ("-D__HIP_PLATFORM_AMD__=1", "-DUSE_ROCM=1", "-DHIPBLAS_V2")
-"""What those of a ROCm build expect of every compiler."""
-HIPCC_FLAGS = (
-    "-DCUDA_HAS_FP16=1",
-    "-D__HIP_NO_HALF_OPERATORS__=1",
-    "-D__HIP_NO_HALF_CONVERSIONS__=1",
-    "-DHIP_ENABLE_WARP_SYNC_BUILTINS=1",
-)
+# c10::Error(SourceLocation, std::string), which every module calls. `Ss` is the old ABI's string.
+_OLD_ABI_SYMBOL = rb"_ZN3c105ErrorC[12]ENS_14SourceLocationESs"
+_PYBIND11_KEY = rb"__pybind11_internals_v\d+(_gcc|_clang)(_lib(?:std)?cpp)(_cxxabi\d+)__"
+_PYBIND11_MACROS = ("PYBIND11_COMPILER_TYPE", "PYBIND11_STDLIB", "PYBIND11_BUILD_ABI")
+# What `torch._C._cuda_getArchFlags` returns, as in "gfx90a gfx942:xnack- gfx11-generic".
+_AMD_ARCH_LIST = rb"gfx\d[\w:+-]+(?: gfx\d[\w:+-]+)*(?=\0)"
 
 
 def find_torch() -> Torch | None:
@@ -61,27 +53,71 @@ def find_torch_for_backend(environ: Mapping[str, str]) -> Torch | None:
 
 def describe_torch(root: Path) -> Torch:
     cuda = re.match(r"(\d+)\.(\d+)", _version(root, "cuda"))
-    asked = _search(root / "utils/cpp_extension.py", r"""['"](?:-std=)?c\+\+(\d\d)['"]""")
-    required = _search(root / "include/ATen/ATen.h", r"__cplusplus < 20(\d\d)\d\dL")
-    archs = _search(root / "include/ATen/cuda/CUDAConfig.h", r"code=sm_(\d+)")
-    c10 = root / "lib/libc10.so"
-    torch = Torch(
+    hip = bool(_version(root, "hip"))
+    builder, shared_include = read_builder(root), _shared_include(root)
+    headers = shared_include or root / "include"
+    required = _search(headers / "ATen/ATen.h", r"__cplusplus < 20(\d\d)\d\dL")
+    minimum_standard = max(map(int, required), default=17)
+    archs = _search(headers / "ATen/cuda/CUDAConfig.h", r"code=sm_(\d+)")
+    return Torch(
         root=root,
         version=_version(root, "__version__"),
         cuda=(int(cuda[1]), int(cuda[2])) if cuda else None,
-        hip=bool(_version(root, "hip")),
-        cxx11_abi=not c10.is_file() or b"St7__cxx1112basic_string" in c10.read_bytes(),
-        standard=max(map(int, [*asked, *required]), default=17),
-        minimum_standard=max(map(int, required), default=17),
+        hip=hip,
+        cxx11_abi=_has_cxx11_abi(root),
+        standard=max(builder.standard, minimum_standard),
+        minimum_standard=minimum_standard,
         archs=tuple(sorted({Arch(int(number)) for number in archs})),
+        pybind11_tags=_pybind11_tags(root) if builder.defines_pybind11_tags else (),
         has_sleef=(root / "lib/sleef.lib").is_file(),
+        builder=builder,
+        amd_archs=_amd_archs(root) if hip else (),
+        shared_include=shared_include,
     )
-    return torch if torch.release >= (2, 9) else replace(torch, pybind11_tags=_pybind11_tags(torch))
 
 
 def hip_version(torch: Torch) -> str:
-    """Of the HIP that it was built with, if any."""
+    """The version of the HIP that torch was built with, if any."""
     return _version(torch.root, "hip")
+
+
+def rocm_version(torch: Torch) -> str:
+    """The version that torch's builder gives as `ROCM_VERSION`."""
+    own = _version(torch.root, "rocm") if torch.builder.reports_rocm_release else ""
+    return own or hip_version(torch)
+
+
+def _shared_include(root: Path) -> Path | None:
+    """conda-forge moves the headers to the prefix. Its earlier builds leave links to some."""
+    own = root / "include/ATen"
+    if own.is_dir() and not own.is_symlink():
+        return None
+    prefixes = (each for each in root.resolve().parents if (each / "conda-meta").is_dir())
+    folders = (prefix / name for prefix in prefixes for name in ("include", "Library/include"))
+    return next((each for each in folders if (each / "ATen").is_dir()), None)
+
+
+def _has_cxx11_abi(root: Path) -> bool:
+    """Up to 2.7, torch states its ABI for CMake. Its symbols show it in any release."""
+    config = root / "share/cmake/Torch/TorchConfig.cmake"
+    if stated := _search(config, r"-D_GLIBCXX_USE_CXX11_ABI=([01])"):
+        return stated[0] == "1"
+    return not _search_library(root, "c10", _OLD_ABI_SYMBOL)
+
+
+def _pybind11_tags(root: Path) -> tuple[Macro, ...]:
+    """They are the parts of the key under which torch's own bindings keep their types."""
+    keys = _search_library(root, "torch_python", _PYBIND11_KEY)
+    tags = zip(_PYBIND11_MACROS, keys[0], strict=True) if keys else ()
+    return tuple(Macro(name, f'"{tag.decode()}"') for name, tag in tags)
+
+
+def _amd_archs(root: Path) -> tuple[str, ...]:
+    """The longest such text is the list. Others name one arch, for a test of the GPU's kind."""
+    found = _search_library(root, "torch_python", _AMD_ARCH_LIST)
+    lists = [each.decode().split() for each in found]
+    longest = max(map(len, lists), default=0)
+    return tuple(dict.fromkeys(arch for each in lists if len(each) == longest for arch in each))
 
 
 def _version(root: Path, name: str) -> str:
@@ -92,11 +128,12 @@ def _search(path: Path, pattern: str) -> list[str]:
     return re.findall(pattern, path.read_text("latin-1")) if path.is_file() else []
 
 
-def _pybind11_tags(torch: Torch) -> tuple[Macro, ...]:
-    """They are the parts of the key under which torch's own bindings keep their types."""
-    library = torch.library_folder / "libtorch_python.so"
-    key = rb"__pybind11_internals_v\d+(_gcc|_clang)(_lib(?:std)?cpp)(_cxxabi\d+)__"
-    found = re.search(key, library.read_bytes()) if library.is_file() else None
-    names = ("PYBIND11_COMPILER_TYPE", "PYBIND11_STDLIB", "PYBIND11_BUILD_ABI")
-    tags = found.groups() if found else ()
-    return tuple(Macro(name, f'"{tag.decode()}"') for name, tag in zip(names, tags, strict=False))
+def _search_library(root: Path, name: str, pattern: bytes) -> list[Any]:
+    for path in (root / f"lib/lib{name}.so", root / f"lib/lib{name}.dylib"):
+        if path.is_file() and path.stat().st_size:
+            with (
+                path.open("rb") as file,
+                mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+            ):
+                return re.findall(pattern, data)
+    return []
