@@ -1,0 +1,1 @@
+"""Compares Cupola's commands with those of each release of torch's own builder."""
