@@ -18,6 +18,9 @@ from cupola.wheels.files import content_of, mode_of, replacing
 _EXPORTED = (Kind.SHARED, Kind.STATIC, Kind.HEADERS)
 _PREFIX = "\0"
 """In a flag, stands for wherever the tree is found."""
+_WHOLE_ARCHIVE = ("-Wl,--whole-archive,", "-Wl,-force_load,", "-WHOLEARCHIVE:")
+# The sections in which ELF, Mach-O and COFF objects list their static initializers.
+_INITIALIZERS = re.compile(rb"\.init_array|\.ctors|__mod_init_func|\.CRT\$XC")
 
 # A later version will do, if its first number is the same.
 _VERSION_FILE = """\
@@ -120,12 +123,17 @@ def _link_flags(description: Description, linked: Sequence[str], usage: Usage) -
         place, is_static = layout.places[each], graph.kind(each) is Kind.STATIC
         if on_windows:
             folder = place.parent if is_static else layout.archive_folder
-            yield f"{_PREFIX}/{folder}/{place.stem}.lib"
+            path = f"{_PREFIX}/{folder}/{place.stem}.lib"
+            yield _archive_flag(description, each, path) if is_static else path
             continue
         yield from searched(f"{_PREFIX}/{place.parent}", at_run_time=not is_static)
         # The other kind of library may be there too, from an earlier install.
         exactly = f"-l:{place.name}" if system is System.LINUX else f"{_PREFIX}/{place}"
-        yield exactly if is_static else f"-l{place.stem.removeprefix('lib')}"
+        yield (
+            _archive_flag(description, each, exactly)
+            if is_static
+            else f"-l{place.stem.removeprefix('lib')}"
+        )
     by_path = [Path(each) for each in usage.libraries if os.path.dirname(each)]
     folders = [
         f"{_PREFIX}/lib" if checkout.owns(each) else str(each)
@@ -152,6 +160,22 @@ def _link_flags(description: Description, linked: Sequence[str], usage: Usage) -
             yield from (*["-fopenmp"] * ("openmp" in linked), "-pthread", "-lstdc++", "-lm")
 
 
+def _archive_flag(description: Description, name: str, archive: str) -> str:
+    """As inside the project, a library is linked whole, or its registrations would be lost.
+
+    The flag is one word, which pkg-config and CMake drop if a second library repeats it.
+    """
+    facts = description.checkout.facts
+    wants_whole = description.graph.targets[name].whole_archive is not False
+    if not (wants_whole and _INITIALIZERS.search(description.outputs[name].read_bytes())):
+        return archive
+    if facts.system is System.MACOS:
+        return f"-Wl,-force_load,{archive}"
+    if facts.compiler.has_msvc_dialect:
+        return f"-WHOLEARCHIVE:{archive}"
+    return f"-Wl,--whole-archive,{archive},--no-whole-archive"
+
+
 def _pkg_config(export: _Export, version: str) -> str:
     def words(flags: Iterable[str]) -> str:
         escaped = (
@@ -174,14 +198,15 @@ def _cmake(package: str, exports: dict[str, _Export]) -> Iterator[str]:
 
     yield 'get_filename_component(_cupola_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)\n'
     for name, export in exports.items():
-        is_option = re.compile(r"-L|-Wl,-rpath,").match
+        options = ("-L", "-Wl,-rpath,", *_WHOLE_ARCHIVE)
         properties = {
             "INCLUDE_DIRECTORIES": export.includes,
             "COMPILE_OPTIONS": export.compiling,
             "COMPILE_FEATURES": [f"cxx_std_{export.standard}"] * bool(export.standard),
             # CMake gives these folders to the linker, and to the program as run paths.
             "LINK_DIRECTORIES": [each[2:] for each in export.linking if each.startswith("-L")],
-            "LINK_LIBRARIES": [each for each in export.linking if not is_option(each)],
+            "LINK_OPTIONS": [each for each in export.linking if each.startswith(_WHOLE_ARCHIVE)],
+            "LINK_LIBRARIES": [each for each in export.linking if not each.startswith(options)],
         }
         target = f"{package}::{name}"
         yield f"\nif(NOT TARGET {target})\n  add_library({target} INTERFACE IMPORTED)\n"

@@ -14,10 +14,12 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from cupola.cli.matrix.building import build_wheel
 from cupola.cli.matrix.cells import Cell
+from cupola.cli.matrix.copying import copy_project
 from cupola.cli.matrix.environment import Environment, find_uv
 from cupola.cli.matrix.log import Log
 from cupola.cli.sources import obtain
 from cupola.cli.wheel import make_output_folder
+from cupola.config.document import Document
 from cupola.engine.console import Terminal
 from cupola.engine.watchdog import removed_if_killed, temporary_folder
 from cupola.model.errors import CupolaError, writing
@@ -115,6 +117,8 @@ class _Run:
         if source.is_relative_to(self._fetched):
             shutil.copytree(self._fetched, work / "source", symlinks=True)
             source = work / "source" / source.relative_to(self._fetched)
+        elif not _uses_cupolas_backend(source):
+            source = copy_project(source, work / "source")
         built = build_wheel(source, self._settings, environment, work, log, self.say)
         wheel = relabel(built, environment.local_parts, work / "labelled")
         if wheel.name in self._wheels:
@@ -134,6 +138,14 @@ class _Run:
         if self.failures:
             last += f"; {len(self.failures)} of {count(len(cells), 'cell')} failed"
         return "\n" + "\n\n".join([table, *(f"error: {each}" for each in self.failures), last])
+
+
+def _uses_cupolas_backend(project: Path) -> bool:
+    """It writes only into the cell's build folder, so the project needs no copy."""
+    with suppress(CupolaError):
+        table = Document(project).values.get("build-system")
+        return isinstance(table, dict) and table.get("build-backend") == "cupola.backend"
+    return False
 
 
 def _has_gpu_code(wheel: Path) -> bool:
