@@ -33,6 +33,11 @@ def run(self, rest=build.run):
     rest(self)
     Path(self.build_lib, f"for-{version}").touch()
 build.run = run
+# Stands for a library that is built among the sources, unless it is there already.
+made = Path("made-for")
+if not made.exists():
+    made.write_text(version)
+assert made.read_text() == version
 """
 PURE = "from setuptools import setup\nsetup(name='tiny', version='1.0', py_modules=[])"
 
@@ -220,9 +225,13 @@ def test_a_cupola_that_was_installed_from_a_wheel_gets_into_the_cells(project, o
     assert result.last_line == "cupola: wrote 1 wheel to dist"
 
 
-def test_a_cancelled_matrix_ends_its_build_and_leaves_no_environment(project, offline, tmp_path):
-    script = """
-    import fcntl, time
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_a_cancelled_matrix_ends_its_build_and_leaves_no_environment(
+    project, offline, tmp_path, how
+):
+    script = f"""
+    import fcntl, os, time
+    os.chdir({str(project.folder)!r})
     fcntl.flock(lock := open("lock", "w"), fcntl.LOCK_EX)
     open("started", "w").close()
     time.sleep(60)
@@ -239,11 +248,14 @@ def test_a_cancelled_matrix_ends_its_build_and_leaves_no_environment(project, of
     ) as process:
         while process.poll() is None and not (project.folder / "started").exists():
             time.sleep(0.05)
-        process.terminate()
-        assert "not built" in process.communicate()[1]
+        getattr(process, how)()
+        assert ("not built" in process.communicate()[1]) == (how == "terminate")
     with (project.folder / "lock").open() as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
     assert not (project.folder / "survived").exists()
+    deadline = time.monotonic() + 60
+    while how == "kill" and any(temporary.iterdir()) and time.monotonic() < deadline:
+        time.sleep(0.05)
     assert not list(temporary.iterdir())
 
 

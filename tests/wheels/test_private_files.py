@@ -163,10 +163,15 @@ def test_an_ignored_header_is_shipped_only_if_code_includes_it(described, tmp_pa
             ".gitignore": "*.gen.h\nDense\ncore\n",
             "main.c": printing("%d", "A + B", '#include <api.h>\n#include "near.gen.h"'),
             "near.gen.h": "#define A 1",
-            "include/api.h": '#include <Dense>\n#if __has_include("mine.gen.h")\n#endif',
-            "include/Dense": '#include "deep.gen.h"',
+            "include/api.h": """
+                #include <Dense>
+                #if __has_include("mine.gen.h")
+                #include "mine.gen.h"
+                #endif
+            """,
+            "include/Dense": '#define DEEP "deep.gen.h"\n#include DEEP\n// #include "mine.gen.h"',
             "include/deep.gen.h": "#define B 2",
-            "include/mine.gen.h": SECRET,
+            "include/mine.gen.h": f"// {SECRET}",
             "include/core": SECRET,
         },
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import shutil
@@ -71,7 +72,7 @@ def verify(spec: str, settings: Settings, environ: Environ) -> int:
 
 def run(command: Sequence[str], prebuild: Path | None, environ: Environ) -> int:
     if prebuild:
-        environ = {**environ, WRITING_VARIABLE: str(prebuild.expanduser().absolute())}
+        environ = {**environ, WRITING_VARIABLE: str(Path(os.path.expanduser(prebuild)).absolute())}
     with Session(environ) as session:
         status = _wait_for(command, session.environ)
     if status and session.error:

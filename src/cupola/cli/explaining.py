@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -17,6 +18,6 @@ def doctor(environ: Mapping[str, str], *, as_json: bool) -> int:
 
 
 def inspect(path: Path, environ: Mapping[str, str]) -> int:
-    found = list(inspection.inspect(path.expanduser(), environ))
+    found = list(inspection.inspect(Path(os.path.expanduser(path)), environ))
     print(*found, sep="\n\n")
     return int(any(each.problems for each in found))

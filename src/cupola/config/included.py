@@ -13,7 +13,8 @@ _NAMED = re.compile(
     r"""(?xm)
       ^ [ \t]* \# [ \t]* (?: include(?:_next)? | import | embed ) [ \t]* [<"] ([^>"\n]+) [>"]
     | \.incbin \s* \\" ([^\\"\n]+)                                 # .incbin \"weights.bin\"
-    | [<"] ( [\w./+-]+ \. (?: h | hh | hpp | cuh | inc | inl ) ) [>"]  # #define IMPL "avx.h"
+    | ^ [ \t]* \# [ \t]* define [ \t]+ \w+ [ \t]+                  # #define IMPL "avx.h"
+      [<"] ( [\w./+-]+ \. (?: h | hh | hpp | cuh | inc | inl | c | cpp | cu ) ) [>"]
     """
 )
 _OPTIONAL = re.compile(r'__has_include\s*\(\s*[<"]([^>"\n]+)')

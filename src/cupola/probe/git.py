@@ -6,6 +6,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from cupola.probe.forks import forks_delayed
+
 # Inside a git hook, these would point every question at the hook's repository.
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
@@ -31,9 +33,10 @@ def _answer(folder: Path, arguments: tuple[str, ...]) -> str | None:
     if repository_of(folder.absolute()):
         environ = {name: value for name, value in environ.items() if name not in _REDIRECTING}
     try:
-        done = subprocess.run(
-            ["git", *arguments], cwd=folder, env=environ, capture_output=True, check=True
-        )
+        with forks_delayed():
+            done = subprocess.run(
+                ["git", *arguments], cwd=folder, env=environ, capture_output=True, check=True
+            )
     except (OSError, subprocess.CalledProcessError):
         return None
     return os.fsdecode(done.stdout)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -63,7 +63,10 @@ def install_tree(description: Description, prefix: Path) -> int:
         if not (inside and path.is_relative_to(home))
     }
     libraries = [name for name in layout.chosen if description.graph.kind(name) in _EXPORTED]
-    exports = {name: _export(description, name) for name in libraries if name in description.names}
+    folders = {folder for place in files for folder in place.parents}
+    exports = {
+        name: _export(description, name, folders) for name in libraries if name in description.names
+    }
     texts = {
         f"lib/pkgconfig/{each.name}.pc": _pkg_config(each, str(checkout.version))
         for each in exports.values()
@@ -83,14 +86,15 @@ def install_tree(description: Description, prefix: Path) -> int:
     return len(files)
 
 
-def _export(description: Description, name: str) -> _Export:
+def _export(description: Description, name: str, folders: Collection[PurePosixPath]) -> _Export:
+    """`folders` are the tree's own. CMake refuses an include folder that does not exist."""
     checkout, graph, layout = description.checkout, description.graph, description.layout
     usage, linked = description.usages.exported(name), graph.exported_links(name)
     visible, cuda = graph.exported(name), checkout.facts.cuda_if_asked_for
     own_headers = filter(
         None, (layout.header_folder(each) for each in visible if each in graph.targets)
     )
-    includes = [f"{_PREFIX}/{each}" for each in own_headers]
+    includes = [f"{_PREFIX}/{each}" for each in own_headers if each in folders]
     includes += [
         str(each) for each in usage.includes if each.is_absolute() and not checkout.owns(each)
     ]
