@@ -16,7 +16,7 @@ from cupola.engine.locks import lock
 from cupola.engine.pins import pin
 from cupola.engine.stamps import file_time, probed_places, write_stamp
 from cupola.engine.store import Store
-from cupola.jit import prebuilt
+from cupola.jit.prebuilt.writing import manifest_for, write
 from cupola.jit.request import Request
 from cupola.model.errors import writing
 from cupola.model.report import Report
@@ -83,7 +83,8 @@ def _build(
             stamp, str(module), watched=seen, present=files.present, made=[str(module)], since=since
         )
     if ship_to and plans:
-        prebuilt.write(request, module, files.seen, plans[0], ship_to)
+        facts = manifest_for(request, work, (project, torch, cuda), plans[0], files)
+        write(facts, module, ship_to / request.name)
     return module, report
 
 

@@ -15,7 +15,8 @@ from types import ModuleType
 from cupola.engine.console import Quiet, Relay, open_console
 from cupola.engine.pins import note_loaded, pin
 from cupola.engine.stamps import lasting_path, machine, stamped
-from cupola.jit import prebuilt
+from cupola.jit.prebuilt import WRITING_VARIABLE
+from cupola.jit.prebuilt.finding import find
 from cupola.jit.request import LoadError, Request, python_abi, summary
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
@@ -26,7 +27,7 @@ from cupola.probe.places import can_write, folder_until_exit, user_id
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|.*ROCM.*|HIP.*|CC|CXX|AR|.*FLAGS"
     r"|OPENMP_ROOT|OpenMP_ROOT|PATH|PYTHONPATH|CONDA_PREFIX"
-    r"|PYTORCH_NVCC|S?CCACHE_.*|XDG_CONFIG_HOME|CLANG_.*"
+    r"|PYTORCH_NVCC|S?CCACHE_.*|XDG_CONFIG_HOME|CLANG_.*|ROCR_VISIBLE_DEVICES"
 )
 _imported: dict[Path, ModuleType] = {}
 
@@ -37,8 +38,8 @@ def obtain(request: Request) -> Path:
     if not (request.verbose or isinstance(console, Relay)):
         console = Quiet(console)
     try:
-        target = os.environ.get(prebuilt.WRITING_VARIABLE)
-        if not target and (found := prebuilt.find(request, console.say)):
+        target = os.environ.get(WRITING_VARIABLE)
+        if not target and (found := find(request, console.say)):
             console.finished(Report(prebuilt=1))
             return found
         environment = [python_abi(), sys.prefix, request.torch, user_id()]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 _DIRECTIVE = re.compile(r"(?m)(?:^|\*/)[ \t\ufeff]*#[ \t]*(\w+)(.*)")
 _WRITTEN_NAME = re.compile(r'\s*(?:/\*.*?\*/\s*)*(?:"([^"\0]+)"|<([^>\0]+)>)')
-_HEADER_NAME = re.compile(r"(?<![\w./+-])[\w./+-]+\.(?:cuh?|h|hh|[hcit]pp|hxx|hip|in[cl]|def)\b")
+HEADER_NAME = re.compile(r"(?<![\w./+-])[\w./+-]+\.(?:cuh?|h|hh|[hcit]pp|hxx|hip|in[cl]|def)\b")
 
 
 class Reach:
@@ -27,7 +27,7 @@ class Reach:
         self.computing: set[Path] = set()
         """The folders of the files that include what a macro names."""
         self._search = list(self.folders)
-        self._in_macros = set(_HEADER_NAME.findall(flags))
+        self._in_macros = set(HEADER_NAME.findall(flags))
         self._tried: set[tuple[Path, str]] = set()
         waiting = {(each.parent.resolve(), each.name) for each in sources}
         while waiting:
@@ -61,6 +61,6 @@ class Reach:
                 beside = [folder] * bool(written[1])
                 yield from ((each, written[1] or written[2]) for each in (*beside, *self._search))
                 continue
-            self._in_macros.update(_HEADER_NAME.findall(rest))
+            self._in_macros.update(HEADER_NAME.findall(rest))
             if includes or "has_include" in rest:
                 self.computing.add(folder)

@@ -1,0 +1,56 @@
+"""What a build on this machine would be, asked only when a manifest alone can't tell."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from cupola.jit.request import Request, summary
+from cupola.model.errors import CupolaError
+from cupola.model.project import Language, Project
+from cupola.probe.compilers import find_c, find_cxx
+from cupola.probe.cuda import find_cuda
+from cupola.probe.forks import temporary_folder
+from cupola.probe.packages import python_includes
+from cupola.probe.rocm import find_rocm
+
+_FOLDERS = re.compile(r"[^\s=,\"']*[/\\]")
+
+
+def can_build(gpu: str, languages: list[str]) -> bool:
+    """Whether this machine has the tools for a module of these languages and this kind of GPU."""
+    try:
+        # A variable that names a broken compiler is a common way to say that there is none.
+        if Language.C.value in languages or os.environ.get("CC"):
+            find_c(os.environ)
+        find_cxx(os.environ)
+        if gpu == "hip":
+            find_rocm(os.environ)
+        if gpu == "cuda" and not find_cuda(os.environ, None):
+            return False
+    except CupolaError:
+        return False
+    return any((each / "Python.h").is_file() for each in python_includes())
+
+
+def outcome_of(project: Project) -> str:
+    """A digest of what a call's conditions and dependencies came to, without any folder."""
+    target = project.targets[-1]
+    usage = target.usage
+    flags = [usage.flags, *(each.flags for each in target.files.values())]
+    words = [word for each in flags for language in vars(each).values() for word in language]
+    words += (f"{name}={value}" for name, value in usage.macros)
+    words += (each.name for each in (*target.sources, *target.objects, *usage.includes))
+    plain = [_FOLDERS.sub("", each) for each in (*words, *usage.libraries)]
+    return summary([plain, target.standard, repr(target.profile), target.supported_archs])
+
+
+def outcome_here(request: Request) -> str:
+    """Returns nothing if the call can't be built here, as when a dependency is missing."""
+    try:
+        with temporary_folder() as work:
+            for name, text in request.texts.items():
+                (work / name).write_bytes(text.encode(errors="surrogateescape"))
+            return outcome_of(request.describe(work)[0])
+    except (CupolaError, OSError):
+        return ""
