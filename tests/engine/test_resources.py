@@ -153,14 +153,41 @@ def test_after_a_full_disk_the_next_build_is_right(described, tmp_path, limit):
             "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "100000\n",
             "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000\n",
         },
+        {
+            "proc/self/cgroup": "0::/slice/box\n",
+            "sys/fs/cgroup/slice/box/memory.max": "9000\n",
+            "sys/fs/cgroup/slice/box/memory.high": "max\n",
+            "sys/fs/cgroup/slice/box/memory.current": "1000\n",
+            "sys/fs/cgroup/slice/memory.max": "max\n",
+            "sys/fs/cgroup/slice/memory.high": "5500\n",
+            "sys/fs/cgroup/slice/memory.current": "3000\n",
+            "sys/fs/cgroup/slice/cpu.max": "100000 100000\n",
+        },
     ],
-    ids=["version 2", "version 1"],
+    ids=["version 2", "version 1", "memory.high"],
 )
 def test_a_containers_limits_count(tmp_path, files):
     Described(tmp_path).write({"proc/meminfo": "MemFree: 1 kB\nMemAvailable:  9 kB\n"})
     assert available_memory(tmp_path) == 9 * 1024
     Described(tmp_path).write(files)
     assert (available_memory(tmp_path), cores(tmp_path)) == (2500, 1)
+
+
+@pytest.mark.parametrize(
+    ("variables", "megabytes", "count"),
+    [
+        ({"MEM_PER_NODE": "2000", "CPUS_PER_TASK": "4", "CPUS_ON_NODE": "8"}, 2000, 4),
+        ({"MEM_PER_CPU": "500", "CPUS_ON_NODE": "8"}, 4000, 8),
+        ({"MEM_PER_CPU": " 2G", "CPUS_PER_TASK": "3"}, 6144, 3),
+        ({"MEM_PER_NODE": "0", "CPUS_PER_TASK": "many"}, 9000, 64),
+    ],
+)
+def test_a_slurm_jobs_limits_count(tmp_path, monkeypatch, variables, megabytes, count):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
+    Described(tmp_path).write({"proc/meminfo": f"MemAvailable: {9000 * 1024} kB\n"})
+    environ = {f"SLURM_{name}": value for name, value in variables.items()}
+    assert available_memory(tmp_path, environ) == megabytes * 2**20
+    assert cores(tmp_path, environ) == count
 
 
 @pytest.mark.parametrize("text", ["1.5G", "1.5 gb", "1536MiB", " '1536m' ", "1.5Gi"])

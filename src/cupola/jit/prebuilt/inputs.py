@@ -7,6 +7,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -61,7 +62,7 @@ class Inputs:
         steps = self._plan.steps
         read = [Path(each) for each in sorted(files.seen) if os.path.isfile(each)]
         search = list(dict.fromkeys(each for step in steps for each in step.search))
-        compared = list(filter(self._is_compared, read))
+        compared = set(filter(self._is_compared, read))
         texts = [each for each in read if each in compared or each.is_relative_to(self._work)]
         texts = list(filter(_is_source_text, texts))
         spelt = (each for each in read if not each.is_relative_to(self._work))
@@ -96,14 +97,20 @@ class Inputs:
         real = Path(os.path.normpath(path))
         if any(map(real.is_relative_to, (self._work, *self._versioned))):
             return False
-        is_tool = path.parent.name in ("bin", "libexec") and os.access(path, os.X_OK)
-        if path in self._programs or _SHARED_LIBRARY.fullmatch(path.name):
-            return False
-        if is_tool and path.is_file() and not _is_source_text(path):
+        if _SHARED_LIBRARY.fullmatch(path.name) or self._is_compiled_tool(path):
             return False
         if _OF_THE_SYSTEM.fullmatch(real.as_posix()):
             is_own = any(path.is_relative_to(each) and each.name for each in self._bases)
             return is_own or _is_installed(path)
+        return True
+
+    def _is_compiled_tool(self, path: Path) -> bool:
+        """A script that wraps a compiler is compared, since it may add flags."""
+        is_program = path.is_file() and os.access(path, os.X_OK) and not _is_source_text(path)
+        if not (path in self._programs or (is_program and {"bin", "libexec"} & set(path.parts))):
+            return False
+        with suppress(OSError), path.open("rb") as file:
+            return file.read(2) != b"#!"
         return True
 
     def _located(self, place: Path) -> Folder:
