@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from cupola.probe.forks import forks_delayed
+
 if TYPE_CHECKING:
     from cupola.cpp_extension._overlay import patch_torch
     from cupola.jit.native import load, load_inline
@@ -16,8 +18,6 @@ def __getattr__(name: str) -> Any:
     """Every command imports this package, and few need these."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from cupola.probe.forks import forks_delayed
-
     home = "cpp_extension._overlay" if name == "patch_torch" else "jit.native"
     with forks_delayed():
         return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -92,16 +92,16 @@ def test_forks_all_through_a_load_hold_up_neither_it_nor_their_own(app, tmp_path
     """Each child outlives the load. Every tenth loads too, and all exit as programs do."""
     slow = script(tmp_path / "cc", 'case "$*" in *" -c "*) sleep .3;; esac; exec gcc "$@"')
     code = """if True:
-        import signal, threading, time, warnings
+        import concurrent.futures.thread, signal, threading, time, warnings
         warnings.simplefilter("ignore")
-        signal.alarm(100)
+        signal.alarm(60)
         waiting, release = os.pipe()
         loading = threading.Thread(target=lambda: print(load("m").__name__, flush=True))
         loading.start()
         children = []
         while loading.is_alive() and len(children) < 30:
             if not (child := os.fork()):
-                signal.alarm(100)
+                signal.alarm(60)
                 os.close(release)
                 if len(children) % 10 == 0:
                     load(f"child{len(children)}")

@@ -6,6 +6,7 @@ import hashlib
 import os
 import shutil
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from cupola.engine import work_folders
@@ -65,11 +66,18 @@ def _build(
         (work / name).mkdir(0o700, exist_ok=True)
     for name, text in request.texts.items():
         write_file(work / name, text.encode(errors="surrogateescape"))
-    with forks_delayed():
-        project, torch, cuda = request.describe(work)
     files = Files()
     plans: list[Plan] = []
-    report = build(project, torch, cuda, console, os.environ, plans.append, files)
+    with ExitStack() as planning:
+        # Until there is a plan, the build imports modules and runs many short probes.
+        planning.enter_context(forks_delayed())
+
+        def planned(plan: Plan) -> None:
+            plans.append(plan)
+            planning.close()
+
+        project, torch, cuda = request.describe(work)
+        report = build(project, torch, cuda, console, os.environ, planned, files)
     module = _kept(project.targets[-1].output, work / "modules")
     pin(module)
     if sys.platform == "win32":

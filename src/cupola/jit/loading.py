@@ -60,6 +60,10 @@ def obtain(request: Request) -> Path:
                 # What was used last is kept longest.
                 os.utime(stamp)
             return Path(module)
+        # This registers fork handlers, half of which a fork that is already waiting would run.
+        # In a block of its own, that takes a few milliseconds.
+        with forks_delayed():
+            importlib.import_module("concurrent.futures.thread")
         with forks_delayed():
             from cupola.jit.building import build_module
 

@@ -7,9 +7,7 @@ descriptor, and none of the threads that would have closed them or finished thei
 from __future__ import annotations
 
 import os
-import shutil
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,6 +19,8 @@ _LONGEST_DELAY_SECONDS = 10
 _changed = threading.Condition()
 _delaying: list[int] = []
 """The threads that are inside `forks_delayed`, once for each level of nesting."""
+_forking: set[int] = set()
+"""The threads that are waiting to fork."""
 _withheld: dict[int, os.stat_result] = {}
 
 
@@ -33,6 +33,8 @@ def forks_delayed() -> Iterator[None]:
     """
     thread = threading.get_ident()
     with _changed:
+        if thread not in _delaying:
+            _changed.wait_for(lambda: not _forking, _LONGEST_DELAY_SECONDS)
         _delaying.append(thread)
     try:
         yield
@@ -58,6 +60,11 @@ def withheld_from_forks(descriptor: int) -> Iterator[None]:
 @contextmanager
 def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
     """Unlike `tempfile.TemporaryDirectory`, it is not removed when a forked child exits."""
+    # Every command imports this module, and few need these.
+    with forks_delayed():
+        import shutil
+        import tempfile
+
     folder, owner = tempfile.mkdtemp(dir=parent), os.getpid()
     try:
         yield Path(folder)
@@ -69,8 +76,13 @@ def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
 def _before_fork() -> None:
     _changed.acquire()
     # On Python 3.10, starting a compiler is itself such a fork, which goes straight on to exec.
-    if threading.get_ident() not in _delaying:
-        _changed.wait_for(lambda: not _delaying, _LONGEST_DELAY_SECONDS)
+    if (thread := threading.get_ident()) not in _delaying:
+        _forking.add(thread)
+        try:
+            _changed.wait_for(lambda: not _delaying, _LONGEST_DELAY_SECONDS)
+        finally:
+            _forking.remove(thread)
+            _changed.notify_all()
 
 
 def _in_parent() -> None:
@@ -80,6 +92,7 @@ def _in_parent() -> None:
 def _in_child() -> None:
     global _changed
     _changed = threading.Condition()
+    _forking.clear()
     _delaying[:] = [each for each in _delaying if each == threading.get_ident()]
     for descriptor, opened in _withheld.items():
         with suppress(OSError):

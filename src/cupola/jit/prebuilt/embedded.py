@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cupola.engine.mentions import paths_in, words_of
 from cupola.model.errors import CupolaError
-from cupola.model.steps import SCRATCH, Step
+from cupola.model.steps import DEPFILE, SCRATCH, Step
 from cupola.probe.forks import forks_delayed, temporary_folder
 
 _DIRECTIVE = re.compile(r"\.incbin|\.include\s*\\?\"")
@@ -58,7 +58,8 @@ def _preprocessed(step: Step, root: Path) -> str:
         output = scratch / "preprocessed"
         changes = {"-c": "-E", step.written: str(output)}
         argv = [
-            changes.get(each, each).replace(SCRATCH, str(scratch)) for each in _for_one_arch(step)
+            changes.get(each, each).replace(SCRATCH, str(scratch))
+            for each in _for_preprocessing(step)
         ]
         # The plan has already merged nvcc's variables into its arguments.
         environ = {
@@ -75,7 +76,11 @@ def _preprocessed(step: Step, root: Path) -> str:
         return os.fsdecode(output.read_bytes())
 
 
-def _for_one_arch(step: Step) -> list[str]:
-    """nvcc refuses to preprocess for several."""
+def _for_preprocessing(step: Step) -> list[str]:
+    """nvcc refuses to preprocess for several archs, or while it writes a depfile."""
     others = [each for each in step.argv if each.startswith(("-gencode=", "--generate-code="))][1:]
-    return [each for each in step.argv if each not in others]
+    argv = [each for each in step.argv if each not in others]
+    if DEPFILE in argv:
+        end = argv.index(DEPFILE) + 1
+        del argv[end - len(("-MD", "-MT", "object", "-MF", DEPFILE)) : end]
+    return argv

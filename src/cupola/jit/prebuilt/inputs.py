@@ -9,16 +9,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from cupola.engine.files import Files
-from cupola.engine.mentions import words_of
+from cupola.engine.mentions import paths_in, words_of
 from cupola.jit.prebuilt.embedded import embedded_files
 from cupola.jit.prebuilt.folders import Folder, Lookup, package_folders
 from cupola.jit.prebuilt.key import bases_of
 from cupola.jit.request import Request
 from cupola.model.project import Language
-from cupola.model.steps import Action, Plan
+from cupola.model.steps import Action, Plan, Step
 from cupola.model.toolchain import Cuda, Torch
 from cupola.probe.includes import HEADER_NAME
 from cupola.probe.packages import python_includes
@@ -40,6 +41,7 @@ _OF_THE_SYSTEM = re.compile(
 _SHARED_LIBRARY = re.compile(r".*\.(?:so(?:\.\d+)*|dylib|tbd)")
 _TESTED_HEADER = re.compile(r'(?i)has_include\w*\s*\(\s*[<"]([^>"\n]+)')
 _TORCHS_FOLDERS = ("ATen", "c10", "caffe2", "THC", "torch")
+_FOLDER_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
 _BINDERS = ("cupola", "nanobind", "pybind11")
 
 
@@ -61,7 +63,7 @@ class Inputs:
         """Returns the folders, and the names that the build looked up in them."""
         steps = self._plan.steps
         read = [Path(each) for each in sorted(files.seen) if os.path.isfile(each)]
-        search = list(dict.fromkeys(each for step in steps for each in step.search))
+        search = list(dict.fromkeys(each for step in steps for each in self._search(step)))
         compared = set(filter(self._is_compared, read))
         texts = [each for each in read if each in compared or each.is_relative_to(self._work)]
         texts = list(filter(_is_source_text, texts))
@@ -92,6 +94,16 @@ class Inputs:
                 replace(self._located(place), files=found, is_searched=place in searched)
             )
         return folders, sorted(names)
+
+    def _search(self, step: Step) -> Iterator[Path]:
+        """Any folder that a flag names may be searched, whether or not it exists yet."""
+        yield from step.search
+        words = list(words_of(step))[1:]
+        named = paths_in(words, self._plan.root)
+        after_options = {value for option, value in pairwise(words) if option in _FOLDER_OPTIONS}
+        joined = {each[2:] for each in words if each[:2] in _FOLDER_OPTIONS and each[2:]}
+        planned = {os.path.join(self._plan.root, each) for each in after_options | joined}
+        yield from (Path(each) for each in sorted(named) if each in planned or os.path.isdir(each))
 
     def _is_compared(self, path: Path) -> bool:
         real = Path(os.path.normpath(path))
