@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import re
 import shlex
@@ -23,6 +24,7 @@ from cupola.engine.launchers.handoff import Handoff, is_for_nvcc
 from cupola.engine.long_commands import within_limit
 from cupola.engine.processes import Outcome, Processes
 from cupola.engine.replay import both_sides_at_once, dry_run, parse_dry_run, tool_name
+from cupola.engine.scratch import lay_out
 from cupola.engine.stand_ins import Written
 from cupola.engine.trimmers import Trimmers
 from cupola.headers import ABSENT
@@ -59,11 +61,7 @@ class Attempt:
         self.commands: list[str] = []
         self.parts: list[tuple[str, float]] = []
         self.trimmed = False
-        for name, text in step.scratch_files:
-            (self._scratch / name).write_bytes(os.fsencode(text))
-        for name, path in step.scratch_links:
-            (self._scratch / name).parent.mkdir(parents=True, exist_ok=True)
-            (self._scratch / name).symlink_to(path)
+        lay_out(step, self._scratch)
         if step.exported:
             Path(self._placed(EXPORTS)).write_bytes(export_list(step.exported).encode())
         if step.action is Action.COMMAND:
@@ -220,7 +218,8 @@ class Attempt:
         def run(argv: Sequence[str], file: Path) -> Outcome:
             def here(words: Sequence[str]) -> Outcome:
                 short = within_limit(words, self._step.dialect, file)
-                return self._processes.run(short, variables, self._need, retry_as=name)
+                own = {**dict(self._step.variables), **(variables or {})}
+                return self._processes.run(short, own, self._need, retry_as=name)
 
             if anywhere and self._handoff:
                 return self._handoff.run(argv, variables or {}, self._scratch, self._need, here)
@@ -245,4 +244,4 @@ class Attempt:
 
 
 def _same_bytes(one: Path, other: Path) -> bool:
-    return one.read_bytes() == other.read_bytes()
+    return filecmp.cmp(one, other, shallow=False)

@@ -14,6 +14,9 @@ from cupola.engine.portable import Portable
 from cupola.engine.store import Store
 from cupola.model.steps import Action, Step
 
+# An entry is held in memory while it is stored or restored.
+_LARGEST_OBJECT = 512 << 20
+
 
 class Result(NamedTuple):
     """What a compile gave, besides its object."""
@@ -34,13 +37,14 @@ class Cache:
         """None if the step's result is not one to keep."""
         if step.action is not Action.COMPILE:
             return None
-        portable, freshness = Portable(step, self._root), self._freshness
+        freshness = self._freshness
+        portable = Portable(step, self._root, freshness.tools.of(step).words)
         if not portable.is_cacheable or CLOCK_MACRO.search(os.fsencode(" ".join(portable.words))):
             return None
         parts = [
             portable.words,
             sorted((portable.path(path), summary) for path, summary in before.inputs.items()),
-            [freshness.files.of(str(each), by_content=True).digest for each in step.programs],
+            freshness.tools.summary(step),
             freshness.surroundings(step),
             step.lean and lean and step.lean.cut_bodies,
             lean,
@@ -84,6 +88,8 @@ class Slot:
 
     def keep(self, reading: Reading, result: Result) -> None:
         if any(self._files.of(path).reads_clock for path in reading.inputs):
+            return
+        if self._step.output.stat().st_size > _LARGEST_OBJECT:
             return
         portable, data = self._portable, self._step.output.read_bytes()
         shown = result._replace(

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from cupola.model.steps import PLAIN_PATHS
+
+LINK_DEPFILE = "link.inputs"
 # gcc doubles the backslashes before a space or a tab. clang leaves a tab as it is.
 _WORD = re.compile(r"(?:\\ |[^ ])+")
 _ESCAPE = re.compile(r"(\\*)\1\\([ \t])|\\(#)|\$(\$)")
@@ -15,8 +19,14 @@ _ARCHIVE_MEMBER = re.compile(r"\(([^()]+\.a)\).+|(.+\.a)(?:\[\w+\])*\(.+\)|-l\S+
 
 
 def listed_files(folder: Path) -> Iterator[str]:
-    """From every list that a compile left in this folder, in any of the compilers' forms."""
+    """From every list that a compiler or linker left in this folder, in any of their forms."""
+    inside = os.path.join(folder, "")
+    for path in _listed(folder):
+        # A link in the folder may stand for a toolkit whose own path nvcc can't take.
+        yield os.path.realpath(path) if path.startswith(f"{inside}{PLAIN_PATHS}") else path
 
+
+def _listed(folder: Path) -> Iterator[str]:
     def texts(pattern: str) -> Iterator[str]:
         for path in folder.glob(pattern):
             yield path.read_text(sys.getfilesystemencoding(), "surrogateescape")
@@ -25,6 +35,10 @@ def listed_files(folder: Path) -> Iterator[str]:
         yield from parse_depfile(text)
     for text in texts("*.read"):
         yield from (re.sub(r"\\(.)", r"\1", line) for line in text.splitlines())
+    for text in texts(LINK_DEPFILE):
+        # Each input has an empty rule of its own. Only lld escapes the names.
+        for name in re.findall(r"(?m)^(\S.*):$", text.partition("\n")[2]):
+            yield name if os.path.exists(name) else _ESCAPE.sub(r"\1\2\3\4", name)
     for path in folder.glob("deps.json"):
         # Unlike /showIncludes, this does not depend on the language of MSVC's messages.
         data = json.loads(path.read_bytes())["Data"]
@@ -41,5 +55,6 @@ def parse_depfile(text: str) -> list[str]:
 
 def traced_file(line: str) -> str:
     """The file that a line of a linker's trace would name."""
+    line = line.removeprefix("trace: ")  # mold's
     match = _ARCHIVE_MEMBER.fullmatch(line)
     return next(filter(None, match.groups())) if match else line

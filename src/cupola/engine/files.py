@@ -7,20 +7,18 @@ import json
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
+from cupola.engine.has_include import USUAL_WORDS, Directive, Tests, directives_with, header_tests
 from cupola.model.steps import Action, Step
 from cupola.model.system import as_text
 from cupola.probe.programs import changed_at
 
 MISSING = "missing"
-_PROBED_HEADER = re.compile(rb'(?i)has_include\w*\s*\(\s*[<"]([^>"\n]+)')
-_COMPUTED_PROBE = re.compile(
-    rb"(?im)^[ \t]*#[ \t]*(?:el)?if(?:.*\\\r?\n)*.*has_include\w*\s*\(\s*\w"
-)
+_PART_BYTES = 16 << 20
 _ASSEMBLER_INCLUDE = re.compile(rb'\.incbin|\.include\s+\\?"')
 _ABSOLUTE_PATH = re.compile(rb'(?:"|include\s*<)(/[^">\n]+)')
 _SHARED_LIBRARY = re.compile(r".*\.(?:so(?:\.\d+)*|dylib)")
@@ -31,10 +29,10 @@ CLOCK_MACRO = re.compile(rb"__(?:TIME|DATE|TIMESTAMP)__")
 
 class File(NamedTuple):
     digest: str
-    probes: tuple[str, ...] = ()
-    """Headers whose mere presence it tests."""
+    directives: tuple[Directive, ...] = ()
+    """Those that may test for a header's presence."""
     volatile: bool = False
-    """It reads, or tests for, a file that no compiler reports and whose name is not known."""
+    """It has the assembler read a file, which no compiler reports."""
     reads_clock: bool = False
     asks_its_name: bool = False
     """In a way that nvcc answers with the whole path."""
@@ -53,6 +51,7 @@ class Files:
         self.saw_volatile = False
         self._contents = cache(_read)
         self._entries = cache(_list)
+        self._directives = cache(_search)
 
     def of(self, path: str, *, by_content: bool = False) -> File:
         self.seen.add(path)
@@ -71,18 +70,37 @@ class Files:
             self.saw_volatile = True
         return file
 
-    def rivals(self, step: Step, inputs: Collection[str], named: Iterable[str]) -> dict[str, str]:
+    def header_tests(self, step: Step, inputs: Collection[str], words: Sequence[str]) -> Tests:
+        """The headers whose presence a step with these inputs and arguments may test."""
+        if step.action is not Action.COMPILE:
+            return Tests(frozenset(), has_unknown=False)
+        files = {path: self.of(path) for path in inputs}
+        macros = os.fsencode("\n".join(_definitions(words)))
+
+        def search(names: Collection[bytes]) -> Iterator[Directive]:
+            yield from directives_with(names, macros)
+            for path, file in files.items():
+                yield from self._directives(path, file.digest, frozenset(names))
+
+        usual = [each for file in files.values() for each in file.directives]
+        tests = header_tests([*usual, *directives_with(USUAL_WORDS, macros)], search)
+        self.saw_volatile |= tests.has_unknown
+        return tests
+
+    def rivals(
+        self, step: Step, inputs: Collection[str], named: Iterable[str], words: Sequence[str]
+    ) -> dict[str, str]:
         """The other files that a lookup of the inputs' names could have found, with their roles.
 
-        `named` are paths which may be more folders to look in.
+        `named` are paths which may be more folders to look in, and `words` its arguments.
         """
         known = [os.path.join(folder, "") for folder in step.search]
         maybe = {os.path.join(each, "") for each in named if not os.path.isfile(each)} - {*known}
         folders, present = [*known, *maybe], list(filter(os.path.isdir, maybe))
-        names: set[str] = set()
+        names = set(self.header_tests(step, inputs, words).headers)
         for path in inputs:
             if step.action is Action.COMPILE:
-                names.update(_spellings(path, known, present), self.of(path).probes)
+                names.update(_spellings(path, known, present))
             else:
                 stem = re.sub(r"\.(?:a|so|dylib|tbd)$", "", os.path.basename(path))
                 names.update(stem + suffix for suffix in _LIBRARY_SUFFIXES)
@@ -144,27 +162,63 @@ def _below(path: str, folders: Collection[str]) -> list[str]:
     return [path[len(folder) :] for folder in folders if path.startswith(folder)]
 
 
+def _definitions(words: Iterable[str]) -> Iterator[str]:
+    """The macros of a command, as directives. The text of a generated header follows a -D too."""
+    for word in dict.fromkeys(words):
+        if word.startswith("-D#"):
+            yield word[2:]
+        elif word.startswith(("-D", "/D")):
+            yield "#define " + word[2:].replace("=", " ", 1)
+
+
 def _read(path: str, _state: object) -> File:
-    with open(path, "rb", buffering=0) as file:
-        data = file.read()
-    summary = hashlib.sha256(data).hexdigest()[:32]
-    if b"\0" in data[:64] or data.startswith(b"!<arch>"):
-        return File(summary)
+    summary, found = hashlib.sha256(), File("")
+    with open(path, "rb") as file:
+        is_text = _is_text(file)
+        for data in _parts(file):
+            summary.update(data)
+            if is_text:
+                found = _with_facts_of(data, found)
+    return found._replace(digest=summary.hexdigest()[:32])
+
+
+def _with_facts_of(data: bytes, found: File) -> File:
     # Looking for plain text first is many times faster than the patterns.
-    may_probe = b"has_include" in data or b"HAS_INCLUDE" in data
-    probes = _PROBED_HEADER.findall(data) if may_probe else ()
     paths = _ABSOLUTE_PATH.findall(data) if b'"/' in data or b"</" in data else ()
+    embeds = b".inc" in data and bool(_ASSEMBLER_INCLUDE.search(data))
+    reads_clock = (b"__TIME" in data or b"__DATE" in data) and bool(CLOCK_MACRO.search(data))
+    asks_its_name = b"__builtin_FILE" in data or b"source_location" in data
     return File(
-        summary,
-        probes=tuple(map(as_text, probes)),
-        volatile=bool(
-            (may_probe and _COMPUTED_PROBE.search(data))
-            or (b".inc" in data and _ASSEMBLER_INCLUDE.search(data))
-        ),
-        reads_clock=(b"__TIME" in data or b"__DATE" in data) and bool(CLOCK_MACRO.search(data)),
-        asks_its_name=b"__builtin_FILE" in data or b"source_location" in data,
-        paths=tuple(map(as_text, paths)),
+        "",
+        directives=found.directives + directives_with(USUAL_WORDS, data),
+        volatile=found.volatile or embeds,
+        reads_clock=found.reads_clock or reads_clock,
+        asks_its_name=found.asks_its_name or asks_its_name,
+        paths=(*found.paths, *map(as_text, paths)),
     )
+
+
+def _search(path: str, _digest: str, names: frozenset[bytes]) -> list[Directive]:
+    with suppress(OSError), open(path, "rb") as file:
+        if _is_text(file):
+            return [each for data in _parts(file) for each in directives_with(names, data)]
+    return []
+
+
+def _is_text(file: BinaryIO) -> bool:
+    start = file.read(64)
+    file.seek(0)
+    return b"\0" not in start and not start.startswith(b"!<arch>")
+
+
+def _parts(file: BinaryIO) -> Iterator[bytes]:
+    """A file may be larger than the memory. Its parts end where a line of text does."""
+    size = min(os.fstat(file.fileno()).st_size + 1, _PART_BYTES)
+    while data := file.read(size):
+        lines = [data, file.readline(_PART_BYTES)]
+        while lines[-1].endswith((b"\\\n", b"\\\r\n")):
+            lines.append(file.readline(_PART_BYTES))
+        yield b"".join(lines)
 
 
 def _list(folder: str, _changed: int) -> tuple[frozenset[str], list[str]]:

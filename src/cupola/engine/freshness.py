@@ -17,7 +17,9 @@ from typing import NamedTuple
 from cupola import headers
 from cupola.engine.files import MISSING, Files, digest, last_change
 from cupola.engine.mentions import paths_in, words_of
+from cupola.engine.processes import Processes
 from cupola.engine.routes import folders_to, rerouted
+from cupola.engine.tools import Tools
 from cupola.model.settings import COMPILERS_VARIABLES
 from cupola.model.steps import Action, Cost, Step
 from cupola.probe.programs import changed_at
@@ -43,6 +45,8 @@ class Reading(NamedTuple):
 class Freshness:
     """Keeps a record beside each output. A record that can't be read is simply not fresh."""
 
+    tools: Tools
+
     def __init__(
         self, root: Path, build_folder: Path, environ: Mapping[str, str], files: Files
     ) -> None:
@@ -53,6 +57,10 @@ class Freshness:
         self._programs = environ.get("PATH")
         libraries = environ["LIBRARY_PATH"].split(os.pathsep) if "LIBRARY_PATH" in environ else []
         self._libraries = [each or str(root) for each in libraries]
+
+    def ask_tools_through(self, processes: Processes) -> None:
+        """Comes before any question about a step but its cost."""
+        self.tools = Tools(self._root, processes, self.files)
 
     def why_stale(self, step: Step) -> str:
         """Nothing, if it is fresh."""
@@ -132,6 +140,8 @@ class Freshness:
                 (*inputs, *rivals, *map(str, step.search)), before.time, before.folders
             )
             and not any(file.volatile for file in files.values())
+            and not self.files.header_tests(step, inputs, self._words(step)).has_unknown
+            and self.tools.held_still(step)
         )
         if is_sound:
             others, output = digest(sorted(rivals.items())), self._outputs(step)
@@ -140,14 +150,15 @@ class Freshness:
         return Reading(inputs, rivals) if is_sound else None
 
     def rivals(self, step: Step, inputs: Collection[str]) -> dict[str, str]:
-        return self.files.rivals(step, inputs, self.mentioned(step))
+        return self.files.rivals(step, inputs, self.mentioned(step), self._words(step))
 
     def mentioned(self, step: Step) -> set[str]:
         """What a compiler's or a linker's flags may name, besides its output."""
         if step.action in (Action.ARCHIVE, Action.COMMAND):
             return set()
         words = [*words_of(step), *self._libraries * (step.action is Action.LINK)]
-        return paths_in(words[1:], self._root).difference(map(str, step.products))
+        paths = paths_in(words[1:], self._root) | self.tools.of(step).paths
+        return paths.difference(map(str, step.products))
 
     def surroundings(self, step: Step) -> list[object]:
         """What has a say in its output, besides its words, its tools and its files."""
@@ -173,7 +184,12 @@ class Freshness:
 
     def _command(self, step: Step) -> str:
         texts = [step.argv, step.scratch_files, step.tools, list(map(str, step.inputs))]
-        return digest([str(self._root), *texts, *self.surroundings(step)])
+        links = [str(path) for _, path in step.scratch_links]
+        behind = self.tools.of(step).fingerprint
+        return digest([str(self._root), *texts, links, behind, *self.surroundings(step)])
+
+    def _words(self, step: Step) -> list[str]:
+        return [*words_of(step), *self.tools.of(step).words]
 
     def _shown(self, path: str) -> str:
         return path.removeprefix(os.path.join(self._root, ""))

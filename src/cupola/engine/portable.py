@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from cupola.engine.mentions import words_of
 from cupola.model.steps import SCRATCH, Step
 
 _PREFIX_MAP = re.compile(r"-f(?:macro|file)-prefix-map=([^=]*)=(.*)")
-_PATH_OPTION = re.compile(r"-I|-isystem=?|-iquote|-idirafter|-include|")
+_PATH_OPTION = re.compile(r"-I|-isystem=?|-iquote|-idirafter|-include|-f\w+-compilation-dir=|")
 # With these, paths reach the object in ways that no prefix map covers.
 _KEEPS_PATHS = re.compile(
     r"(?:^|[=, ])(?:-g(?!0|encode)|-G\b|--?(?:device-)?debug\b|-lineinfo|--?generate-line-info"
     r"|-flto|-dlto|--?dlink-time-opt|code=\S*lto_|-fsanitize|-frecord|--?source-in-ptx)"
 )
 # With these, a compile writes other files too, or reads some that it does not report.
+_HAS_OTHER_FILES = re.compile(
+    r"(?:^|[=, ])(?:--?save-temps|-gsplit-dwarf|-split-dwarf-|--?coverage|-include-pch"
+    r"|-f(?:test-coverage|(?:auto-)?profile|dump|stack-usage|time-trace|modules"
+    r"|opt-info|callgraph|save-optim)|-(?:stack-usage|opt-record)-file)"
+)
+# These count only in the command itself, and not among what its driver makes of it.
 _NEEDS_RUNNING = re.compile(
-    rf"(?:^|[=, ])(?:@(?!{SCRATCH})|--?options-file|-optf|--?save-temps|--?keep\b|-gsplit-dwarf"
-    r"|--?coverage|-f(?:test-coverage|(?:auto-)?profile|dump|stack-usage|time-trace|modules"
-    r"|opt-info|callgraph|save-optim)|-include-pch|-B|-specs|--config|-wrapper|--?time\b"
-    r"|/(?:Y[cu]|F[ARrp]|analyze|reference|headerUnit|interface))"
+    rf"(?:^|[=, ])(?:@(?!{SCRATCH})|--?options-file|-optf|--?keep\b|-B|-specs|--config|-wrapper"
+    r"|--?time\b|/(?:Y[cu]|F[ARrp]|analyze|reference|headerUnit|interface))"
 )
 _MARK = re.compile(r"\x01(\d+)")
 
@@ -28,10 +33,15 @@ _MARK = re.compile(r"\x01(\d+)")
 class Portable:
     """Folders that the command maps out of `__FILE__` are replaced by numbered marks."""
 
-    def __init__(self, step: Step, root: Path) -> None:
-        words = list(words_of(step))
-        flags = [each for each in words if not each.startswith(("-D", "-I"))]
-        self.is_cacheable = not any(map(_NEEDS_RUNNING.search, flags))
+    def __init__(self, step: Step, root: Path, passed_on: Sequence[str] = ()) -> None:
+        """`passed_on` are the arguments that reach the programs behind its driver."""
+        own = list(words_of(step))
+        words = [*own, *passed_on]
+        flags = _flags_among(words)
+        self.is_cacheable = not (
+            any(map(_NEEDS_RUNNING.search, _flags_among(own)))
+            or any(map(_HAS_OTHER_FILES.search, flags))
+        )
         maps = [found for each in words if (found := _PREFIX_MAP.fullmatch(each))]
         mapped = {each[1][:-1] for each in maps if each[1].endswith("/") and not each[2]} - {""}
         others = [each[1] for each in maps if each[2] or each[1][:-1] not in mapped]
@@ -70,3 +80,7 @@ class Portable:
 
     def _number(self, folder: str) -> int:
         return self._numbers.setdefault(folder, len(self._numbers))
+
+
+def _flags_among(words: Sequence[str]) -> list[str]:
+    return [each for each in dict.fromkeys(words) if not each.startswith(("-D", "-I"))]

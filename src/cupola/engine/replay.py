@@ -15,6 +15,7 @@ _TOOL = re.compile(r'"?(?:[^" ]*/)?(cicc|ptxas)"? ')
 _MAKES_ID = "--gen_module_id_file"
 _ID_FILE = re.compile(r'--module_id_file_name "([^"]+)"')
 _THREADS = re.compile(r"(?:-t=?|--threads=)\d+")
+_REDIRECTION = re.compile(r" > \S+_stdout 2>\S+_stderr *$")
 _PASSES_ON = re.compile(r"-X[a-z]+|--\w+-options")
 
 
@@ -26,6 +27,8 @@ class Replay:
     stages: list[list[str]]
     """Shell commands. Those of one stage don't depend on one another."""
     messages: str
+    has_threads: bool
+    """Whether a wrapper gave nvcc threads, with which it lists its commands in any order."""
 
 
 def dry_run(argv: Sequence[str], folder: str) -> list[str]:
@@ -47,7 +50,8 @@ def dry_run(argv: Sequence[str], folder: str) -> list[str]:
 
 def parse_dry_run(output: str) -> Replay:
     variables, preprocess, commands, messages = {}, {}, [], []
-    for line in output.splitlines():
+    lines = [_REDIRECTION.sub("", line) for line in output.splitlines()]
+    for line in lines:
         command = line.removeprefix(_PREFIX)
         if command == line:
             messages.append(f"{line}\n")
@@ -64,7 +68,8 @@ def parse_dry_run(output: str) -> Replay:
             stages += [[each for each in run if _tool(each) == tool] for tool in ("cicc", "ptxas")]
         else:
             stages += [[each] for each in run]
-    return Replay(variables, preprocess, [stage for stage in stages if stage], "".join(messages))
+    stages = [stage for stage in stages if stage]
+    return Replay(variables, preprocess, stages, "".join(messages), lines != output.splitlines())
 
 
 def both_sides_at_once(stages: Sequence[Sequence[str]]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Tells from dates alone that nothing which a build looked at has changed.
 
-Anything else, even a mere touch, leads to the engine, which judges by content. Those who ask are in
-a hurry, so this imports little.
+Anything else, even a mere touch, leads to the engine, which judges by content. This module is on
+the path of every idle build and unchanged load, so it imports little.
 """
 
 from __future__ import annotations
@@ -10,13 +10,15 @@ import hashlib
 import marshal
 import os
 import sys
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 MIRROR = "cupola-path-"
 """Starts the name of a temporary folder, below which a folder of PATH has a stand-in."""
+# A shell changes these from one command to the next, and each build has its own temporary folder.
+_PASSING_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL", "TMPDIR", "TMP", "TEMP")
 _Signature = tuple[int, int, int, int] | None
 
 
@@ -33,10 +35,20 @@ def machine() -> list[object]:
     ]
 
 
-def lasting_path() -> list[str]:
+def lasting_path(environ: Mapping[str, str] = os.environ) -> list[str]:
     """The folders of PATH, with the originals in place of this process's stand-ins."""
-    parts = (each.partition(f"/{MIRROR}") for each in os.environ.get("PATH", "").split(os.pathsep))
+    parts = (each.partition(f"/{MIRROR}") for each in environ.get("PATH", "").split(os.pathsep))
     return [f"/{rest.partition('/')[2]}" if found else whole for whole, found, rest in parts]
+
+
+def lasting_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables, less those that differ between two runs of the same command."""
+    kept = {
+        name: value
+        for name, value in environ.items()
+        if name not in _PASSING_VARIABLES and not name.startswith("_CUPOLA_")
+    }
+    return kept | {"PATH": os.pathsep.join(lasting_path(environ))}
 
 
 def probed_places() -> Iterator[str]:

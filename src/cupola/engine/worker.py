@@ -82,6 +82,7 @@ class Worker:
         self._trimmers = trimmers
         self._stand_ins = StandIns(processes.scratch, freshness, trimmers.store)
         self._freshness = freshness
+        freshness.ask_tools_through(processes)
         self._forecast = forecast
         self._caches = caches
         self._cluster = cluster
@@ -112,6 +113,8 @@ class Worker:
                 return replace(restored, why=why)
         try:
             away = bool(self._cluster and can_hand_off(step, self._root, self._cluster))
+            # Another machine would run a wrapper without this one's variables and files.
+            away = away and not self._freshness.tools.of(step).is_wrapped
             done = self._make(step, level, reason, before, slots, away=away)
         except _FailedAwayError as failure:
             # Only this machine can tell a fault of the source from one of the cluster.
@@ -169,6 +172,8 @@ class Worker:
         remembered = self._freshness.remembered(step)
         if step.lean is None or full_because:
             return Level.NOTHING, full_because
+        if not self._freshness.tools.can_split(step):
+            return Level.NOTHING, "its compiler's wrapper or configuration needs it in one piece"
         if remembered == Level.NOTHING.value:
             return Level.NOTHING, "it needed them last time"
         if remembered == Level.DECLARATIONS.value or not step.lean.cut_bodies:
@@ -178,10 +183,9 @@ class Worker:
     def _attempt(self, step: Step, *, lean: bool, away: bool) -> Attempt:
         need, handoff = self._forecast.memory(step, lean=lean), None
         if away and self._cluster:
-            files = self._freshness.files
-            tools = [files.of(str(each), by_content=True).digest for each in step.programs]
-            key = digest([tools, self._freshness.surroundings(step)])
+            key = digest([self._freshness.tools.summary(step), self._freshness.surroundings(step)])
             handoff = Handoff(self._cluster, step, self._root, key)
+        step = self._freshness.tools.as_run(step)
         return Attempt(step, self._root, self._processes, self._trimmers, need, handoff)
 
     def _check_away(self, attempt: Attempt) -> None:

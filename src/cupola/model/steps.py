@@ -48,6 +48,8 @@ class Lean:
 PREPROCESSED = f"{SCRATCH}/lean.ii"
 STAND_INS = f"{SCRATCH}/stand-ins"
 """A folder that a lean compile searches before all others. It may be empty."""
+PLAIN_PATHS = "plain-paths"
+"""The scratch folder with links to the files and folders whose paths nvcc can't be given."""
 DEPFILE = f"{SCRATCH}/deps.d"
 DEPENDENCIES_JSON = f"{SCRATCH}/deps.json"
 EXPORTS = f"{SCRATCH}/exports.def"
@@ -103,6 +105,8 @@ class Step:
     dialect: Dialect | None = None
     exported: tuple[Path, ...] = ()
     """Objects and archives, all of whose symbols the engine lists in the scratch file `EXPORTS`."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """Those that are set for this step alone."""
 
     @property
     def for_gpu(self) -> bool:

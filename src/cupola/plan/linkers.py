@@ -57,7 +57,7 @@ class Elf:
             version = "_".join(re.findall(r"\d+", torch.version)[:3])
             marks.append(f"--defsym={BUILT_FOR_TORCH}{version}=0")
         # The linker lists what it read, which tells the engine when to link again.
-        return [*_passed(marks), "-Wl,-t"]
+        return [*_passed(marks), "-Wl,--trace"]
 
 
 class MachO(Elf):
