@@ -19,6 +19,7 @@ from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Torch
 from cupola.plan.planner import plan
 from cupola.probe.lerp import with_lerp_noted
+from cupola.probe.nvcc_flags import NvccFlags
 from cupola.probe.sources import check_sources
 from cupola.probe.toolchain import find_toolchain
 
@@ -34,6 +35,13 @@ def build(
 ) -> Report:
     """`planned` hears of the steps before any of them runs, and `files` of all that is read."""
     settings = Settings.from_variables(environ)
+    nvcc_flags = NvccFlags(project.root, project.build_folder)
+    project = nvcc_flags.of_project(project)
+    settings = replace(
+        settings,
+        nvcc_prepend=nvcc_flags.spelt_out(settings.nvcc_prepend),
+        nvcc_append=nvcc_flags.spelt_out(settings.nvcc_append),
+    )
     check_sources(project)
     project = replace(
         project, targets=tuple(with_lerp_noted(project.root, each) for each in project.targets)
@@ -57,6 +65,7 @@ def build(
     steps = plan(project, toolchain, settings)
     planned(steps)
     if files:
+        files.seen.update(map(str, nvcc_flags.files_read))
         files.seen.update(str(each) for step in steps.steps for each in step.programs)
         files.seen.update([str(torch.root / "version.py")] if torch else ())
     return run_plan(steps, settings, console, environ, files)

@@ -18,6 +18,7 @@ from cupola import headers
 from cupola.engine.files import MISSING, Files, digest, last_change
 from cupola.engine.mentions import paths_in, words_of
 from cupola.engine.processes import Processes
+from cupola.engine.renames import Renames
 from cupola.engine.routes import folders_to, rerouted
 from cupola.engine.tools import Tools
 from cupola.model.settings import COMPILERS_VARIABLES
@@ -33,6 +34,7 @@ class Snapshot(NamedTuple):
     changes: dict[str, int | None]
     """When its inputs, and what it waited for, last changed. They may be as new as `time`."""
     folders: dict[str, int]
+    watched_since: int
 
 
 class Reading(NamedTuple):
@@ -52,6 +54,8 @@ class Freshness:
     ) -> None:
         self.files = files
         self._root = root
+        self._own_folder = os.path.realpath(build_folder)
+        self._renames = Renames()
         self._folder = build_folder / "records"
         self._variables = [environ.get(name) for name in COMPILERS_VARIABLES]
         self._programs = environ.get("PATH")
@@ -113,7 +117,8 @@ class Freshness:
         changes = {path: last_change(path) for path in (*known, *map(str, step.after))}
         inputs = {path: self.files.of(path).digest for path in known}
         folders = folders_to([*changes, *map(str, step.search), *self.mentioned(step)])
-        return Snapshot(changed_at(stamp.stat()), inputs, changes, folders)
+        watched_since = self._renames.watch(folders)
+        return Snapshot(changed_at(stamp.stat()), inputs, changes, folders, watched_since)
 
     def record(
         self, step: Step, before: Snapshot, read: Iterable[str], remember: str
@@ -132,12 +137,17 @@ class Freshness:
                 return changed == before.changes[path]
             return changed is not None and changed < before.time
 
+        def stayed(folder: str) -> bool:
+            # The build holds the lock on its own folders, and writes in them all the time.
+            is_own = Path(folder).is_relative_to(self._own_folder)
+            return is_own or self._renames.stayed(folder, before.watched_since)
+
         record: dict[str, object] = {"command": self._command(step), "remember": remember}
         is_sound = (
             before.inputs.items() <= inputs.items()
             and all(map(stood_still, (*inputs, *rivals)))
             and not rerouted(
-                (*inputs, *rivals, *map(str, step.search)), before.time, before.folders
+                (*inputs, *rivals, *map(str, step.search)), before.time, before.folders, stayed
             )
             and not any(file.volatile for file in files.values())
             and not self.files.header_tests(step, inputs, self._words(step)).has_unknown

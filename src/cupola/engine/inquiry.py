@@ -18,7 +18,7 @@ from cupola.engine.driver_output import DriverOutput, parse_driver_output
 from cupola.engine.processes import Processes
 from cupola.engine.replay import dry_run, parse_dry_run
 from cupola.model.settings import LAUNCHERS
-from cupola.model.steps import SCRATCH
+from cupola.model.steps import PLAIN_PATHS, SCRATCH
 from cupola.probe import wrappers
 
 _QUESTION_VARIABLES = {"LC_ALL": "C", "CCACHE_DISABLE": "1"}
@@ -67,19 +67,19 @@ class Inquiry:
         if any(map(_hides_link_flags, said.commands)):
             # This makes gcc keep the response file that it writes for the linker.
             said = self.driver_output([*argv, "-save-temps"], variables)
-        answer.drivers += chain
+        answer.drivers += map(self._lasting, chain)
         if not (chain and said.commands):
             answer.is_complete = False
             return
         if not self._is_real_driver(chain[-1], said):
-            answer.wrappers.append(chain[-1])
+            answer.wrappers.append(self._lasting(chain[-1]))
             if said.is_gcc:
                 show = self._script_that_shows_variables()
                 leading = [word for word in argv[: _first_option(argv)] if word not in LAUNCHERS]
                 question = [*leading, "-wrapper", f"/bin/sh,{show}", "-E", "-x", "c", os.devnull]
                 path = self._note_exports(question, variables) or path
         answer.is_configured |= bool(said.configuration)
-        answer.watched += [*said.configuration, *said.folders]
+        answer.watched += map(self._lasting, (*said.configuration, *said.folders))
         self._add_words(said.options)
         for program, *arguments in said.commands:
             self._add_words(list(self._with_temporary_files_read(arguments)))
@@ -91,8 +91,8 @@ class Inquiry:
 
     def ask_nvcc(self, argv: Sequence[str]) -> None:
         answer = self.answer
-        chain = wrappers.chain(argv, self._path({}), self._root)
-        answer.drivers += chain
+        chain = wrappers.chain(self._placed(argv), self._path({}), self._root)
+        answer.drivers += map(self._lasting, chain)
         replay = parse_dry_run(self._run(dry_run(argv, SCRATCH), {}))
         lines = [*replay.preprocess.values(), *(line for stage in replay.stages for line in stage)]
         try:
@@ -105,7 +105,7 @@ class Inquiry:
         real = os.path.join(replay.variables["_HERE_"], "nvcc")
         is_wrapped = os.path.realpath(chain[-1]) != os.path.realpath(real)
         if is_wrapped:
-            answer.wrappers.append(chain[-1])
+            answer.wrappers.append(self._lasting(chain[-1]))
             show = self._script_that_shows_variables()
             question = [*argv[: _first_option(argv)], "-ccbin", str(show), "--dryrun", "-E"]
             self._note_exports([*question, "-x", "cu", os.devnull], {})
@@ -134,14 +134,24 @@ class Inquiry:
         return parse_driver_output(self._run(question, variables))
 
     def _run(self, argv: Sequence[str], variables: Mapping[str, str]) -> str:
-        placed = [word.replace(SCRATCH, str(self._folder)) for word in argv]
-        return self._processes.run(placed, {**variables, **_QUESTION_VARIABLES}, 0).output
+        return self._processes.run(
+            self._placed(argv), {**variables, **_QUESTION_VARIABLES}, 0
+        ).output
+
+    def _placed(self, argv: Sequence[str]) -> list[str]:
+        return [word.replace(SCRATCH, str(self._folder)) for word in argv]
+
+    def _lasting(self, path: str) -> str:
+        """The path itself, unless it leads through a link in the scratch folder."""
+        return os.path.realpath(path) if path.startswith(str(self._folder)) else path
 
     def _path(self, variables: Mapping[str, str]) -> str | None:
         return variables.get("PATH") or self._processes.environ.get("PATH")
 
     def _add_words(self, words: Sequence[str]) -> None:
         for word in words:
+            if word.startswith(f"{self._folder}/{PLAIN_PATHS}/"):
+                word = os.path.realpath(word)
             word = self._temporary.sub(SCRATCH, word)
             if self.answer.words[-1:] == ["-D"]:
                 self.answer.words[-1] += word
@@ -149,7 +159,7 @@ class Inquiry:
                 self.answer.words.append(word)
 
     def _add_program(self, word: str, path: str | None) -> str:
-        chain = wrappers.chain([word], path, self._root)
+        chain = list(map(self._lasting, wrappers.chain([word], path, self._root)))
         self.answer.programs += chain[-1:]
         self.answer.drivers += chain[:-1]
         return chain[-1] if chain else ""

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from cupola.model.settings import LAUNCHERS
+
 _PREFIX = "#$ "
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
 _PREPROCESS = re.compile(r'.* -E .* -o "([^"]+\.ii)" *')
@@ -37,7 +39,8 @@ def dry_run(argv: Sequence[str], folder: str) -> list[str]:
     With threads, it would list them in any order and with their output sent away, or fail.
     """
     kept: list[str] = []
-    words = iter(argv)
+    # A launcher would try to cache what is only a listing.
+    words = iter(argv[1:] if os.path.basename(argv[0]) in LAUNCHERS else argv)
     for word in words:
         if _PASSES_ON.fullmatch(word):
             kept += [word, next(words, "")]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from cupola.probe.programs import changed_at
@@ -15,19 +15,24 @@ def folders_to(paths: Iterable[str]) -> dict[str, int]:
     return {path: each.st_ino for path, each in _route(paths).items() if stat.S_ISDIR(each.st_mode)}
 
 
-def rerouted(paths: Iterable[str], since: int, known: Mapping[str, int]) -> bool:
+def rerouted(
+    paths: Iterable[str],
+    since: int,
+    known: Mapping[str, int],
+    stayed: Callable[[str], bool] = lambda _: False,
+) -> bool:
     """Whether a link on the way to these paths was made, or a folder renamed, after `since`.
 
-    `known` is what `folders_to` gave at that time, for any paths.
+    `known` is what `folders_to` gave at that time, for any paths. `stayed` tells whether one of
+    those folders has certainly been in its place ever since.
     """
     changed = {path: each for path, each in _route(paths).items() if changed_at(each) > since}
     for path, each in changed.items():
         if stat.S_ISLNK(each.st_mode):
             return True
-        # Renaming a folder changes it and its parent. So does a new file in each of them, but
-        # that also moves the folder's mtime, and leaves its inode.
+        # Renaming a folder changes it and its parent, but so does a new file in each of them.
         if stat.S_ISDIR(each.st_mode) and path != (up := os.path.dirname(path)) and up in changed:
-            is_the_same = known.get(path) == each.st_ino and each.st_mtime_ns == changed_at(each)
+            is_the_same = known.get(path) == each.st_ino and stayed(path)
             if not is_the_same:
                 return True
     return False

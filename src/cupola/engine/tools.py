@@ -12,7 +12,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -25,11 +25,15 @@ from cupola.engine.processes import Processes
 from cupola.engine.scratch import lay_out
 from cupola.engine.stamps import lasting_variables
 from cupola.model.steps import SCRATCH, STAND_INS, Action, Dialect, Step
+from cupola.model.system import as_text
+from cupola.plan.flags import option_values
+from cupola.plan.nvcc_quoting import SHELL_SYNTAX, refusal
 from cupola.plan.planner import _FORBIDS_LEAN
 from cupola.probe import wrappers
 from cupola.probe.programs import identity
 
 _NAMES_THE_SOURCE = re.compile(r"^(-cuid|--frandom-seed|--orig_src_path_name)=.*")
+_PASTED_BY_NVCC = ("INCLUDES", "SYSTEM_INCLUDES", "CUDAFE_FLAGS", "PTXAS_FLAGS")
 # These differ from one build to the next. The programs that PATH leads to are tracked themselves.
 _NO_SETTINGS = {"PATH", "HOME", "TMPDIR", "TMP", "TEMP", "USER"}
 
@@ -116,7 +120,7 @@ class Tools:
 
     def _find(self, step: Step) -> Invocation:
         chain = wrappers.chain(step.argv, self._path, self._root)
-        if step.action is not Action.COMPILE or not chain or wrappers.is_script(chain[-1]):
+        if step.action is not Action.COMPILE or any(map(wrappers.is_script, chain[-1:])):
             return self._ask(step)
         typical = _without_its_source(step)
         key = typical.argv, typical.scratch_files, typical.scratch_links
@@ -134,10 +138,21 @@ class Tools:
             return self._invocation(Answer(), {})
         with self._inquiry(step) as inquiry:
             if step.dialect is Dialect.NVCC:
+                self._refuse_shell_code(step)
                 inquiry.ask_nvcc(_harmless(step.argv, step))
             else:
                 inquiry.ask_driver(_harmless(step.argv, step), {})
         return self._invocation(inquiry.answer, {})
+
+    def _refuse_shell_code(self, step: Step) -> None:
+        """Looks at what nvcc reads by itself: variables, and options files that the build made."""
+        texts = [self._variables.get(name, "") for name in _PASTED_BY_NVCC]
+        links = {f"{SCRATCH}/{name}": path for name, path in step.scratch_links}
+        for name in option_values(step.argv, ["-optf"]):
+            with suppress(OSError):
+                texts += as_text(links.get(name, self._root / name).read_bytes()).splitlines()
+        for text in filter(SHELL_SYNTAX.search, texts):
+            raise refusal(text)
 
     def _invocation(self, answer: Answer, variables: Mapping[str, str]) -> Invocation:
         """Adds what the wrappers' own text names, and tells a stamp what to watch."""

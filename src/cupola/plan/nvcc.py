@@ -21,10 +21,10 @@ from cupola.model.toolchain import Compiler, Cuda
 from cupola.plan.flags import PASSES_ON, as_operand, macro_flag, option_values, response_file
 from cupola.plan.gnu import own_statics
 from cupola.plan.msvc_flags import usual_flags
+from cupola.plan.nvcc_quoting import PLAIN_PATH, Quoting
 from cupola.plan.unit import Unit
 
 _PLAIN = re.compile(r"[\w/.+=@:%~-]*")
-_PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")
 # These show that the author knew nvcc's rules for commas.
 _NVCC_MACRO_LIST = re.compile(r".*\\,.*|\w+(?:=[\w.]*)?(?:,\w+=[\w.]*)+|\w+(?:,\w+)+")
 _HOST_OPTIONS = ("-ccbin", "--compiler-bindir")
@@ -35,9 +35,10 @@ _OBJECT = f"{SCRATCH}/object.o"
 def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
     macros, includes, flags = _lift([*unit.before, *unit.after])
     files = dict(unit.files)
-    argv = [str(cuda.nvcc), "--forward-unknown-to-host-compiler"]
+    quoting = Quoting(unit.root, files)
+    argv = [*_program(cuda, host, quoting), "--forward-unknown-to-host-compiler"]
     # The macros come first, since a header that the project forces may test them.
-    argv += [*_macro_flags([*unit.macros, *macros], files), *_with_one_host(flags, host)]
+    argv += [*_macro_flags([*unit.macros, *macros], files), *_for_nvcc(flags, host, quoting)]
     folders = [*map(as_operand, unit.includes), *includes]
     source = ["-x", "cu"] * (unit.source.suffix != ".cu") + [as_operand(unit.label)]
     if host.has_msvc_dialect:
@@ -63,7 +64,8 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
     )
     archs = max(len(set(re.findall(r"arch=compute_\w+", " ".join(flags)))), 1)
     step = replace(step, for_editors=for_editors, archs=archs, dialect=Dialect.NVCC)
-    return replace(step, scratch_files=tuple(files.items()))
+    links = tuple(quoting.links.items())
+    return replace(step, scratch_files=tuple(files.items()), scratch_links=links)
 
 
 def host_flags(target: Target, cuda: Cuda, host: Compiler) -> list[str]:
@@ -97,7 +99,9 @@ def device_link_step(
     tools: tuple[Cuda, Compiler],
 ) -> Step:
     cuda, host = tools
-    rest = _with_one_host([flag for flag in flags if flag != "-dlink"], host)
+    quoting = Quoting(root, {})
+    # A device link reads none of the project's headers.
+    rest = _for_nvcc([flag for flag in _lift(flags)[2] if flag != "-dlink"], host, quoting)
     archives = [
         root / folder / (f"{name}.lib" if host.has_msvc_dialect else f"lib{name}.a")
         for folder in option_values(flags, ["-L"])
@@ -105,26 +109,37 @@ def device_link_step(
     ]
     links = {f"input{index}{path.suffix}": path for index, path in enumerate(objects)}
     names = [f"{SCRATCH}/{name}" for name in links]
-    nvcc, written = str(cuda.nvcc), _OBJECT
+    nvcc, written = _program(cuda, host, quoting), _OBJECT
     if host.has_msvc_dialect:
         # Few accounts on Windows may make links.
         links, names, written = {}, list(map(str, objects)), f"{_OBJECT}bj"
     if "-dlto" in flags and cuda.lto_layout:
         links |= {f"toolkit/{name}": path for name, path in cuda.lto_layout}
-        nvcc = f"{SCRATCH}/toolkit/bin/nvcc"
+        nvcc = [f"{SCRATCH}/toolkit/bin/nvcc"]
     return Step(
         Action.DEVICE_LINK,
         target.name,
         target.name,
-        argv=(nvcc, "-dlink", *host_flags(target, cuda, host), *names, *rest, "-o", written),
+        argv=(*nvcc, "-dlink", *host_flags(target, cuda, host), *names, *rest, "-o", written),
         output=output,
         written=written,
         dialect=Dialect.NVCC,
         tools=cuda.identity + host.identity,
         inputs=(*objects, *archives),
-        scratch_links=tuple(links.items()),
+        scratch_files=tuple(quoting.files.items()),
+        scratch_links=tuple((links | quoting.links).items()),
         optional=target.optional,
     )
+
+
+def _program(cuda: Cuda, host: Compiler, quoting: Quoting) -> list[str]:
+    return list(cuda.wrapper or [str(cuda.nvcc)]) if host.has_msvc_dialect else quoting.nvcc(cuda)
+
+
+def _for_nvcc(flags: Sequence[str], host: Compiler, quoting: Quoting) -> list[str]:
+    """On Windows, nvcc starts no POSIX shell."""
+    flags = _with_one_host(flags, host)
+    return flags if host.has_msvc_dialect else quoting.flags(flags)
 
 
 def _with_one_host(flags: Sequence[str], default: Compiler) -> list[str]:
@@ -149,7 +164,7 @@ def host_options(flags: Sequence[str]) -> Iterator[str]:
 
 def _include_flags(unit: Unit, folders: Sequence[str], files: dict[str, str]) -> list[str]:
     flags = [f"-I{folder}" for folder in folders]
-    is_plain = all(map(_PLAIN_PATH.fullmatch, folders))
+    is_plain = all(map(PLAIN_PATH.fullmatch, folders))
     files["host.rsp"] = response_file([*unit.prefix_maps(), *flags * (not is_plain)])
     passed = ["-Xcompiler", f"@{SCRATCH}/host.rsp", *[f"-I{SCRATCH}"] * bool(unit.files)]
     return flags * is_plain + passed
@@ -166,7 +181,7 @@ def _include_flags_for_msvc(folders: Sequence[str]) -> list[str]:
 def _plain_source(unit: Unit, files: dict[str, str]) -> list[str]:
     """A stand-in for the source, if its path would not survive nvcc."""
     path = str(unit.root / unit.source)
-    if _PLAIN_PATH.fullmatch(path):
+    if PLAIN_PATH.fullmatch(path) and PLAIN_PATH.fullmatch(os.path.realpath(path)):
         return []
     if re.search(r'["\n]', path):
         raise CupolaError(
@@ -208,7 +223,11 @@ def _macro_flags(macros: Sequence[Macro], files: dict[str, str]) -> list[str]:
     flags = [macro_flag(each) for each in final if each not in awkward]
     if awkward:
         # As on a command line, a definition ends at its first line break.
-        lines = (f"#define {name} {value}".splitlines()[0] for name, value in awkward)
+        texts = (
+            f"#undef {name}" if value is None else f"#define {name} {value}"
+            for name, value in awkward
+        )
+        lines = (text.splitlines()[0] for text in texts)
         files["macros.h"] = "".join(f"{line}\n\n" for line in lines)
         flags += ["-include", f"{SCRATCH}/macros.h"]
     return flags

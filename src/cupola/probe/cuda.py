@@ -8,12 +8,14 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cupola.model.errors import CupolaError
 from cupola.model.installing import toolkit_advice
-from cupola.model.settings import Variable, variable
+from cupola.model.settings import Variable, variable, words
 from cupola.model.toolchain import Cuda, Torch
+from cupola.probe import wrappers
 from cupola.probe.machine import destination_packages
 from cupola.probe.programs import ask, identity
 
@@ -36,6 +38,41 @@ def find_cuda(
     environ: Mapping[str, str], torch: Torch | None, named: Variable | None = None
 ) -> Cuda | None:
     """The toolkit that was named, or else the first one that suits torch, or else the first."""
+    given = variable(environ, "PYTORCH_NVCC")
+    # For torch's ROCm builds, the variable names hipcc.
+    if given and not (torch and torch.hip):
+        return _of_command(given, environ, torch, named)
+    return _of_toolkit(environ, torch, named)
+
+
+def _of_command(
+    given: Variable, environ: Mapping[str, str], torch: Torch | None, named: Variable | None
+) -> Cuda:
+    """The toolkit of the nvcc that a command such as `ccache nvcc` runs."""
+    path = environ.get("PATH")
+    is_one_word = shutil.which(given.value, path=path)
+    command = [given.value] if is_one_word else list(words({given.name: given.value}, given.name))
+    if "nvcc" in command and not shutil.which("nvcc", path=path):
+        usual = _of_toolkit(environ, torch, named)
+        command[command.index("nvcc")] = str(usual.nvcc) if usual else "nvcc"
+    program = wrappers.locate(os.path.expanduser(command[0]), path, Path.cwd())
+    if program and len(command) == 1:
+        cuda = _describe(Path(program), given.name, environ, torch)
+    elif program:
+        here = _asked_profile([program, *command[1:]], environ).get("_HERE_")
+        real = _describe(Path(here, _NVCC), given.name, environ, torch) if here else None
+        cuda = real and replace(real, wrapper=(program, *command[1:]))
+    if not (program and cuda):
+        raise CupolaError(
+            f"{given.name} is {given.value!r}, which does not run a working nvcc",
+            fix=f"set {given.name} to a command such as 'ccache nvcc', or unset it",
+        )
+    return cuda
+
+
+def _of_toolkit(
+    environ: Mapping[str, str], torch: Torch | None, named: Variable | None
+) -> Cuda | None:
     named = named or variable(environ, "CUDA_HOME", "CUDA_PATH")
     if named:
         return _named(named, environ, torch)
@@ -156,13 +193,17 @@ def _describe(
     # A link to some other program, such as ccache, is a wrapper that goes by the link's name.
     real = program.resolve()
     program = real if real.name == program.name else program.absolute()
-    clean = {name: value for name, value in environ.items() if not name.startswith("NVCC_")}
-    said = _windows_profile(program) if _ON_WINDOWS else _asked_profile(program, clean)
+    clean = _for_probing(environ)
+    said = _windows_profile(program) if _ON_WINDOWS else _asked_profile([program], clean)
     if "_HERE_" not in said:
         return None
     nvcc = (Path(said["_HERE_"]) / _NVCC).resolve()
     if nvcc != program and "TOP" not in said and nvcc.is_file():
-        return _describe(nvcc, found_by, environ, torch)
+        cuda = _describe(nvcc, found_by, environ, torch)
+        # A wrapper that starts nvcc through a link can't compile, since nvcc loses its toolkit.
+        if cuda and Path(said["_HERE_"]).resolve() == nvcc.parent:
+            return replace(cuda, wrapper=_wrapper(program, nvcc, environ))
+        return cuda
     release = re.search(r"release (\d+)\.(\d+)", ask([nvcc, "--version"], clean)[1])
     if release is None:
         return None
@@ -203,11 +244,27 @@ def _describe(
         takes_seed="--frandom-seed" in manual,
         identity=identity(parts),
         programs=parts,
+        wrapper=_wrapper(program, inner, environ),
     )
 
 
-def _asked_profile(nvcc: Path, environ: Mapping[str, str]) -> dict[str, str]:
-    _, text = ask([nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], environ)
+def _wrapper(program: Path, nvcc: Path, environ: Mapping[str, str]) -> tuple[str, ...]:
+    """The program, unless it is nvcc itself or does nothing but run that."""
+    chain = wrappers.chain([str(program)], environ.get("PATH"), Path.cwd())
+    is_idle = chain and Path(chain[-1]).resolve() == nvcc
+    return () if is_idle and not any(map(wrappers.is_launcher, chain)) else (str(program),)
+
+
+def _for_probing(environ: Mapping[str, str]) -> dict[str, str]:
+    """Even in a dry run, nvcc pastes its flags and its temporary folder into a shell command."""
+    clean = {name: value for name, value in environ.items() if not name.startswith("NVCC_")}
+    if not (_ON_WINDOWS or re.fullmatch(r"[\w/.-]+", clean.get("TMPDIR", "/tmp"))):
+        clean["TMPDIR"] = "/tmp"
+    return clean
+
+
+def _asked_profile(nvcc: Sequence[str | Path], environ: Mapping[str, str]) -> dict[str, str]:
+    _, text = ask([*nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], _for_probing(environ))
     return dict(re.findall(r"(?m)^#\$ (\w+)=(.*)", text))
 
 
