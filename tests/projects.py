@@ -155,6 +155,12 @@ def script(path, text):
     return path
 
 
+def meddler(path, compiler, text):
+    """A script that meddles with real compiles, and leaves Cupola's questions to the compiler."""
+    questions = f'case "$*" in *" -###"|"-wrapper "*) exec {compiler} "$@";; esac\n'
+    return script(path, questions + textwrap.dedent(text))
+
+
 def path_without_nvcc(folder):
     """A PATH with everything on this one but nvcc."""
     folder.mkdir()

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 from described import Described, module, printing
-from projects import clean_environment, script
+from projects import clean_environment, meddler, script
 
 TABLE = 'targets.a = {{ kind = "executable", sources = ["a.c"], include = ["inc"], {} }}'
 FILES = {"a.c": printing("%s", "TEXT", "#include <text.h>"), "inc/text.h": '#define TEXT "one"'}
@@ -137,7 +137,7 @@ def test_what_depends_on_more_than_its_files_is_not_stored(checkout, tmp_path, k
 
 def test_an_input_that_changes_during_the_compile_is_not_stored(checkout, tmp_path):
     edit = "echo '#define TEXT \"two\"' >near/text.h"
-    late = script(tmp_path / "cc", f'gcc "$@" && case "$*" in *" a.c "*) {edit};; esac')
+    late = meddler(tmp_path / "cc", "gcc", f'gcc "$@" && case "$*" in *" a.c "*) {edit};; esac')
     project = checkout("project", 'public.include = ["near"]', {"near/other.h": ""})
     project.build(CC=late)
     assert entries(tmp_path) == []

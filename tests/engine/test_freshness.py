@@ -2,7 +2,7 @@ import os
 import subprocess
 
 import pytest
-from projects import answering, script
+from projects import answering, meddler, script
 
 from cupola.engine.routes import folders_to
 
@@ -165,8 +165,9 @@ def test_a_header_edited_during_the_compile_is_not_taken_as_built(project, tmp_p
             "next.h": text("two"),
         }
     )
-    racing = script(
+    racing = meddler(
         tmp_path / "cxx",
+        "g++",
         'g++ "$@" || exit; case "$*" in *" a.cpp "*) mv next.h text.h 2>/dev/null;; esac; true',
     )
     project.build(CXX=racing)
@@ -223,6 +224,7 @@ def test_a_changed_device_library_is_device_linked_again(project, cuda):
         ("ln -sf two/text.h text.h", "ln -sf now/text.h text.h"),
         ("ln -sfn two now", "ln -sfn one now"),
         ("mv one away; mv two one", "mv one two; mv away one"),
+        ("mv one away; mv two one", "mv one two; mv away one; touch one/new"),
     ],
 )
 def test_an_edit_that_is_undone_during_the_compile_is_not_taken_as_built(
@@ -232,8 +234,9 @@ def test_an_edit_that_is_undone_during_the_compile_is_not_taken_as_built(
     project.extension(files | {"one/text.h": text("one"), "two/text.h": text("two")})
     (project.folder / "now").symlink_to("one")
     (project.folder / "text.h").symlink_to("now/text.h")
-    racing = script(
+    racing = meddler(
         tmp_path / "cxx",
+        "g++",
         f"""
         case "$*" in *" a.cpp "*) mkdir raced 2>/dev/null;; *) false;; esac || exec g++ "$@"
         {before}; g++ "$@"; {after}
@@ -252,8 +255,9 @@ def test_a_folder_that_is_replaced_during_the_compile_is_compiled_again(
     files = {"vendor/inc/text.h": text("one"), "next/inc/text.h": text("two")}
     files["a.cpp"] = answering("TEXT", f"#include <{name}>")
     project.extension(files, f'include_dirs=["{folder}"]')
-    racing = script(
+    racing = meddler(
         tmp_path / "cxx",
+        "g++",
         f"""
         case "$*" in *" a.cpp "*) test -d next;; *) false;; esac || exec g++ "$@"
         g++ "$@"; mv vendor away; mv next vendor; {then}
@@ -268,8 +272,9 @@ def test_a_header_that_a_renamed_folder_brings_during_the_compile_is_seen(projec
     files = {"late/text.h": text("one"), "next/inc/text.h": text("two"), "early/inc/.keep": ""}
     files["a.cpp"] = answering("TEXT", "#include <text.h>")
     project.extension(files, 'include_dirs=["early/inc", "late"]')
-    racing = script(
+    racing = meddler(
         tmp_path / "cxx",
+        "g++",
         """
         case "$*" in *" a.cpp "*) test -d next;; *) false;; esac || exec g++ "$@"
         g++ "$@"; mv early away; mv next early
@@ -287,8 +292,9 @@ def test_the_root_is_on_the_way_to_every_path(tmp_path):
 def test_new_files_in_the_folders_above_a_header_cause_no_compile(project, tmp_path):
     files = {"vendor/inc/text.h": text("one"), "a.cpp": answering("TEXT", "#include <text.h>")}
     project.extension(files, 'include_dirs=["vendor/inc"]')
-    busy = script(
+    busy = meddler(
         tmp_path / "cxx",
+        "g++",
         """
         case "$*" in *" a.cpp "*) touch ../new$$ new$$ vendor/new$$ vendor/inc/new$$;; esac
         exec g++ "$@"

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from projects import Project, answering, clean_environment, script
+from projects import Project, answering, clean_environment, meddler, script
 
 
 def test_sources_that_share_a_name_or_lie_outside_get_objects_of_their_own(project):
@@ -62,8 +62,9 @@ def test_odd_characters_in_paths_work(small_torch, tmp_path, folder):
 
 def test_all_extensions_share_one_job_limit(project, tmp_path):
     # Each compile waits for the other to start, so they finish only if they run side by side.
-    meeting = script(
+    meeting = meddler(
         tmp_path / "cxx",
+        "g++",
         f"""
         case "$*" in *" module.cpp "*)
           touch {tmp_path}/met.$$
@@ -92,8 +93,9 @@ def test_no_more_compilers_run_than_the_limit(project, tmp_path):
 @pytest.mark.parametrize("death", [signal.SIGINT, signal.SIGKILL])
 def test_compilers_die_with_the_build_and_the_next_one_is_right(project, tmp_path, death):
     note = tmp_path / "pid"
-    slow = script(
+    slow = meddler(
         tmp_path / "cxx",
+        "g++",
         f'case "$*$SLOW" in *" a.cpp "*yes) echo $$ > {note}.tmp; mv {note}.tmp {note}; '
         'exec sleep 100;; esac; exec g++ "$@"',
     )

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from described import module, printing
-from projects import require, script
+from projects import meddler, require
 
 TABLE = """
     configure = "conf.py:more"
@@ -165,8 +165,9 @@ def test_a_folder_that_is_replaced_after_the_compile_is_seen(described, tmp_path
     """
     files = {"a.c": printing("%d", "V", "#include <v.h>"), "later/v.h": "#define V 2"}
     described.describe(table, files)
-    racing = script(
+    racing = meddler(
         tmp_path / "link",
+        "gcc",
         f"""
         case "$*" in *.o\\ *) case "$*" in *" -c "*) ;; *)
             (cd {outside}; rmdir go 2>/dev/null && {{ {replace}; }});; esac;; esac

@@ -44,6 +44,8 @@ class Answer:
     """The files and folders whose change could change the answer."""
     is_configured: bool = False
     """Whether a specs or config file has a say."""
+    has_hidden_files: bool = False
+    """Whether a config file includes others, which clang does not list."""
     is_complete: bool = True
     can_replay: bool = True
     """Whether nvcc's commands do the same when Cupola runs them as when its wrapper does."""
@@ -79,6 +81,7 @@ class Inquiry:
                 question = [*leading, "-wrapper", f"/bin/sh,{show}", "-E", "-x", "c", os.devnull]
                 path = self._note_exports(question, variables) or path
         answer.is_configured |= bool(said.configuration)
+        answer.has_hidden_files |= not said.is_gcc and any(map(_includes_more, said.configuration))
         answer.watched += map(self._lasting, (*said.configuration, *said.folders))
         self._add_words(said.options)
         for program, *arguments in said.commands:
@@ -209,6 +212,12 @@ def _first_option(argv: Sequence[str]) -> int:
 def _hides_link_flags(command: Sequence[str]) -> bool:
     is_link = os.path.basename(command[0]) == "collect2"
     return is_link and any(word.startswith("@") for word in command)
+
+
+def _includes_more(config: str) -> bool:
+    with suppress(OSError):
+        return bool(re.search(rb"(?:^|\s)[\"']?(?:@|--config)", Path(config).read_bytes()))
+    return True
 
 
 def _linker_of(

@@ -170,7 +170,7 @@ class Tools:
             programs += [*named.scripts, *named.files]
             variables |= self._variables
         programs = list(dict.fromkeys(programs))
-        if answer.wrappers or unasked or not answer.is_complete:
+        if answer.wrappers or unasked or answer.has_hidden_files or not answer.is_complete:
             self._files.saw_volatile = True
         self._files.seen.update(programs, answer.watched)
         if any(map(wrappers.is_launcher, answer.drivers)):
