@@ -67,8 +67,6 @@ class Cuda:
     """Whether nvcc has `--frandom-seed`, which came with CUDA 12.9."""
     identity: str = ""
     programs: tuple[Path, ...] = ()
-    wrapper: tuple[str, ...] = ()
-    """The command that runs nvcc, if that is a wrapper script or what `PYTORCH_NVCC` names."""
 
     @property
     def release(self) -> str:

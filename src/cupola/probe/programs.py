@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cupola.model.system import as_text
+from cupola.probe.forks import forks_delayed
 
 _TIMEOUT_SECONDS = 60
 
@@ -16,15 +17,16 @@ _TIMEOUT_SECONDS = 60
 def ask(argv: Sequence[str | Path], environ: Mapping[str, str]) -> tuple[bool, str]:
     """Whether the command succeeded, and all that it printed or why it could not run."""
     try:
-        done = subprocess.run(
-            argv,
-            env={**environ, "LC_ALL": "C"},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=_TIMEOUT_SECONDS,
-            check=False,
-        )
+        with forks_delayed():
+            done = subprocess.run(
+                argv,
+                env={**environ, "LC_ALL": "C"},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=_TIMEOUT_SECONDS,
+                check=False,
+            )
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, str(error)
     return done.returncode == 0, as_text(done.stdout)

@@ -13,6 +13,7 @@ from typing import Any
 
 from cupola.engine.stamps import machine, stamped
 from cupola.model.settings import variable
+from cupola.probe.build_dirs import own_build_dir
 
 STAMP = ".cupola-stamp"
 # A shell changes these from one command to the next.
@@ -27,7 +28,7 @@ def project_root() -> Path:
 
 def build_dir_of(root: Path, environ: Mapping[str, str]) -> Path:
     given = variable(environ, "CUPOLA_BUILD_DIR")
-    return root / (os.path.expanduser(given.value) if given else "build")
+    return own_build_dir(root, root / (os.path.expanduser(given.value) if given else "build"))
 
 
 def request_key(root: Path, request: object, environ: Mapping[str, str]) -> str:
