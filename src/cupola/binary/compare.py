@@ -2,7 +2,7 @@
 
 Both should be compiled with `-ffunction-sections -fdata-sections`: otherwise a whole section
 counts as one function or variable, and any reordering is a difference. GPU code must be left
-uncompressed, with nvcc's `-Xfatbin -compress=false`. At `-O0`, `-Wa,-L` avoids a false alarm
+uncompressed, with nvcc's `-Xfatbin -compress=false`. With gcc, `-Wa,-L` avoids a false alarm
 beside a string of which only the tail is used.
 """
 

@@ -9,7 +9,7 @@ from cupola.engine.console import Console
 from cupola.engine.files import Files
 from cupola.engine.scheduler import run_plan
 from cupola.engine.translation import translated
-from cupola.engine.verify import VERIFY_VARIABLE, verify_plan
+from cupola.engine.verify import VERIFY_VARIABLE, verify
 from cupola.model.errors import CupolaError
 from cupola.model.project import Project
 from cupola.model.report import Report
@@ -59,9 +59,7 @@ def build(
                 "there is nothing to compare, since compiles are lean only on Linux",
                 fix="build the project as it is",
             )
-        project = replace(project, build_folder=project.build_folder / "verify")
-        steps = plan(project, toolchain, replace(settings, lean=True), for_comparison=True)
-        return verify_plan(steps, settings, console, environ)
+        return verify(project, toolchain, settings, console, environ)
     steps = plan(project, toolchain, settings)
     planned(steps)
     if files:

@@ -2,82 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from cupola.binary.compare import Comparison, compare
 from cupola.engine.console import Console
 from cupola.engine.scheduler import run_plan
+from cupola.model.project import Project
 from cupola.model.report import Report
 from cupola.model.settings import Settings
-from cupola.model.steps import Argv, Lean, Plan, Step
+from cupola.model.steps import Argv, Lean, Step
+from cupola.model.toolchain import Toolchain
+from cupola.plan.comparable import Level
+from cupola.plan.planner import plan
 
 VERIFY_VARIABLE = "_CUPOLA_VERIFY"
 _MOST_SHOWN = 20
 
 
-def verify_plan(
-    plan: Plan, settings: Settings, console: Console, environ: Mapping[str, str]
+class _Pair(NamedTuple):
+    plain: Step
+    lean: Step
+
+
+def verify(
+    project: Project,
+    toolchain: Toolchain,
+    settings: Settings,
+    console: Console,
+    environ: Mapping[str, str],
 ) -> Report:
-    """Builds the plan's modules from the plain objects."""
-    settings = replace(settings, cache=False, launcher=None)
-    twins = {
-        step: _twin(step, "lean", replace(step.lean, or_nothing=True))
-        for step in plan.steps
-        if step.lean and step.lean.libraries
-    }
-    steps = (*(replace(step, lean=None) for step in plan.steps), *twins.values())
-    report = run_plan(replace(plan, steps=steps), settings, console, environ)
-    results = {
-        plain: compare(plain.output, lean.output)
-        for plain, lean in twins.items()
-        if plain.output.is_file() and lean.output.is_file()
-    }
-    # gcc lays out unoptimized jumps by source position, and preprocessing puts what a macro expands
-    # to on one line. Full text that was preprocessed first has the same positions as lean text.
-    whole = {
-        plain: _twin(plain, "whole", replace(plain.lean, libraries=()))
-        for plain, found in results.items()
-        if plain.lean and plain.lean.halves and found.differences
-        if all(each.detail == "code differs" for each in found.differences)
-    }
-    if whole:
-        notes = tuple(
-            f"comparing {step.label} again, with its full text preprocessed first" for step in whole
-        )
-        run_plan(
-            replace(plan, steps=tuple(whole.values()), notes=notes), settings, console, environ
-        )
-        results |= {
-            plain: compare(step.output, twins[plain].output) for plain, step in whole.items()
-        }
-    return sum((_shown(plain, found, console) for plain, found in results.items()), report)
+    """Compares each file that can be lean, and builds the modules from the plain objects."""
+    project = replace(project, build_folder=project.build_folder / "verify")
+    settings = replace(settings, lean=True, cache=False, launcher=None)
+    own = plan(project, toolchain, settings, comparison=Level.OWN)
+    lowest = plan(project, toolchain, settings, comparison=Level.LOWEST)
+    steps: list[Step] = []
+    files: list[list[_Pair]] = []
+    for step, unoptimized in zip(own.steps, lowest.steps, strict=True):
+        plain = replace(step, lean=None)
+        steps.append(plain)
+        if not (step.lean and step.lean.libraries):
+            continue
+        pairs = [_Pair(plain, _twin(step, "lean", step.lean))]
+        if unoptimized.argv != step.argv:
+            second = _twin(unoptimized, "unoptimized", None)
+            pairs.append(_Pair(second, _twin(unoptimized, "unoptimized.lean", unoptimized.lean)))
+            steps.append(second)
+        steps += (pair.lean for pair in pairs)
+        files.append(pairs)
+    report = run_plan(replace(own, steps=tuple(steps)), settings, console, environ)
+    for pairs in files:
+        # A file that turns out not to be lean leaves no lean object.
+        if made := [pair for pair in pairs if all(step.output.is_file() for step in pair)]:
+            found = [compare(plain.output, lean.output) for plain, lean in made]
+            report += _shown(pairs[0].plain.label, found, console)
+    return report
 
 
-def _shown(step: Step, found: Comparison, console: Console) -> Report:
-    if found.differences:
-        lines = [f"  {each.kind} {each.name}: {each.detail}" for each in found.differences]
+def _shown(label: str, found: Sequence[Comparison], console: Console) -> Report:
+    """Prints the differences of one file. What differs at both levels is named once."""
+    details = {(it.kind, it.name): it.detail for level in found for it in level.differences}
+    if details:
+        lines = [f"  {kind} {name}: {detail}" for (kind, name), detail in details.items()]
         if len(lines) > _MOST_SHOWN:
             lines[_MOST_SHOWN:] = [f"  and {len(lines) - _MOST_SHOWN} more"]
-        heading = f"{step.label} differs between plain (first) and lean (second):"
+        heading = f"{label} differs between plain (first) and lean (second):"
         console.say("\n".join([heading, *lines]))
     return Report(
         compared=1,
-        kernels=found.kernels,
-        functions=found.functions,
-        initializers=found.initializers,
-        differences=len(found.differences),
+        kernels=max(level.kernels for level in found),
+        functions=max(level.functions for level in found),
+        initializers=max(level.initializers for level in found),
+        differences=len(details),
     )
 
 
-def _twin(step: Step, name: str, lean: Lean) -> Step:
+def _twin(step: Step, name: str, lean: Lean | None) -> Step:
+    """The same compile, into an object that nothing links."""
     output = step.output.with_suffix(f".{name}.o")
     written = step.written.replace(str(step.output), str(output))
 
     def redirected(argv: Argv) -> Argv:
         return tuple(written if word == step.written else word for word in argv)
 
-    halves = lean.halves and (lean.halves[0], redirected(lean.halves[1]))
+    if lean:
+        halves = lean.halves and (lean.halves[0], redirected(lean.halves[1]))
+        lean = replace(lean, halves=halves, or_nothing=True)
     return replace(
         step,
         # A target of its own keeps the twin out of the retry after a failed link.
@@ -85,5 +97,5 @@ def _twin(step: Step, name: str, lean: Lean) -> Step:
         argv=redirected(step.argv),
         output=output,
         written=written,
-        lean=replace(lean, halves=halves),
+        lean=lean,
     )

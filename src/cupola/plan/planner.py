@@ -48,9 +48,13 @@ _FORBIDS_LEAN = re.compile(
 
 
 def plan(
-    project: Project, toolchain: Toolchain, settings: Settings, *, for_comparison: bool = False
+    project: Project,
+    toolchain: Toolchain,
+    settings: Settings,
+    *,
+    comparison: comparable.Level | None = None,
 ) -> Plan:
-    """With `for_comparison`, the objects are laid out for comparing function by function."""
+    """With `comparison`, the objects are laid out for comparing function by function."""
     _check_outputs(project)
     project = with_torchs_abi(project, toolchain.torch)
     notes: dict[str, None] = {}
@@ -66,7 +70,7 @@ def plan(
             target = msvc_flags.with_known_spellings(target)
         target = with_nvtx3(target, toolchain, note)
         target = with_profile(target, project.destination, toolchain.python.system)
-        planner = _TargetPlanner(project, target, toolchain, settings, note, for_comparison)
+        planner = _TargetPlanner(project, target, toolchain, settings, note, comparison)
         steps += planner.steps(earlier)
         earlier[target.output.name] = target.output
     if toolchain.driver_functions:
@@ -109,7 +113,7 @@ class _TargetPlanner:
         toolchain: Toolchain,
         settings: Settings,
         note: Note,
-        for_comparison: bool,
+        comparison: comparable.Level | None,
     ) -> None:
         self._project = project
         self._target = target
@@ -117,7 +121,7 @@ class _TargetPlanner:
         self._settings = settings
         self._note = note
         self._gpu = GpuFlags(target, toolchain, settings, note)
-        self._for_comparison = for_comparison
+        self._comparison = comparison
         self._torch = toolchain.torch if uses_torch(target, toolchain.torch) else None
         self._folder = project.build_folder / "objects" / target.name
         self._file_names = self._hidden_folders()
@@ -183,8 +187,8 @@ class _TargetPlanner:
         before = [*toolchain.apple_flags, *before, *gnu.own_statics(compiler) * target.reloadable]
         if self._system is System.WINDOWS and compiler.family == "gcc":
             before.append("-Wa,-mbig-obj")
-        if self._for_comparison:
-            after += comparable.host_flags(compiler)
+        if self._comparison:
+            after += comparable.host_flags([*before, *after], compiler, self._comparison)
         unit = self._unit(source, before, after)
         if target.language(source) is not Language.CXX:
             unit = replace(unit, lean=None)
@@ -213,8 +217,8 @@ class _TargetPlanner:
             flags = msvc_flags.for_nvcc(flags, self._note)
         flags += nvcc.host_flags(self._target, cuda, host)
         flags += nvcc.stable_names(f"{self._target.name}:{self._place(source)}", flags, cuda)
-        if self._for_comparison:
-            flags = comparable.nvcc_flags(flags, host)
+        if self._comparison:
+            flags = comparable.nvcc_flags(flags, cuda, host, self._comparison)
         step = nvcc.compile_step(self._unit(source, (), flags), cuda, host)
         if step.archs > 1 and not step.lean and self._may_be_split(flags):
             # Nothing is trimmed, but the archs are compiled side by side.
@@ -267,10 +271,7 @@ class _TargetPlanner:
             file_names=self._file_names,
             lean=self._lean([*before, *after]),
             reads_torch=bool(self._torch),
-            files=[
-                *lerp_headers(self._target, take_standard(after)[1], self._note),
-                *comparable.FILES * self._for_comparison,
-            ],
+            files=lerp_headers(self._target, take_standard(after)[1], self._note),
         )
 
     def _place(self, source: Path) -> str:
