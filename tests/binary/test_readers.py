@@ -104,3 +104,11 @@ def test_any_damage_to_gpu_code_gives_a_result_or_an_error_that_names_the_file(u
 def test_an_object_that_is_cut_off_anywhere_is_an_error(unit, share):
     content = unit.read_bytes()
     assert outcome(unit, content[: int(len(content) * share)]) is None
+
+
+def test_amd_families_are_named_beside_single_gpus(tmp_path):
+    archs = ["gfx10-3-generic", "gfx11-generic", "gfx90a"]
+    targets = "".join(f'.asciz "hipv4-amdgcn-amd-amdhsa--{arch}"\n' for arch in archs)
+    (tmp_path / "a.s").write_text(f'.section .hip_fatbin,"a"\n{targets}')
+    subprocess.run(["g++", "-c", "a.s"], cwd=tmp_path, check=True)
+    assert image_names(Elf.open(tmp_path / "a.o")) == archs

@@ -18,8 +18,10 @@ _CONTAINER = struct.Struct("<I2xHQ")
 _ENTRY = struct.Struct("<H2xIQ12xI8xQ8xQ")
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 1 << 20, 1 << 21
 _COMPRESSED = 0xF000
-# Each code object names its own target.
-_AMD_ARCH = re.compile(rb"amdgcn-amd-amdhsa--(gfx(?:1[0-9]|[6-9])[0-9][0-9a-f])")
+# Each code object names its own target: one GPU, as gfx90a, or a family, as gfx10-3-generic.
+_AMD_ARCH = re.compile(
+    rb"amdgcn-amd-amdhsa--(gfx\d+(?:-\d)?-generic|gfx(?:1[0-9]|[6-9])[0-9][0-9a-f])"
+)
 _PREFIXES = {PTX: "compute", CUBIN: "sm", 8: "lto"}
 
 
