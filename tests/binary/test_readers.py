@@ -1,5 +1,7 @@
 """The readers agree with binutils and nvcc, and meet any damage with a clear error."""
 
+import subprocess
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
