@@ -228,3 +228,33 @@ def test_a_generator_follows_its_variables_and_spares_its_dependents(described):
     assert described.build(VALUE=2, TOKEN="hush-hush").compiled() == []
     stored = filter(Path.is_file, described.folder.glob("build/**/*"))
     assert not [path for path in stored if b"hush-hush" in path.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    ("command", "edits"),
+    [
+        ('"{python}", "g.py"', [{"helper.py": "one = 10"}, {"parts/a": "20"}, {"parts/b": "300"}]),
+        ('"sh", "g.sh"', [{"helper.sh": "one=10"}, {"parts/a": "20"}]),
+    ],
+)
+def test_a_generator_follows_the_files_that_it_does_not_list(described, command, edits):
+    table = f"""
+        targets.a = {{ kind = "executable", sources = ["a.c"], uses = ["g"] }}
+        [tool.cupola.targets.g]
+        kind = "command"
+        sources = ["g.py", "g.sh"]
+        command = [{command}, "{{output}}/v.h"]
+        outputs = ["v.h"]
+    """
+    python = """
+        import helper, pathlib, sys
+        parts = sum(int(each.read_text()) for each in pathlib.Path("parts").glob("*"))
+        pathlib.Path(sys.argv[1]).write_text(f"#define V {helper.one + parts}")
+    """
+    shell = '. ./helper.sh; echo "#define V $one + $(cat parts/a)" > "$1"'
+    files = {"g.py": python, "g.sh": shell, "helper.py": "one = 1", "helper.sh": "one=1"}
+    settle(described.describe(table, files | {"a.c": SOURCE, "parts/a": "2"}))
+    for edit, value in zip(edits, ("12", "30", "330"), strict=False):
+        settle(described.write(edit))
+        assert described.output("a") == value
+    assert "ran g" not in described.write({"a.c": SOURCE + "int b;", "new.txt": ""}).build().output

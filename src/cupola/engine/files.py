@@ -54,10 +54,13 @@ class Files:
         self._directives = cache(_search)
 
     def of(self, path: str, *, by_content: bool = False) -> File:
+        """A path that ends in a separator stands for the names in that folder."""
         self.seen.add(path)
         try:
             stat = os.stat(path)
             self.present.add(path)
+            if path.endswith(os.sep):
+                return File(digest(sorted({*os.listdir(path)} - {"__pycache__"})))
             state = (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
             # torch's libraries are gigabytes, and none of their code enters the module.
             may_be_library = ".so" in path or ".dylib" in path

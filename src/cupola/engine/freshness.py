@@ -124,6 +124,7 @@ class Freshness:
         self, step: Step, before: Snapshot, read: Iterable[str], remember: str
     ) -> Reading | None:
         """Nothing is fresh whose input changed while it ran. For such a step, returns None."""
+        read = (*read, *self.tools.also_read(step, Path(self._own_folder)))
         found = {os.path.join(self._root, path) for path in read} - before.inputs.keys()
         files = {path: self.files.of(path) for path in (*before.inputs, *sorted(found))}
         inputs = {path: file.digest for path, file in files.items()}

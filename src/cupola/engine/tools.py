@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
+from cupola.engine.command_reads import CommandReads
 from cupola.engine.depfile import LINK_DEPFILE
 from cupola.engine.files import Files, digest
 from cupola.engine.inquiry import Answer, Inquiry
@@ -66,6 +67,7 @@ class Tools:
         self._path = processes.environ.get("PATH")
         self._known: dict[Step, Invocation] = {}
         self._shared: dict[object, Invocation] = {}
+        self._command_reads: dict[Step, CommandReads] = {}
         self._named_by = cache(partial(wrappers.named_by, environ=processes.environ, root=root))
         self._lists_inputs = cache(self._offers_dependency_file)
 
@@ -83,19 +85,27 @@ class Tools:
 
     def as_run(self, step: Step) -> Step:
         """The step, with what its real tools need to be told."""
-        known = self.of(step)
-        # A ccache or sccache in the command knows the driver alone, and not what is behind it.
-        key = digest([self.summary(step), [each for each in known.words if known.is_wrapped]])
-        variables = {"CCACHE_COMPILERCHECK": f"string:{key}", "SCCACHE_C_CUSTOM_CACHE_BUSTER": key}
-        if step.action is not Action.COMPILE:
-            variables = {}
-        elif step.dialect is Dialect.NVCC:
-            # ccache would look at the headers of the first arch only.
-            variables |= {"CCACHE_RECACHE": "1"}
-        argv = step.argv
-        if step.action is Action.LINK and self._lists_inputs(known.answer.linker):
+        known, processes = self.of(step), self._processes
+        argv, variables = step.argv, {}
+        if step.action is Action.COMPILE:
+            # A ccache or sccache in the command knows the driver alone, and not what is behind it.
+            key = digest([self.summary(step), known.words if known.is_wrapped else ()])
+            variables["CCACHE_COMPILERCHECK"] = f"string:{key}"
+            variables["SCCACHE_C_CUSTOM_CACHE_BUSTER"] = key
+            if step.dialect is Dialect.NVCC:
+                # ccache would look at the headers of the first arch only.
+                variables["CCACHE_RECACHE"] = "1"
+        elif step.action is Action.LINK and self._lists_inputs(known.answer.linker):
             argv = (*argv, "-Xlinker", f"--dependency-file={SCRATCH}/{LINK_DEPFILE}")
+        elif step.action is Action.COMMAND and not step.always:
+            reads = CommandReads(step, self._root, processes.scratch, processes.environ)
+            self._command_reads[step], variables = reads, reads.variables
         return replace(step, argv=argv, variables=tuple(variables.items()))
+
+    def also_read(self, step: Step, build_folder: Path) -> set[str]:
+        """What a project's own command, which has just run, was seen to read."""
+        reads = self._command_reads.pop(step, None)
+        return reads.found(build_folder) if reads else set()
 
     def summary(self, step: Step) -> str:
         """Of a compile's programs, wherever they are installed, and of their variables."""

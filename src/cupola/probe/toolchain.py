@@ -14,7 +14,7 @@ from cupola.model.system import System
 from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
 from cupola.probe.apple import find_macs
 from cupola.probe.compilers import HOST_VARIABLES, find_c, find_cuda_host, find_cxx
-from cupola.probe.cuda import driver_functions, no_toolkit
+from cupola.probe.cuda import driver_functions, find_cuda, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
 from cupola.probe.rocm import find_rocm
 from cupola.probe.suitable import needs_of_nvcc, needs_of_torch, suitable
@@ -35,6 +35,9 @@ def find_toolchain(
     targets = [each for each in project.targets if each.kind is not Kind.COMMAND]
     languages = {target.language(source) for target in targets for source in target.sources}
     with_cuda = Language.CUDA in languages
+    if with_cuda and variable(environ, "PYTORCH_NVCC") and not (cuda and cuda.wrapper):
+        # A setup.py may set the variable after it has asked for the toolkit.
+        cuda = find_cuda(environ, torch)
     if with_cuda and cuda is None:
         raise no_toolkit(torch)
     links_driver = any(

@@ -76,6 +76,11 @@ def is_script(program: str) -> bool:
     return False
 
 
+def is_shell_script(path: str) -> bool:
+    first_line = _script_text(path).partition("\n")[0]
+    return path.endswith((".sh", ".bash")) or bool(re.search(r"\b(?:ba|da|k|z)?sh\b", first_line))
+
+
 def is_wrapper(program: str) -> bool:
     """Whether the file is a script, or too small to be the tool that it is named for."""
     return is_script(program) or os.path.getsize(program) < _LARGEST_BINARY_WRAPPER
@@ -90,7 +95,7 @@ def named_by(wrapper: str, environ: Mapping[str, str], root: Path) -> Named:
             text = text.partition("\n")[2]
         named.words.update(re.findall(r"\w+", text))
         for file in _files_in(text, os.path.dirname(script), environ, root):
-            is_code = is_script(file) or file.endswith((".sh", ".bash"))
+            is_code = is_script(file) or is_shell_script(file)
             known = named.scripts if is_code else named.files
             if file not in known:
                 known.append(file)
