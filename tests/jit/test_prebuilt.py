@@ -129,14 +129,17 @@ def test_a_file_that_a_build_would_now_read_counts(searching, name):
     path = searching.folder / name
     before = path.read_bytes() if path.exists() else None
     path.write_text("#define VALUE 2")
-    is_refused = searching.refuses()
+    is_new_elsewhere = "near" in name
+    is_refused = searching.refuses(**{"PATH": os.environ["PATH"]} if is_new_elsewhere else {})
     path.unlink() if before is None else path.write_bytes(before)
     assert is_refused
 
 
-def test_a_serving_machine_may_lack_the_headers_from_elsewhere(searching):
+def test_a_serving_machine_may_have_other_headers_than_the_builder(searching):
     (searching.folder / "../far").rename(hidden := searching.folder / "../hidden")
+    (own := searching.folder / "../near/time.h").touch()
     served = searching.load(**NO_TOOLS)
+    own.unlink()
     hidden.rename(searching.folder / "../far")
     assert served == "1 prebuilt"
 

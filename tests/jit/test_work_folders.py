@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from described import Described
-from projects import clean_environment, script
+from projects import answering, clean_environment, script
 
 PRELUDE = """
 import cupola, os, sys
@@ -129,3 +129,18 @@ def test_without_a_home_the_cache_is_private_and_never_planted(app, tmp_path, ho
     usual.chmod(0o777)
     assert not app.python("-c", code).last_line.startswith(f"{usual}/")
     assert not (app.folder / "~").exists()
+
+
+def test_a_folder_of_torchs_calls_is_cleared_unless_the_caller_chose_it(small_torch, tmp_path):
+    variables = {"CUPOLA_CACHE_DIR": tmp_path / "cache", "TORCH_EXTENSIONS_DIR": tmp_path / "usual"}
+    small_torch.variables |= {"CUPOLA_CACHE": 1, **variables}
+    code = """if True:
+        from cupola.cpp_extension import load
+        for folder in (None, "chosen"):
+            load("tiny", ["module.cpp", "a.cpp"], build_directory=folder)
+    """
+    small_torch.write({"a.cpp": answering('"a"')}).python("-c", code)
+    assert "in 1 folder" in small_torch.cupola("cache").output
+    small_torch.cupola("cache", "clear")
+    assert not list((tmp_path / "usual").iterdir())
+    assert (small_torch.folder / "chosen/tiny.so").is_file()

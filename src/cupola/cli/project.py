@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,7 +33,7 @@ def build(
             from cupola.wheels.tree import install_tree
 
             with built(checkout, Destination.TREE, console, names or None) as description:
-                count = install_tree(description, prefix.expanduser())
+                count = install_tree(description, Path(os.path.expanduser(prefix)))
                 console.say(f"installed {count} files in {prefix}")
             return 0
         wanted = names or _usual(checkout)

@@ -116,12 +116,13 @@ class Store:
     def add_work_folder(self, work: Path, growth: int) -> None:
         """Counts a just-in-time folder towards the limit, wherever it is."""
         with self._writing(), self._ledger() as ledger:
-            name = hashlib.sha256(os.fsencode(work)).hexdigest()[:32]
+            name = hashlib.sha256(os.fsencode(work.parent)).hexdigest()[:32]
             link = self._folder / "work-folders" / f"{name}.path"
             if not (work.is_relative_to(self._home / "jit") or link.exists()):
                 link.parent.mkdir(exist_ok=True)
-                link.write_bytes(os.fsencode(work))
-                growth = work_folders.size_of(work)
+                link.write_bytes(os.fsencode(work.parent))
+                found = filter(work_folders.is_work_folder, work.parent.glob("*"))
+                growth = sum(map(work_folders.size_of, found))
             self._grow(ledger, growth)
 
     def close(self) -> None:
@@ -221,11 +222,12 @@ class Store:
         ]
 
     def _work_folders(self) -> list[Path]:
-        found = {*self._home.glob("jit/*/cupola/*"), *self._work_links().values()}
+        parents = {*self._home.glob("jit/*/cupola"), *self._work_links().values()}
+        found = (work for each in parents for work in each.glob("*"))
         return sorted(filter(work_folders.is_work_folder, found))
 
     def _work_links(self) -> dict[Path, Path]:
-        """The files that name the just-in-time folders outside the cache's own, and those."""
+        """Maps each file that names a folder of work folders elsewhere to that folder."""
         found = {}
         for link, _ in _listed(self._folder / "work-folders"):
             with suppress(OSError):
@@ -234,8 +236,8 @@ class Store:
         return found
 
     def _remove_dead_links(self) -> None:
-        for link, work in self._work_links().items():
-            if not os.path.exists(work):
+        for link, parent in self._work_links().items():
+            if not os.path.exists(parent):
                 _remove(link, link.parent)
 
 

@@ -72,7 +72,8 @@ def changed_file(
     """Returns a file that would make a build here differ.
 
     A serving machine may lack any file from outside the call's own folders. That counts only where
-    another file of that name would be read instead.
+    another file of that name would be read instead. It may also have files of its own there, and
+    another version of a binder. Those count only if it could build the module.
     """
     lookup = Lookup(names)
     absent: list[tuple[Path, str, str]] = []
@@ -83,7 +84,10 @@ def changed_file(
         for place in folder.places(bases):
             now = lookup.files_in(place, folder.files, is_searched=folder.is_searched)
             for name, digest in now.items():
-                if digest != folder.files.get(name) and (not folder.is_binder or can_build()):
+                is_incidental = folder.is_binder or (
+                    folder.base is None and name not in folder.files
+                )
+                if digest != folder.files.get(name) and (not is_incidental or can_build()):
                     return place / name
                 present[name].add(digest)
             found.update(now)

@@ -97,7 +97,8 @@ class Inputs:
 
     def _search(self, step: Step) -> Iterator[Path]:
         """Any folder that a flag names may be searched, whether or not it exists yet."""
-        yield from step.search
+        # A step lists the root for the sake of `-include`, but no `#include` looks there unasked.
+        yield from (each for each in step.search if each != self._plan.root)
         words = list(words_of(step))[1:]
         named = paths_in(words, self._plan.root)
         after_options = {value for option, value in pairwise(words) if option in _FOLDER_OPTIONS}
@@ -181,7 +182,6 @@ def _is_source_text(path: Path) -> bool:
 
 def _names(path: Path, search: Sequence[Path]) -> Iterator[str]:
     """What an `#include` may have called the file."""
-    yield path.name
     text = path.as_posix()
     starts = (f"{each.as_posix()}/" for each in search)
     below = [text.removeprefix(each) for each in starts if text.startswith(each)]
