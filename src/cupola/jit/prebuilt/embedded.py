@@ -65,6 +65,7 @@ def _preprocessed(step: Step, root: Path) -> str:
         environ = {
             name: value for name, value in os.environ.items() if not name.startswith("NVCC_")
         }
+        environ |= {name: value.replace(SCRATCH, str(scratch)) for name, value in step.variables}
         with forks_delayed():
             done = subprocess.run(argv, cwd=root, env=environ, capture_output=True, check=False)
         if done.returncode:
