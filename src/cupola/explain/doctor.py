@@ -36,7 +36,7 @@ from cupola.probe.torch import find_torch_for_backend, hip_version
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_\w+|CUDA(?:_HOME|_PATH|_VISIBLE_DEVICES|HOSTCXX)|NVCC_\w+|TORCH_CUDA_ARCH_LIST"
     r"|\w*ROCM_\w+|HIP_PATH|HIPCC_\w+|CC|CXX|(?:C|CXX|CPP|CUDA|HIP|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
-    r"|ARCHFLAGS|VSCMD_ARG_TGT_ARCH"
+    r"|(?:HIP|ROCR)_VISIBLE_DEVICES|PYTORCH_NVCC|ARCHFLAGS|VSCMD_ARG_TGT_ARCH"
 )
 _MAY_BE_ANYONES = re.compile(r"CUPOLA_\w+|\w*ROCM_\w+")
 _KNOWN = frozenset(
@@ -145,7 +145,7 @@ def _rocm(
     rocm = find_rocm(environ)
     found.add("HIP", f"{rocm.release}  {rocm.root}  from {rocm.found_by}", _named(rocm.compiler))
     found.add("GPUs", *(rocm.gpus or ["none visible"]))
-    found.add("archs", " ".join(chosen_archs(rocm, settings, None, found.notes.append)))
+    found.add("archs", " ".join(chosen_archs(rocm, settings, None, found.notes.append, torch)))
     if torch and not torch.hip:
         found.notes.append(f"torch {torch.version} has no ROCm, so HIP code can't use it")
     elif torch and hip_version(torch).partition(".")[0] != rocm.release.partition(".")[0]:
