@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from projects import clean_environment, script
+from projects import clean_environment, meddler, script
 
 SLEEPER = 'echo $$ > "$PID_FILE"; exec sleep 100'
 
@@ -38,7 +38,7 @@ def is_running(pid):
     ],
 )
 def test_nothing_outlives_a_killed_command(described, tmp_path, arguments, kill):
-    script(tmp_path / "cc", f'case "$*" in *slow.c*) {SLEEPER};; esac\nexec gcc "$@"')
+    meddler(tmp_path / "cc", "gcc", f'case "$*" in *slow.c*) {SLEEPER};; esac\nexec gcc "$@"')
     script(tmp_path / "test", f"sh -c '{SLEEPER}'; true")
     table = 'targets.a = { kind = "executable", sources = ["slow.c"] }'
     if arguments[0] == "test":

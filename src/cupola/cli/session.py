@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import sys
 import threading
 from collections.abc import Mapping
@@ -38,6 +39,9 @@ class Session:
                 self.cuda = find_cuda(environ, self.torch)
         if self.cuda and not (self.torch and not self.torch.cuda):
             self.environ["CUDA_HOME"] = str(self.cuda.root)
+            if self.cuda.wrapper:
+                # The toolkit goes first on PATH below, where it would hide the wrapper.
+                self.environ["PYTORCH_NVCC"] = shlex.join(self.cuda.wrapper)
             # Debian's toolkit is in /usr/bin, which must not hide this environment's programs.
             if self.cuda.root != Path("/usr"):
                 self.prepend("PATH", self.cuda.nvcc.parent)
