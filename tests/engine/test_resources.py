@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 from described import UNCOMPRESSED, Described, archs_in, printing
-from projects import clean_environment, script
+from projects import clean_environment, meddler
 
 from cupola.engine.forecast import Forecast
 from cupola.model.errors import CupolaError
@@ -24,7 +24,7 @@ FILES = {"a.c": printing("%d", "b + c", "extern int b, c;"), "b.c": "int b=1;", 
 
 def compiler(folder, before):
     """gcc, with a line of shell before each compile."""
-    return script(folder / "cc", f'case "$*" in *" -c "*) {before};; esac; exec gcc "$@"')
+    return meddler(folder / "cc", "gcc", f'case "$*" in *" -c "*) {before};; esac; exec gcc "$@"')
 
 
 def test_jobs_that_would_not_fit_the_memory_run_one_by_one(described, tmp_path):
@@ -52,8 +52,8 @@ def test_a_compile_that_is_killed_is_tried_again_alone(described, tmp_path):
 
 
 def test_a_compile_that_cannot_fit_says_so_and_is_no_fallback(small_torch, tmp_path):
-    tight = script(
-        tmp_path / "cxx", 'case "$*" in *" -c "*) ulimit -v 200000;; esac; exec g++ "$@"'
+    tight = meddler(
+        tmp_path / "cxx", "g++", 'case "$*" in *" -c "*) ulimit -v 200000;; esac; exec g++ "$@"'
     )
     large = "#include <ATen/ATen.h>\n#include <array>\nstd::array<long, 40000000> a{1};\n"
     large += "constexpr auto f() { std::array<long, 9000000> b{}; b[1] = 1; return b; }\n"

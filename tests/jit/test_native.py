@@ -10,7 +10,7 @@ import time
 
 import pytest
 from described import UNCOMPRESSED, archs_in, module
-from projects import ROOT, clean_environment, script
+from projects import ROOT, clean_environment, meddler
 
 import cupola
 
@@ -163,7 +163,8 @@ def test_one_name_with_two_sources_at_once_gives_each_its_own(program):
 def test_a_build_that_was_killed_holds_up_no_other(program, tmp_path):
     hang = f'case "$*" in *" a.cpp "*) touch {tmp_path}/busy; exec sleep 100;; esac; exec g++ "$@"'
     program.write({"a.cpp": module("killed", '"alive"')})
-    with started(program, loading("killed"), CXX=script(tmp_path / "cxx", hang)) as first:
+    hanging = meddler(tmp_path / "cxx", "g++", hang)
+    with started(program, loading("killed"), CXX=hanging) as first:
         while first.poll() is None and not (tmp_path / "busy").exists():
             time.sleep(0.05)
         first.send_signal(signal.SIGKILL)

@@ -81,6 +81,13 @@ def test_another_working_compiler_counts(plain):
     assert plain.load(CC="gcc -DVALUE=2") == "2 built"
 
 
+def test_what_a_compilers_wrapper_reads_counts(tmp_path):
+    package = Package(tmp_path)
+    package.variables["CC"] = script(tmp_path / "cc", 'exec gcc $SITE_FLAGS "$@"')
+    assert package.prebuild(SITE_FLAGS="-DVALUE=2").load(SITE_FLAGS="-DVALUE=2") == "2 prebuilt"
+    assert package.load(SITE_FLAGS="-DVALUE=3") == "3 built"
+
+
 def test_a_manifest_holds_no_variables_value(plain):
     assert "hunter2" not in plain.manifests()[0].read_text()
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from described import Described
-from projects import answering, clean_environment, script
+from projects import answering, clean_environment, meddler
 
 PRELUDE = """
 import cupola, os, sys
@@ -90,7 +90,7 @@ def test_eviction_and_clearing_leave_the_users_files(app, tmp_path):
 
 def test_forks_all_through_a_load_hold_up_neither_it_nor_their_own(app, tmp_path):
     """Each child outlives the load. Every tenth loads too, and all exit as programs do."""
-    slow = script(tmp_path / "cc", 'case "$*" in *" -c "*) sleep .3;; esac; exec gcc "$@"')
+    slow = meddler(tmp_path / "cc", "gcc", 'case "$*" in *" -c "*) sleep .3;; esac; exec gcc "$@"')
     code = """if True:
         import concurrent.futures.thread, signal, threading, time, warnings
         warnings.simplefilter("ignore")

@@ -114,13 +114,16 @@ class _Comparison:
 
     def _in_outcome(self, facts: Any) -> str:
         """On a machine that could not build the module, conditions count as they did for it."""
-        if self._request.is_watchable or not _can_build(facts):
+        has_conditions = not self._request.is_watchable
+        if not ((has_conditions or facts["wrappers"]) and _can_build(facts)):
             return ""
-        from cupola.jit.prebuilt.outcome import outcome_here
+        from cupola.jit.prebuilt.outcome import outcome_here, wrappers
 
-        if outcome_here(self._request) in ("", facts["outcome"]):
-            return ""
-        return "its conditions or dependencies come out differently here"
+        if facts["wrappers"] and (language := differing(wrappers(), facts["wrappers"])):
+            return f"the script that wraps the {language.upper()} compiler now runs another command"
+        if has_conditions and outcome_here(self._request) not in ("", facts["outcome"]):
+            return "its conditions or dependencies come out differently here"
+        return ""
 
     def _in_first_format(self, facts: Any) -> str:
         """That format recorded few settings, so any other must be left unset."""

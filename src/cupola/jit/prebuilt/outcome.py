@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 
 from cupola.jit.request import Request, summary
 from cupola.model.errors import CupolaError
@@ -12,6 +13,7 @@ from cupola.probe.compilers import find_c, find_cxx
 from cupola.probe.cuda import find_cuda
 from cupola.probe.forks import temporary_folder
 from cupola.probe.packages import python_includes
+from cupola.probe.programs import ask
 from cupola.probe.rocm import find_rocm
 
 _FOLDERS = re.compile(r"[^\s=,\"']*[/\\]")
@@ -31,6 +33,21 @@ def can_build(gpu: str, languages: list[str]) -> bool:
     except CupolaError:
         return False
     return any((each / "Python.h").is_file() for each in python_includes())
+
+
+def wrappers() -> dict[str, str]:
+    """A digest of what each compiler really runs, if it is a script, which may read anything."""
+    found = {}
+    for language, find in (("c", find_c), ("c++", find_cxx)):
+        with suppress(CupolaError, OSError):
+            compiler = find(os.environ)
+            with compiler.program.open("rb") as file:
+                if file.read(2) != b"#!":
+                    continue
+            _, said = ask([*compiler.command, "-E", "-x", language, os.devnull, "-###"], os.environ)
+            # clang names the current folder.
+            found[language] = summary(re.sub(r'-compilation-dir=[^"]*', "", said))
+    return found
 
 
 def outcome_of(project: Project) -> str:

@@ -15,7 +15,7 @@ from cupola.jit.prebuilt import FORMAT, MANIFEST
 from cupola.jit.prebuilt.archs import asked_archs, built_archs
 from cupola.jit.prebuilt.inputs import Inputs
 from cupola.jit.prebuilt.key import file_digest, key_of
-from cupola.jit.prebuilt.outcome import outcome_of
+from cupola.jit.prebuilt.outcome import outcome_of, wrappers
 from cupola.jit.prebuilt.settings import FLAG_VARIABLES, Choices, digests, processor_features
 from cupola.jit.request import Request, summary
 from cupola.model.settings import Gpu, Settings
@@ -46,6 +46,7 @@ def manifest_for(
         "processor": processor_features() if is_native else [],
         "languages": sorted({each.value for each in languages}),
         "outcome": "" if request.is_watchable else outcome_of(project),
+        "wrappers": wrappers(),
         "folders": list(map(asdict, folders)),
         "names": names,
     }
@@ -54,7 +55,8 @@ def manifest_for(
 def write(facts: dict[str, Any], module: Path, home: Path) -> None:
     """Replaces a module that differs only in files which a serving machine may lack."""
     own = [each["files"] for each in facts["folders"] if each["base"] is not None]
-    variant = [facts[name] for name in ("key", "gpu", "archs", "choices", "processor", "outcome")]
+    variant = [facts[name] for name in ("key", "gpu", "archs", "choices", "processor")]
+    variant += [facts["outcome"], facts["wrappers"]]
     place = home / summary([variant, own])[:16]
     # A process may have the old file loaded, so it is not written over.
     with replacing(place / module.name) as partial:
