@@ -49,7 +49,7 @@ def in_chromium(page):
 
 
 def test_the_page_shows_the_build_and_keeps_names_as_text(described, tmp_path):
-    slow = meddler(tmp_path / "cc", "gcc", 'case "$*" in *slow.c*) sleep 1.5;; esac; exec gcc "$@"')
+    slow = meddler(tmp_path / "cc", "gcc", 'case "$*" in *slow.c*) sleep 3;; esac; exec gcc "$@"')
     described.describe(TABLE, FILES).build(CC=slow, CUPOLA_JOBS=2)
     output = described.cupola("profile", "-o", tmp_path / "page.html").output
     assert re.search(r"longest steps\n.* compiled lib/slow.c \(plain; it was not built", output)
