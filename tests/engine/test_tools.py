@@ -258,3 +258,26 @@ def test_a_generator_follows_the_files_that_it_does_not_list(described, command,
         settle(described.write(edit))
         assert described.output("a") == value
     assert "ran g" not in described.write({"a.c": SOURCE + "int b;", "new.txt": ""}).build().output
+
+
+def test_an_unchanged_load_follows_a_wrappers_variable(app, tmp_path):
+    wrapper = script(tmp_path / "cxx", 'exec g++ $SITE "$@"')
+    program = (
+        "import cupola; "
+        "print(cupola.load_inline('m', 'int f() { return SITE_VALUE; }', functions=['f']).f())"
+    )
+    for value in "112":
+        assert (
+            app.python("-c", program, CXX=wrapper, SITE=f"-DSITE_VALUE={value}").last_line == value
+        )
+
+
+@pytest.mark.parametrize("how", ["gcc", "clang-19", "forwarding script", "ccache"])
+def test_without_a_wrapper_an_idle_build_keeps_its_stamp(app, tmp_path, how):
+    commands = {
+        "forwarding script": script(tmp_path / "bin/cc", '# A comment.\nexec gcc "$@"'),
+        "ccache": f"{require('ccache')} gcc",
+    }
+    compiler = commands.get(how) or require(how)
+    settle(app, CC=compiler, CXX=compiler, CCACHE_DIR=tmp_path / "ccache")
+    assert (app.folder / "build/.cupola-stamp").exists()

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from described import printing
-from projects import clean_environment, require, script
+from projects import answering, clean_environment, require, script
 
 from cupola.model.errors import CupolaError
 from cupola.plan.nvcc_quoting import Quoting
@@ -111,6 +111,17 @@ def test_a_wrapper_of_nvcc_is_run_and_followed(described, cuda, tmp_path, how):
         described.build()
         assert described.output("a") == value
         assert "] " not in described.build().output
+
+
+@pytest.mark.parametrize("how", ["PATH", "late"])
+def test_setup_py_runs_a_wrapper_of_nvcc_too(project, cuda, tmp_path, how):
+    wrapper = script(tmp_path / "bin/nvcc", f'exec {cuda.nvcc} -DSITE "$@"')
+    source = answering("TEXT", '#ifdef SITE\n#define TEXT "site"\n#endif')
+    prelude = f"assert CUDA_HOME; os.environ['PYTORCH_NVCC'] = '{wrapper}'" if how == "late" else ""
+    project.extension({"k.cu": source}, kind="PyCudaExtension", prelude=prelude)
+    path = clean_environment()["PATH"]
+    project.build(PATH=f"{wrapper.parent}:{path}" if how == "PATH" else path)
+    assert project.answer() == "site"
 
 
 def test_a_pytorch_nvcc_that_is_no_nvcc_is_an_error():

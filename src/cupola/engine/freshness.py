@@ -80,7 +80,8 @@ class Freshness:
             return "its command, tools or variables changed"
         if not isinstance(inputs, dict):
             return (
-                "an input changed while it was last built, or it names a file that can't be tracked"
+                "an input changed while it was last built, or it has a file or a tool "
+                "that can't be tracked"
             )
         for path, summary in inputs.items():
             if (now := self.files.of(path).digest) != summary:

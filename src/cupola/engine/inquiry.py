@@ -89,7 +89,7 @@ class Inquiry:
             found = self._add_program(program, path)
             if os.path.basename(program) == "collect2":
                 found = self._add_program(_linker_of(arguments, said.folders, program, path), path)
-            if "-cc1" not in arguments:
+            if found and "-cc1" not in arguments:
                 answer.linker = found
 
     def ask_nvcc(self, argv: Sequence[str]) -> None:
@@ -181,8 +181,12 @@ class Inquiry:
             return _is_gcc(program, os.stat(program).st_ctime_ns)
         # Apple's compilers in /usr/bin only choose the Xcode, which the answer shows.
         is_apples = sys.platform == "darwin" and os.path.dirname(program) == "/usr/bin"
-        home = os.path.dirname(real := os.path.realpath(program))
-        is_installed = home in map(os.path.realpath, said.folders) and "clang" in real
+        real = os.path.realpath(program)
+        if compilers := [command[0] for command in said.commands if "-cc1" in command]:
+            return is_apples or os.path.realpath(compilers[0]) == real
+        # For a link, clang names only its folder, with or without following links.
+        homes = {os.path.dirname(real), os.path.realpath(os.path.dirname(program))}
+        is_installed = "clang" in real and not homes.isdisjoint(map(os.path.realpath, said.folders))
         return is_apples or (is_installed and not wrappers.is_wrapper(program))
 
     def _script_that_shows_variables(self) -> Path:

@@ -52,9 +52,12 @@ def _of_command(
     path = environ.get("PATH")
     is_one_word = shutil.which(given.value, path=path)
     command = [given.value] if is_one_word else list(words({given.name: given.value}, given.name))
-    if "nvcc" in command and not shutil.which("nvcc", path=path):
-        usual = _of_toolkit(environ, torch, named)
-        command[command.index("nvcc")] = str(usual.nvcc) if usual else "nvcc"
+    if "nvcc" in command:
+        # The build's PATH may have the toolkit's own folder first.
+        found: str | Path | None = shutil.which("nvcc", path=path)
+        if not found and (usual := _of_toolkit(environ, torch, named)):
+            found = usual.nvcc
+        command[command.index("nvcc")] = str(found or "nvcc")
     program = wrappers.locate(os.path.expanduser(command[0]), path, Path.cwd())
     if program and len(command) == 1:
         cuda = _describe(Path(program), given.name, environ, torch)
