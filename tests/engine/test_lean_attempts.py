@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from projects import answering, script
+from projects import answering, require, script
 
 INCLUDE = "#include <ATen/ATen.h>"
 
@@ -27,7 +27,9 @@ def test_a_function_wrongly_guessed_to_be_unused_is_put_back(small_torch):
     small_torch.extension(
         {"a.cpp": answering("at::takes_braces({1})", INCLUDE)}, kind="CppExtension"
     )
-    assert small_torch.build().last_line.endswith("1 lean")
+    built = small_torch.build()
+    assert built.last_line.endswith("1 lean")
+    assert "a.cpp was compiled twice, since it needs the body of takes_braces" in built.output
     assert small_torch.answer() == "braces"
     [discarded] = small_torch.folder.rglob("discarded.log")
     assert "cupola_absent_takes_braces" in discarded.read_text()
@@ -123,3 +125,39 @@ def test_cicc_runs_beside_cudafe_and_again_if_they_name_the_module_differently(
     small_torch.build(CUPOLA_LEAN=0)
     names = [set(re.findall(rb"_GLOBAL__N__\w+", each)) for each in (lean, made.read_bytes())]
     assert names[0] == names[1] != set()
+
+
+PACKED = """
+#define ALIGNMENT 1
+#pragma pack(push, ALIGNMENT)
+struct Record { char tag; double value; };
+#pragma pack(pop)
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "is_right"),
+    [(PACKED, "sizeof(Record) == 9"), ("#undef unix\nint unix = 5;", "sizeof(&unix) == 8")],
+    ids=["macro_in_a_pragma", "predefined_macro_undefined"],
+)
+def test_clang_loses_nothing_between_the_two_halves(small_torch, before, is_right):
+    require("clang++-19")
+    source = answering(f'{is_right} ? at::first() : "wrong"', f"{INCLUDE}\n{before}")
+    options = 'extra_compile_args=["-std=gnu++20"]'
+    small_torch.extension({"a.cpp": source}, options, kind="CppExtension")
+    built = small_torch.build(CXX="clang++-19")
+    assert small_torch.answer() == "first"
+    assert ("used full headers" in built.output) == ("pragma" in before)
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_lean"), [("float", True), ("std::initializer_list<float>", False)]
+)
+def test_nvcc_checks_the_names_of_types_on_both_sides(small_torch, kind, is_lean):
+    before = f"""{INCLUDE}
+    #include <initializer_list>
+    template <class T> __host__ __device__ const char* name() {{ return __PRETTY_FUNCTION__; }}
+    __global__ void k(const char** out) {{ *out = name<int>(); }}"""
+    small_torch.extension({"a.cu": answering(f"name<{kind}>()", before)}, kind="CUDAExtension")
+    assert small_torch.build().last_line.endswith("1 lean") == is_lean
+    assert kind in small_torch.answer()

@@ -23,6 +23,8 @@ class Case(NamedTuple):
     user: str = ""
     expected: int = 1
     system: str = ""
+    later_system: str = ""
+    """A system header that comes after the library and the user's code."""
 
 
 class Project:
@@ -40,7 +42,9 @@ class Project:
             {
                 "library/lib.h": UNRELATED + case.library,
                 "system/sys.h": case.system,
-                "main.cpp": f"{PRINTF}#include <sys.h>\n#include <lib.h>\n{case.user}\n{main}",
+                "system/later.h": case.later_system,
+                "main.cpp": f"{PRINTF}#include <sys.h>\n#include <lib.h>\n{case.user}\n"
+                f"#include <later.h>\n{main}",
             }
         )
 
@@ -97,6 +101,7 @@ SHADOWED = """
 BETTER = "namespace at { inline int pick(int) { return 1; } }"
 WORSE = "int pick(...) { return 0; }\n"
 METHOD = "namespace at { struct Tensor { int dim(int) const { return 1; } }; }"
+HIDING = "namespace at { struct B { %s }; struct D : B { int f(int); }; }"
 COUNTER = "namespace c10 { inline int count; inline int bump() { return ++count; } }\n"
 REGISTERER = COUNTER + "namespace c10 { struct Registerer { Registerer(int) { bump(); } }; }\n"
 
@@ -181,6 +186,31 @@ LOOKUP = {
         "pick(at::make())",
         WORSE,
     ),
+    "function_called_like_a_variable_in_another_block": Case(
+        """namespace at { inline int pick(int) { return 1; }
+        inline int f() { { int pick = 0; } int (*p)(int) = pick; return p(0); } }""",
+        "at::f()",
+        system="int pick(int) { return 0; }",
+    ),
+    "function_in_what_looks_like_a_declaration": Case(
+        """namespace at { struct A {}; inline int operator*(A, int (*p)(int)) { return p(0); }
+        inline int pick(int) { return 1; } inline int f(A a) { return (a * pick); } }""",
+        "at::f(at::A())",
+        system="int pick(int) { return 0; }",
+    ),
+    "system_header_after_a_decrement": Case(
+        BETTER,
+        "f(1)",
+        "using namespace at;",
+        system=WORSE,
+        later_system="int f(int i) { return !(i-->pick(0)); }",
+    ),
+    "system_header_specializes_through_a_namespace_alias": Case(
+        BETTER + "namespace at { template <class T> struct S; } namespace alias = at;",
+        "at::S<int>().f()",
+        system=WORSE,
+        later_system="template <> struct alias::S<int> { int f() { return pick(0); } };",
+    ),
     "declared_in_one_place_and_defined_inline_in_another": Case(
         """namespace at { int f(); struct T { int g() const; }; }
         namespace at { inline int T::g() const { return f(); } inline int f() { return 1; } }""",
@@ -215,6 +245,48 @@ MEMBERS = {
         template <class impl> int has(...) { return 0; }""",
     ),
     "detected_by_a_system_header": Case(METHOD, "has<at::Tensor>(0)", system=detects("t.\ndim(0)")),
+    "inherited_by_a_system_header_through_an_alias": Case(
+        METHOD,
+        "Layer().f()",
+        "using Base = at::Tensor;",
+        later_system="""int dim(int) { return 0; }
+        struct Layer : Base { int f() { return dim(0); } };""",
+    ),
+    "called_by_a_system_header_through_an_alias": Case(
+        HIDING % "int f(int) { return 0; }" + "namespace at { inline int D::f(int) { return 1; } }",
+        "call()",
+        "using Derived = at::D;",
+        later_system="int call() { return Derived().f(0); }",
+    ),
+    "hiding_seen_by_a_system_template": Case(
+        HIDING % "void f() {}", "!has<at::D>(0)", system=detects("t.f()")
+    ),
+    "hiding_seen_by_a_library_template": Case(
+        HIDING % "int f;" + detects("t.f + 1"), "!has<at::D>(0)"
+    ),
+    "template_parameter_called_like_a_namespace": Case(
+        """namespace at { namespace impl { inline void f() {} }
+        struct S { static int f() { return 1; } }; }
+        template <class impl> auto has(int) -> decltype(impl::f()) { return 1; }
+        template <class impl> int has(...) { return 0; }""",
+        "has<at::S>(0)",
+    ),
+    "member_template_called_like_a_variable": Case(
+        """template <class T> int get_it() { return 0; }
+        namespace at { struct S { template <class T> int get_it() { return 1; }
+        int f() { { int get_it = 0; } return get_it<int>(); } }; }""",
+        "at::S().f()",
+    ),
+    "uncalled_virtual_overrides_through_an_alias_template": Case(
+        """namespace at { struct X; template <class T> struct Traits { using type = int; };
+        struct X {}; template <> struct Traits<X> { using type = long; };
+        template <class T> using Of = typename Traits<T>::type;
+        struct B { virtual void a(long); };
+        struct D : B { virtual void a(Of<X>); virtual void b(); };
+        }""",
+        "slot() == 1 + sizeof(void*)",
+        "long slot() { union { void (at::D::*m)(); long n; } u{&at::D::b}; return u.n; }",
+    ),
     "override_without_the_keyword": Case(
         """namespace at { struct B { virtual int f() const { return 0; } };
         struct D : B { int f() const; }; inline int D::f() const { return 1; } }""",
@@ -250,6 +322,23 @@ CANDIDATES = {
         SUM % "inline int operator+=(A&, B) { return 1; }",
         "has<at::A>(0)",
         detects("t += {1, 2}"),
+    ),
+    "operator_reached_by_a_conversion_template": Case(
+        SUM % "inline int operator+(A, B) { return 1; }",
+        "has<at::A>(0)",
+        "struct Any { template <class T> requires(sizeof(T) == 8) operator T(); };"
+        + detects("operator+(t, Any())"),
+    ),
+    "function_reached_by_a_conversion_template": Case(
+        """namespace at { struct Any { template <class T> operator T() { return {}; } };
+        struct B {}; inline int pick(B) { return 1; } }""",
+        "pick(at::Any())",
+        WORSE,
+    ),
+    "operator_called_with_a_braced_list": Case(
+        SUM % "inline int operator+(A, B) { return 1; }",
+        "has<at::A>(0)",
+        detects("operator+(t, {1, 2})"),
     ),
     "operand_converted_by_a_specialization": Case(
         SUM

@@ -68,19 +68,6 @@ def test_text_that_cannot_be_vouched_for_is_refused(user: str) -> None:
         trim(user)
 
 
-@pytest.mark.parametrize(
-    "library",
-    [
-        "template <class T> struct Entry { static inline int id = enrol(); };",
-        "template <class T> int Entry<T>::id = enrol();",
-        "template <class T> int id = enrol();",
-    ],
-)
-def test_library_that_registers_by_instantiation_is_refused(library: str) -> None:
-    with pytest.raises(UnsureError, match="initializes a variable"):
-        trim("", library)
-
-
 SPACE = st.sampled_from(["", " ", "\t", "\n", "\n\n  ", '\n# 9 "/project/main.cpp"\n'])
 TOKENS = ("int n", "=", "::", "at", "::", "used", "(", "1'0", ")", ";")
 

@@ -191,9 +191,10 @@ class Attempt:
             said = self.outcome.output.replace(folder, str(lean.libraries[0]))
             self.outcome = self.outcome._replace(output=said)
             # Where none was read, the text is whole, and need not be trimmed.
-            folder *= not behind.keys().isdisjoint(listed_files(self._scratch))
+            if behind.keys().isdisjoint(listed_files(self._scratch)):
+                folder = ""
             self.trimmed, error = self._trimmers.trim(
-                placed, lean.libraries, folder, cut_bodies=cut_bodies
+                placed, lean.libraries, folder, cut_bodies=cut_bodies, split=bool(lean.halves)
             )
             self.outcome = Outcome(1, error, self.outcome.cpu) if error else self.outcome
             self.parts.append(("trimmer", time.monotonic() - started))

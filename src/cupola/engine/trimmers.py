@@ -48,12 +48,15 @@ class Trimmers:
         stand_ins: str = "",
         *,
         cut_bodies: bool,
+        split: bool = False,
     ) -> Trimmed:
+        """With `split`, the plain compile would not have run the preprocessor by itself."""
         request = {
             "files": files,
             "libraries": list(map(str, libraries)),
             "stand_ins": stand_ins,
             "cut_bodies": cut_bodies,
+            "split": split,
             "cache": self.store is not None,
         }
         process, served = self._idle.get()

@@ -23,6 +23,8 @@ from cupola.engine.outputs import check_output
 from cupola.engine.processes import Processes
 from cupola.engine.stand_ins import StandIns
 from cupola.engine.trimmers import Trimmers
+from cupola.headers import emptied_function
+from cupola.model.redaction import redacted
 from cupola.model.steps import Action, Cost, Plan, Step
 
 
@@ -42,6 +44,8 @@ class Done:
     lean: bool = False
     fallback: str = ""
     """Why a lean compile was not kept."""
+    restored: str = ""
+    """A function that was wrongly emptied, so that the file was compiled again with all bodies."""
     output: str = ""
     cpu: float = 0
     memory: float = 0
@@ -140,7 +144,7 @@ class Worker:
         *,
         away: bool,
     ) -> Done:
-        wasted = 0.0
+        wasted, restored = 0.0, ""
         while step.lean and level is not Level.NOTHING:
             with self._attempt(step, lean=bool(step.lean.libraries), away=away) as attempt:
                 stand_ins = self._stand_ins.for_step(step)
@@ -153,9 +157,11 @@ class Worker:
                     break
                 elif level is Level.BODIES and (absent := attempt.absent_functions()):
                     level, output = Level.DECLARATIONS, "\n".join(demangle(absent))
+                    restored = emptied_function(output)
                 else:
                     result = Result(output, attempt.trimmed, level.value, "")
-                    return self._accept(step, attempt, before, result, slots, wasted)
+                    done = self._accept(step, attempt, before, result, slots, wasted)
+                    return replace(done, restored=restored)
                 wasted += attempt.outcome.cpu
                 self._write_log(self._discarded, attempt.commands, output)
         if step.lean and step.lean.or_nothing:
@@ -243,5 +249,6 @@ class Worker:
                 slot.keep(reading, result)
 
     def _write_log(self, log: Path, commands: list[str], output: str) -> None:
+        text = "".join(f"$ {each}\n" for each in commands) + f"{output}\n"
         with self._logging, log.open("ab") as file:
-            file.write(os.fsencode("".join(f"$ {each}\n" for each in commands) + f"{output}\n"))
+            file.write(os.fsencode(redacted(text)))

@@ -14,6 +14,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+from cupola.headers.hazards import refuse_lossy_pragmas
 from cupola.headers.lean import Program
 from cupola.headers.memory import INDEX, Shelf, encode
 from cupola.headers.splicing import Splicer
@@ -22,8 +23,15 @@ from cupola.headers.text import Origin, Reader, UnsureError
 # With less library text than this, trimming costs more time than it saves.
 _WORTHWHILE_CHARACTERS = 1_000_000
 
-_reader = cache(Reader)
+# A conda environment has every other package's headers in the same folder as these.
+_TORCHS_FOLDERS = ("ATen", "c10", "caffe2", "torch", "pybind11", "fmt")
+
 _splicer = cache(Splicer)
+
+
+@cache
+def _reader(libraries: tuple[str, ...]) -> Reader:
+    return Reader([os.path.join(root, name) for root in libraries for name in _TORCHS_FOLDERS])
 
 
 class _EnginesCache:
@@ -50,6 +58,7 @@ def main() -> None:
                 request["stand_ins"],
                 shelf if request["cache"] else None,
                 cut_bodies=request["cut_bodies"],
+                split=request["split"],
             )
             _send({"trimmed": trimmed})
         except (UnsureError, OSError) as error:
@@ -71,8 +80,12 @@ def _trim(
     shelf: Shelf | None,
     *,
     cut_bodies: bool,
+    split: bool,
 ) -> bool:
-    """`stand_ins` is their folder, if the preprocessor read any."""
+    """`stand_ins` is their folder, if the preprocessor read any.
+
+    With `split`, the plain compile would not have run the preprocessor by itself.
+    """
     reader = _reader(libraries)
     if stand_ins:
         passes = _splicer(stand_ins, libraries[0], reader).spliced(map(Path.read_bytes, files))
@@ -83,6 +96,8 @@ def _trim(
         if size < _WORTHWHILE_CHARACTERS:
             return False
         passes += [list(reader.sections(file.read_bytes())) for file in files[1:]]
+    if split:
+        refuse_lossy_pragmas(passes[0])
     program = Program(passes)
     if shelf is None:
         answer = program.answer(cut_bodies=cut_bodies)

@@ -54,6 +54,19 @@ def contents(section: Section) -> Contents:
     return Contents(places, shapes, Spaces({place.scope for place in places}, inline, nominated))
 
 
+def own_places(section: Section) -> list[Place]:
+    """The section's declarations, less those of the standard library, which knows no other."""
+    places = contents(section).places
+    if section.origin is not Origin.SYSTEM:
+        return places
+    return [each for each in places if not _is_standard(each.scope)]
+
+
+def _is_standard(scope: Scope) -> bool:
+    """CUDA's `cuda::std` counts, and so do the names that only an implementation may use."""
+    return "std" in scope or any(name.startswith("__") for name in scope[:1])
+
+
 def _parse(code: str, *, shaped: bool) -> _Parsed:
     inline: set[Scope] = set()
     spans = list(declarations(code, inline))

@@ -8,17 +8,15 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from cupola.headers import pragmas
 from cupola.headers.contents import Spaces, contents
 from cupola.headers.library import Marks, marks
 from cupola.headers.outline import Scope
 from cupola.headers.running import Hints, hints
 from cupola.headers.shapes import declares_in_another_scope
-from cupola.headers.text import Origin, Section, UnsureError
-from cupola.headers.uses import Use, foreign_uses, uses
+from cupola.headers.text import Origin, Section
+from cupola.headers.uses import SystemUses, Use, system_uses, uses
 
-_REFLECTS = re.compile(
-    r"\bstd\s*::\s*source_location\b|\bsource_location\s*::|__builtin_COLUMN|\^\^"
-)
 _LIBRARY_NAME = re.compile(r"\b(?:at|c10|caffe2|torch|pybind11|fmt)\s*::")
 
 
@@ -26,9 +24,12 @@ class Start(NamedTuple):
     scope: Scope | None
     """Where its lookups begin. None is anywhere."""
     uses: set[Use]
+    """All that it may use. These decide what stays."""
+    probable: set[Use]
+    """Those of them that decide which functions keep their bodies."""
     hints: Hints = Hints()
-    foreign: bool = False
-    """Whether it is a system header's, which names nothing of the library."""
+    system: bool = False
+    """Whether it is from a system header that does not spell the library's namespaces."""
 
 
 class Demands(NamedTuple):
@@ -43,28 +44,33 @@ def demands(section: Section, words: set[str]) -> Demands:
 
 
 def pragma_starts(section: Section, words: set[str]) -> list[Start]:
-    named = section.pragmas
-    return [Start(None, _among(uses(" ".join(named)), words))] if named else []
-
-
-def refuse_reflection(code: str) -> None:
-    if _REFLECTS.search(code):
-        raise UnsureError("it uses std::source_location or reflection, which see the text itself")
+    named = [each for each in section.pragmas if pragmas.may_name_a_declaration(each)]
+    return [_anywhere(" ".join(named), words)] if named else []
 
 
 def _starts(section: Section, words: set[str]) -> Iterator[Start]:
     yield from pragma_starts(section, words)
     if not contents(section).places:
         return
-    if section.origin is Origin.SYSTEM and (by_scope := _foreign(section)) is not None:
-        yield from (Start(scope, _among(found, words), foreign=True) for scope, found in by_scope)
-        return
-    refuse_reflection(section.code)
-    for scope, code in _by_scope(section).items():
-        joined = "\n".join(code)
-        yield Start(scope, _among(uses(joined), words), hints(joined, words))
-        for each in filter(declares_in_another_scope, code):
-            yield Start(None, _among(uses(each), words))
+    by_scope = _by_scope(section)
+    if section.origin is Origin.SYSTEM and (found := _system_uses(section)) is not None:
+        for scope, (possible, probable) in found:
+            yield Start(scope, _among(possible, words), _among(probable, words), system=True)
+        # Through an alias, a global declaration may still belong to the library's namespaces.
+        elsewhere = by_scope.get((), [])
+    else:
+        for scope, code in by_scope.items():
+            joined = "\n".join(code)
+            used = _among(uses(joined), words)
+            yield Start(scope, used, used, hints(joined, words))
+        elsewhere = [place.code for place in contents(section).places]
+    for each in filter(declares_in_another_scope, elsewhere):
+        yield _anywhere(each, words)
+
+
+def _anywhere(code: str, words: set[str]) -> Start:
+    used = _among(uses(code), words)
+    return Start(None, used, used)
 
 
 def _among(found: Iterable[Use], words: Collection[str]) -> set[Use]:
@@ -79,11 +85,11 @@ def _by_scope(section: Section) -> dict[Scope, list[str]]:
 
 
 @cache
-def _foreign(section: Section) -> list[tuple[Scope, frozenset[Use]]] | None:
-    """The uses in a system header, unless it knows of torch."""
+def _system_uses(section: Section) -> list[tuple[Scope, SystemUses]] | None:
+    """The uses in a system header, unless it spells one of the library's namespaces."""
     by_scope = _by_scope(section)
     names = " ".join(f"{name}::" for scope in by_scope for name in scope)
     names += " ".join(f"{each.target}::" for each in contents(section).spaces.nominations)
-    found = [(scope, foreign_uses(tuple(code))) for scope, code in by_scope.items()]
-    names += " ".join({f"{use.qualifier}::" for _, each in found for use in each})
+    found = [(scope, system_uses(tuple(code))) for scope, code in by_scope.items()]
+    names += " ".join({f"{use.qualifier}::" for _, each in found for use in each.possible})
     return None if _LIBRARY_NAME.search(names) else found

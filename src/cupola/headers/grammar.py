@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 
-from cupola.headers.outline import ATTRIBUTE, PARENS, body_start, skeleton
+from cupola.headers.outline import ATTRIBUTE, NAME, PARENS, body_start, skeleton
 
 _TEMPLATES = re.compile(r"(?:template ?@ ?)+")
 _QUALIFIERS = r"(?P<qualifiers>(?:\b\w+ ?@? ?:: ?(?:template )?){0,16})"
@@ -59,6 +59,11 @@ def without_templates(outer: str) -> str:
     outer = outer.removeprefix('extern "" ') if outer.startswith('extern "" inline ') else outer
     templates = _TEMPLATES.match(outer)
     return outer[templates.end() :] if templates else outer
+
+
+def function_name(function: re.Match[str]) -> str:
+    """The first word of the name in a match of `FUNCTION`: `operator` stands for all operators."""
+    return str(NAME.findall(function["name"])[0])
 
 
 def attributes(code: str) -> str:

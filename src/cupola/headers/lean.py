@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from cupola.headers import hazards
 from cupola.headers.contents import contents
-from cupola.headers.demands import Start, demands, pragma_starts, refuse_reflection
+from cupola.headers.demands import Start, demands, pragma_starts
 from cupola.headers.library import Declaration, Library, marks, words_of
 from cupola.headers.memory import digest, key_for
 from cupola.headers.namespaces import Namespaces, Scopes
@@ -15,7 +15,7 @@ from cupola.headers.outline import Scope
 from cupola.headers.reach import Reach
 from cupola.headers.running import Running
 from cupola.headers.text import Edit, Origin, Section, joined
-from cupola.headers.uses import Use
+from cupola.headers.type_names import TypeNameGuard
 
 Answer = Sequence[Sequence[Edit]]
 """The edits of each of the library's sections, in the order in which they first appear."""
@@ -34,7 +34,7 @@ class Program:
     def key(self, *, cut_bodies: bool) -> str:
         """Programs with the same key have the same answer."""
         facts = [
-            self._demands(each)
+            (self._demands(each), hazards.checked(each))
             if each.origin is Origin.USER
             else (each.origin, digest(each.code), each.pragmas)
             for each in self._sections
@@ -44,6 +44,7 @@ class Program:
         return key_for("answer", cut_bodies, facts, order)
 
     def answer(self, *, cut_bodies: bool) -> Answer:
+        hazards.refuse_injected_friends(map(hazards.checked, self._sections))
         outside = {
             each: self._demands(each)
             for each in self._sections
@@ -70,23 +71,26 @@ class Program:
         running = _running(library, starts) if cut_bodies else None
         reach = Reach(library, running.cut if running else lambda *_: None)
         for start, visible in starts:
-            reach.start_from(start.uses, visible, foreign=start.foreign)
+            reach.start_from(start.uses, visible, system=start.system)
         reach.associate(scope for each in outside.values() for scope in each.spaces.scopes)
         reach.settle()
         for each in reach.used:
             if "source_loc" in each.code:
-                refuse_reflection(each.code)
+                hazards.refuse_reflection(each.code)
         return [list(joined(_edits(section, group, reach))) for section, group in groups.items()]
 
     def edited(self, answer: Answer) -> Iterator[bytes]:
         """Each pass, without what none of them can reach."""
+        removals = dict(zip(self._inside, answer, strict=True))
+        guard = TypeNameGuard(self._sections, self._words)
         texts = {
-            section: _edited(section, tuple(map(tuple, edits)))
-            for section, edits in zip(self._inside, answer, strict=True)
-            if edits
+            section: _edited(section, tuple(edits))
+            for section in self._sections
+            if (edits := guard.added_to(section, removals.get(section, ())))
         }
         for sections in self._passes:
-            yield "".join([texts.get(each, each.raw) for each in sections])[1:].encode("latin-1")
+            text = "".join([texts.get(each, each.raw) for each in sections])[1:]
+            yield guard.with_definitions(text).encode("latin-1")
 
     def _after_user_nominations(self) -> Iterator[Section]:
         for sections in self._passes:
@@ -99,19 +103,21 @@ class Program:
         self, views: dict[Section, Namespaces], everywhere: Scopes
     ) -> Iterator[tuple[Start, Scopes]]:
         """All that stays regardless, with the namespaces that are open to its names."""
-        foreign: dict[Scopes, set[Use]] = defaultdict(set)
+        system: dict[Scopes, Start] = {}
         for section in self._sections:
             inside = section.origin is Origin.LIBRARY
             for start in (
                 pragma_starts(section, self._words) if inside else self._demands(section).starts
             ):
                 visible = everywhere if start.scope is None else views[section].around(start.scope)
-                if start.foreign:
-                    foreign[visible] |= start.uses
+                if start.system:
+                    merged = system.setdefault(visible, Start(None, set(), set(), system=True))
+                    merged.uses.update(start.uses)
+                    merged.probable.update(start.probable)
                 else:
                     yield start, visible
-        for visible, found in foreign.items():
-            yield Start(None, found, foreign=True), visible
+        for visible, merged in system.items():
+            yield merged, visible
 
 
 def _declarations(section: Section, view: Namespaces) -> list[Declaration]:
@@ -125,7 +131,7 @@ def _declarations(section: Section, view: Namespaces) -> list[Declaration]:
 def _running(library: Library, starts: list[tuple[Start, Scopes]]) -> Running:
     running = Running(library)
     for start, visible in starts:
-        running.start_from_code(start.hints, start.uses, visible, foreign=start.foreign)
+        running.start_from_code(start.hints, start.probable, visible, system=start.system)
     running.settle()
     return running
 

@@ -11,6 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from cupola.headers import grammar
+from cupola.headers.contents import own_places
 from cupola.headers.members import Member, members_of, with_overrides
 from cupola.headers.namespaces import Namespaces, Scopes
 from cupola.headers.outline import NAME, Scope, skeleton
@@ -20,6 +21,7 @@ from cupola.headers.text import Section
 _TYPES = (Kind.CLASS, Kind.ENUM, Kind.ALIAS)
 _CONDITIONAL = (Kind.OPERATOR, Kind.SPECIALIZATION, Kind.ASSERTION)
 _INSTANTIATION = re.compile(r"template(?<!extern template)\s+(?:class|struct|union)\b[^;{]*;")
+_EXTERN_TEMPLATE = re.compile(r"extern\s+template\b")
 _VIRTUAL = re.compile(r"virtual\b[^;{]*(?:\{\}[^;{]*)*")
 _C_TYPE = re.compile(r"Py\w*Object|\w+_t")
 _NOT_A_WORD = str.maketrans(dict.fromkeys(string.punctuation.replace("_", "") + "\0", " "))
@@ -64,6 +66,7 @@ class Marks(NamedTuple):
 
     virtual: set[str]
     instantiated: set[str]
+    external: set[str]
 
 
 class Library:
@@ -83,13 +86,16 @@ class Library:
         self.virtual: set[str] = set()
         self.instantiated: set[str] = set()
         """Names in explicit instantiations, which emit every member of a class."""
+        self.external: set[str] = set()
+        """The templates that `extern template` leaves to another object."""
         self.specialized = {
             each.name for each in declarations if each.shape.kind is Kind.SPECIALIZATION
         }
         self.members = cache(self._members)
         self.visible = cache(self._visible)
-        for virtual, instantiated in marked:
+        for virtual, instantiated, external in marked:
             self.virtual |= virtual
+            self.external |= external
             self.instantiated |= instantiated
         self._index(declarations)
 
@@ -196,7 +202,22 @@ def marks(section: Section) -> Marks:
     instantiated = (
         NAME.findall(" ".join(_INSTANTIATION.findall(code))) if "template" in code else ()
     )
-    return Marks(set(virtual), set(instantiated))
+    external = {
+        name
+        for place in (own_places(section) if "extern" in code and "template" in code else ())
+        if _EXTERN_TEMPLATE.search(place.code)
+        for name in _instantiated_names(place.code)
+    }
+    return Marks(set(virtual), set(instantiated), external)
+
+
+def _instantiated_names(code: str) -> list[str]:
+    outer = skeleton(_EXTERN_TEMPLATE.sub("", code))
+    if match := grammar.CLASS.fullmatch(outer):
+        return [match["name"]]
+    if match := grammar.FUNCTION.fullmatch(outer):
+        return [grammar.function_name(match)]
+    return NAME.findall(outer)
 
 
 @cache

@@ -16,8 +16,6 @@ from cupola.headers.uses import template_header, template_parameters
 
 
 class Operands:
-    """Says that nothing fits only when that is certain."""
-
     def __init__(
         self, library: Library, used: Collection[Declaration], outer_names: Collection[str]
     ) -> None:
@@ -37,11 +35,14 @@ class Operands:
         )
 
     def fits_no_argument(self, operand: str, declaration: Declaration) -> bool:
-        """For one template argument of a specialization, which must match exactly."""
+        """Whether it is certain that nothing matches one template argument of a specialization."""
         return bool(self._unused_type(operand, declaration))
 
     def fits_no_value(self, operand: str, function: Declaration) -> bool:
-        """For one parameter of a function, to which other types may be converted."""
+        """Whether it is unlikely that anything is passed for one parameter of a function.
+
+        This is only an estimate: a braced list or a conversion template may still fit.
+        """
         found = self._unused_type(operand, function)
         if not found or not _allows_conversion(operand, function.code):
             return bool(found)

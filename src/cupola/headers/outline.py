@@ -86,7 +86,7 @@ def declarations(code: str, inline_scopes: set[Scope]) -> Iterator[tuple[Scope, 
     while True:
         edge = _SCOPE_EDGE.match(code, position)
         if edge is None:
-            end = _end_of_declaration(code, position)
+            end = end_of_declaration(code, position)
             yield scopes[-1], position, end
             position = end
             continue
@@ -119,7 +119,7 @@ def member_spans(code: str, start: int) -> Iterator[tuple[int, int]]:
         position = _matched(_ACCESS, code, position).end()
         if _matched(_NEXT, code, position)[1] == "}":
             return
-        end = _end_of_declaration(code, position)
+        end = end_of_declaration(code, position)
         yield position, end
         position = end
 
@@ -129,7 +129,7 @@ def body_start(declaration: str) -> int:
     return _matched(_HEAD, declaration, 0).end()
 
 
-def _end_of_declaration(code: str, start: int) -> int:
+def end_of_declaration(code: str, start: int) -> int:
     position = start
     for _ in range(_MAX_BRACE_GROUPS):
         head_end = _matched(_HEAD, code, position).end()

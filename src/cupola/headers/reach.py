@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from cupola.headers.bodies import Cut
 from cupola.headers.library import Declaration, Library
 from cupola.headers.members import Member, Role
-from cupola.headers.namespaces import Scopes
-from cupola.headers.operands import takes_no_arguments
 from cupola.headers.outline import Scope, skeleton
 from cupola.headers.shapes import Kind
 from cupola.headers.text import Edit
-from cupola.headers.uses import Form, Use, uses
-from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
+from cupola.headers.uses import Form, uses
+from cupola.headers.walk import CALLED, NAMED, Walk, called_in
 
-# Anything by which a signature could depend on a class's contents, and not just on its name.
-_LOOKS_INSIDE = re.compile(r"[{]|=(?!\s*0\s*;)|>\s*::|_[tv]\s*<|\b(?:decltype|sizeof|alignof)\b")
+# Anything by which a signature could depend on a class's contents, and not just on its name. A
+# template may look inside its arguments, through an alias or a default.
+_LOOKS_INSIDE = re.compile(r"[{<]|=(?!\s*0\s*;)|\b(?:decltype|sizeof|alignof)\b")
 _CALLS = (Form.CALL, Form.EMPTY_CALL)
-_MAYBE_MEMBER = (Form.QUALIFIED, Form.FIELD, Form.EMPTY_CALL, Form.EMPTY_MEMBER_CALL)
-_SURELY_NAMESPACES = ("std", "at", "c10", "torch")
 
 Cutter = Callable[[Declaration, Member | None], Cut | None]
 """Says where to cut off the body of a function, or of a class's member function."""
@@ -36,14 +33,6 @@ class Reach(Walk):
         self._kept: dict[Declaration, set[int]] = {}
         """Where the members that stay begin, for each class that does."""
         self._cuts: dict[tuple[Declaration, int], Cut] = {}
-
-    def start_from(self, found: Collection[Use], visible: Scopes, *, foreign: bool) -> None:
-        super().start_from(found, visible, foreign=foreign)
-        # A member that can't be used this way still hides one that can, and a detection idiom sees
-        # that. And the user may have a class that is called like one of the library's namespaces.
-        for form, name, qualifier in () if foreign else found:
-            if form in _MAYBE_MEMBER and qualifier not in _SURELY_NAMESPACES:
-                self._establish(CALLED, name)
 
     def associate(self, scopes: Iterable[Scope]) -> None:
         """Counts namespaces in which code outside the library may declare types."""
@@ -115,11 +104,10 @@ class Reach(Walk):
 
     def _await(self, owner: Declaration, member: Member, role: Role) -> None:
         calls = [CALLED, called_in(owner.name)]
-        if role in (Role.METHOD, Role.STATIC, Role.VIRTUAL):
-            self._when([CALLED_EMPTY], member.name, partial(self._call_empty, owner, member))
-        if role in (Role.METHOD, Role.STATIC):
-            keep = partial(self._keep, owner, member)
-            self._when(calls + [NAMED] * (role is Role.STATIC), member.name, keep)
+        if role is Role.METHOD:
+            self._when(calls, member.name, partial(self._keep, owner, member))
+        elif role is Role.STATIC:
+            self._when([*calls, NAMED], member.name, partial(self._keep, owner, member))
         elif role is Role.FRIEND_CLASS:
             self._keep_signature(owner, member)
         elif role is Role.VIRTUAL and not _LOOKS_INSIDE.search(member.code):
@@ -127,10 +115,6 @@ class Reach(Walk):
             self._when(calls, member.name, partial(self._read, member.code, owner, owner))
         else:
             self._keep(owner, member)
-
-    def _call_empty(self, owner: Declaration, member: Member) -> None:
-        if takes_no_arguments(member.code):
-            self._establish(called_in(owner.name), member.name)
 
     def _keep(self, owner: Declaration, member: Member) -> None:
         if member.span[0] not in self._kept[owner]:
@@ -156,7 +140,7 @@ class Reach(Walk):
         for use in found:
             form, name, qualifier = use
             if name in looked_into:
-                self._follow(use, visible, foreign=True)
+                self._follow(use, visible)
             elif form is not Form.DECLARED and not (name == declared and form in _CALLS):
                 qualified = form is Form.QUALIFIED
                 scopes = self.library.namespaces.named(qualifier) if qualified else visible

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cupola.headers.members import Role, roles_by_name
 from cupola.headers.memory import INDEX
 from cupola.headers.uses import Form, Use, revive_uses, template_parameters, uses, variables
 
 _UNQUALIFIED = (Form.BARE, Form.CALL, Form.EMPTY_CALL, Form.BEFORE_ANGLE)
+_NEED_A_CALL = (Role.METHOD, Role.VIRTUAL)
 _ENUMERATOR = re.compile(r"(?<=[{,])\s*\w+\s*(?=[,}=])")
 # A using-declaration, or an inner class's base, can bring a hidden name back into view.
 _UNHIDES = re.compile(r"\busing\s+(?!\w+\s*=)|\b(?:struct|class)\s+\w+[^;{(>,]*:[^;]*\{", re.ASCII)
@@ -23,12 +24,18 @@ class Class(NamedTuple):
 
 class Reading(NamedTuple):
     uses: frozenset[Use]
+    probable_variables: frozenset[Use]
+    """The uses of names that the same code declares as variables. They may still mean functions."""
     own: frozenset[str]
     """The members of its own class that it may call."""
 
 
+def _revive(stored: Any) -> Reading:
+    return Reading(revive_uses(stored[0]), revive_uses(stored[1]), frozenset(stored[2]))
+
+
 @cache
-@INDEX.keeps(lambda stored: Reading(revive_uses(stored[0]), frozenset(stored[1])))
+@INDEX.keeps(_revive)
 def read(code: str, owner: Class | None, *, inside: bool, declares: str = "") -> Reading:
     """`code` belongs to the class `owner`, and stands `inside` its braces or after them.
 
@@ -41,22 +48,22 @@ def read(code: str, owner: Class | None, *, inside: bool, declares: str = "") ->
         local.update((*template_parameters(owner.code), owner.name))
     if code.lstrip().startswith("enum"):
         code = _ENUMERATOR.sub("", code)
-    found, own = set(), set()
+    found, probable_variables, own = set(), set(), set()
     for form, name, qualifier in uses(code):
         if form is Form.DECLARED and "friend" not in code:
             continue
         if name in local and (form in _UNQUALIFIED or form is Form.TYPE):
             continue
-        bare = form is Form.BARE or (form is Form.BEFORE_ANGLE and name in variables(code))
         if owner and (role := roles.get(name)):
             hidden = form in _UNQUALIFIED or (form is Form.TYPE and role is Role.TYPE)
-            if qualifier == owner.name or (hidden and not (bare and role in _NEED_A_CALL)):
+            is_other = form is Form.BARE and role in _NEED_A_CALL
+            if qualifier == owner.name or (hidden and not is_other):
                 own.add(name)
             # The return type of a member defined outside its class is not in the class's scope.
             if hides and hidden and (inside or form in (Form.CALL, Form.EMPTY_CALL)):
                 continue
-        found.add(Use(Form.TYPE if bare and name in variables(code) else form, name, qualifier))
-    return Reading(frozenset(found), frozenset(own))
-
-
-_NEED_A_CALL = (Role.METHOD, Role.VIRTUAL)
+        if form in (Form.BARE, Form.BEFORE_ANGLE) and name in variables(code):
+            probable_variables.add(Use(form, name))
+        else:
+            found.add(Use(form, name, qualifier))
+    return Reading(frozenset(found), frozenset(probable_variables), frozenset(own))

@@ -17,10 +17,12 @@ from cupola.headers.members import Member, Role, roles_by_name
 from cupola.headers.namespaces import Scopes
 from cupola.headers.operands import takes_no_arguments
 from cupola.headers.outline import NAME, body_start
+from cupola.headers.reading import Reading
 from cupola.headers.shapes import OPERAND, Kind
 from cupola.headers.uses import Form, Use, template_parameters, variables
-from cupola.headers.walk import CALLED, CALLED_EMPTY, NAMED, Walk, called_in
+from cupola.headers.walk import AFTER_OBJECT, CALLED, NAMED, Walk, called_in
 
+_CALLED_EMPTY = "called without arguments"
 _MADE = "made"
 _DERIVED_FROM = "derived from"
 _BASES = re.compile(r"\b(?:struct|class)\b[^;{}()]{0,200}?[^:]:([^:][^;{}]*)\{")
@@ -32,6 +34,17 @@ _LIST_MARK = re.compile(r"[<({]|[>)}]|,|=")
 _PARAMETER_NAME = re.compile(r"(?<=[\w>&*])(?<!const)(?:\s+|(?<=[>&*]))\w+$")
 _MAYBE_VARIABLE = (Form.BARE, Form.BEFORE_ANGLE, Form.DECLARED)
 _CONVERSION_STEPS = 2
+_COMPOUND_ASSIGNMENT = re.compile(r"[^{]*\boperator\s*(?:[-+*/%^&|]|<<|>>)=")
+_CONDITION = re.compile(r"\b(?:enable_if|enable_if_t|void_t)\b")
+_AS_MEMBER = {
+    Form.BARE: NAMED,
+    Form.FIELD: NAMED,
+    Form.CALL: CALLED,
+    Form.BEFORE_ANGLE: CALLED,
+    Form.MEMBER_CALL: CALLED,
+    Form.EMPTY_CALL: _CALLED_EMPTY,
+    Form.EMPTY_MEMBER_CALL: _CALLED_EMPTY,
+}
 
 
 class Hints(NamedTuple):
@@ -82,19 +95,23 @@ class Running(Walk):
         code = member.code if member else declaration.code
         if (declaration, code) in self._running or "" in declaration.scope:
             return None
-        if not self.library.instantiated.isdisjoint(
-            (declaration.name, *declaration.shape.qualifiers)
-        ):
+        names = declaration.name, *declaration.shape.qualifiers
+        if not self.library.instantiated.isdisjoint(names):
             return None
-        if member is None:
-            function = declaration.shape.kind in (Kind.FUNCTION, Kind.OPERATOR)
-            return cut_body(code, constructor_in_class=False) if function else None
-        if member.role in (Role.TYPE, Role.FIELD, Role.OTHER):
+        if member is None and declaration.shape.kind not in (Kind.FUNCTION, Kind.OPERATOR):
             return None
-        return cut_body(code, constructor_in_class=member.role is Role.CONSTRUCTOR)
+        if member and member.role in (Role.TYPE, Role.FIELD, Role.OTHER):
+            return None
+        is_constructor = member is not None and member.role is Role.CONSTRUCTOR
+        cut = cut_body(code, constructor_in_class=is_constructor)
+        # What `extern template` names is never emitted here, so a wrong guess would not show.
+        is_template = "template" in code or declaration.code.startswith("template")
+        if cut and is_template and not self.library.external.isdisjoint((cut.name, *names)):
+            return None
+        return cut
 
     def start_from_code(
-        self, shown: Hints, found: Collection[Use], visible: Scopes, *, foreign: bool
+        self, shown: Hints, found: Collection[Use], visible: Scopes, *, system: bool
     ) -> None:
         """A variable is often called like one of torch's functions, such as `index` or `grad`."""
         if names := shown.variables:
@@ -104,7 +121,7 @@ class Running(Walk):
                 else use
                 for use in found
             }
-        self.start_from(found, visible, foreign=foreign)
+        self.start_from(found, visible, system=system)
         self._note_made(shown.made)
         self._note_bases(shown.bases)
 
@@ -123,7 +140,13 @@ class Running(Walk):
         """Most calls that might lead here are really of the standard library's own members."""
         if not super()._is_associated(each):
             return False
-        operands = map(OPERAND.fullmatch, grammar.parameters(each.code))
+        parameters = grammar.parameters(each.code)
+        if each.is_function and all(
+            not parameter or self._operands.fits_no_value(parameter, each)
+            for parameter in parameters
+        ):
+            return False
+        operands = map(OPERAND.fullmatch, parameters)
         generic, visible = template_parameters(each.code), self.library.visible(each)
         return not each.is_function or any(
             not self.used.isdisjoint(self._types(operand["qualifier"], operand["name"], visible))
@@ -134,18 +157,38 @@ class Running(Walk):
     def _is_needed(self, declaration: Declaration) -> bool:
         if not super()._is_needed(declaration):
             return False
-        if declaration.shape.kind is not Kind.SPECIALIZATION:
-            return True
+        kind, _, _, operands = declaration.shape
         code = declaration.code
+        if kind is Kind.OPERATOR:
+            # Neither `a += {1, 2}` nor `a == nullptr` names the type on its right.
+            named = operands[:1] if _COMPOUND_ASSIGNMENT.match(code) else operands
+            return not any(
+                "*" not in each and self._operands.fits_no_value(each, declaration)
+                for each in named
+            )
+        if kind is not Kind.SPECIALIZATION:
+            return True
         generic = frozenset([*template_parameters(code), declaration.name])
         head = _COLON.split(code[: body_start(code)])[0]
-        return self._can_pass(head, self.library.visible(declaration), generic, 0)
+        # No value need have the types that a condition names.
+        arguments = _CONDITION.split(head)[0]
+        return self._can_pass(arguments, self.library.visible(declaration), generic, 0)
 
-    def _follow(self, use: Use, visible: Scopes, *, foreign: bool = False) -> None:
+    def _uses_in(self, reading: Reading) -> frozenset[Use]:
+        return reading.uses | {Use(Form.TYPE, each.name) for each in reading.probable_variables}
+
+    def _follow(self, use: Use, visible: Scopes, *, system: bool = False) -> None:
         # System headers name their own things, whatever functions of that name torch has.
-        if foreign and use.form in _MAYBE_VARIABLE:
+        if system and use.form in _MAYBE_VARIABLE:
             use = use._replace(form=Form.TYPE)
-        super()._follow(use, visible, foreign=foreign)
+        super()._follow(use, visible, system=system)
+
+    def _may_be_class(self, qualifier: str, *, has_name: bool) -> bool:
+        return not has_name or qualifier in self.library.by_name
+
+    def _note_member(self, use: Use, *, system: bool) -> None:
+        if use.form in AFTER_OBJECT or not system:
+            self._establish(_AS_MEMBER[use.form], use.name)
 
     def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
         rest = _without_declarator(code, owner.name) if owner else code
@@ -186,9 +229,9 @@ class Running(Walk):
         class_name = member.where.name
         calls = [CALLED, called_in(class_name)]
         if role in (Role.METHOD, Role.STATIC, Role.VIRTUAL):
-            hows = calls + [NAMED] * (role is Role.STATIC)
+            hows = [*calls, NAMED] if role is Role.STATIC else calls
             self._when(hows, member.name, partial(self._consider, member))
-            self._when([CALLED_EMPTY], member.name, partial(self._consider_empty, member))
+            self._when([_CALLED_EMPTY], member.name, partial(self._consider_empty, member))
         elif (role is Role.CONSTRUCTOR and not _copies(member.code, class_name)) or (
             role is Role.IMPLICIT and "operator()" in member.code.partition("{")[0]
         ):

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cupola.headers import grammar
-from cupola.headers.outline import ATTRIBUTE, NAME, body_start, skeleton
-from cupola.headers.text import UnsureError
+from cupola.headers.outline import ATTRIBUTE, NAME, body_start, end_of_declaration, skeleton
 
 
 class Kind(enum.IntEnum):
@@ -43,7 +42,7 @@ OPERAND = re.compile(
     r"(?P<also_const> ?const\b)? ?(?P<indirect>[*&]*) ?(?:\w+)?"
 )
 
-_ON_DEVICE = re.compile(r"\b(?:device|constant|managed|shared|global)\b")
+ON_DEVICE = re.compile(r"\b(?:device|constant|managed|shared|global)\b")
 _EXPLICIT = re.compile(r"\btemplate\s*<\s*>")
 _SURELY_A_PARAMETER = re.compile(
     r"(?:const|volatile|void|bool|char|short|int|long|float|double|signed|unsigned|auto|struct|class)"
@@ -76,10 +75,8 @@ def shape_of(code: str, *, internal: bool) -> Shape:
     outer = grammar.without_templates(whole)
     generic = whole.startswith("template") and outer != whole and not _EXPLICIT.search(head)
     if match := grammar.CLASS.fullmatch(outer):
-        for variable in _inline_variables(code):
-            if not generic:
-                return ALWAYS
-            _refuse_call_in_template(variable.partition("=")[2])
+        if not generic and any(inline_variables(code)):
+            return ALWAYS
         if match["arguments"]:
             return _named(Kind.SPECIALIZATION, match, _template_arguments(head, match["name"]))
         return _named(Kind.CLASS, match)
@@ -147,19 +144,11 @@ def _specialized_for(code: str, name: str) -> tuple[str, ...]:
 
 def _variable(code: str, match: re.Match[str], *, generic: bool) -> Shape:
     specifiers = NAME.findall(match["type"])
-    if generic and "constexpr" not in specifiers:
-        _refuse_call_in_template(match["value"] or "")
     silent = not match["value"] if "extern" in specifiers else generic or "constexpr" in specifiers
     silent = silent or _is_inert_data(code, specifiers)
-    if not silent or _ON_DEVICE.search(grammar.attributes(code)):
+    if not silent or ON_DEVICE.search(grammar.attributes(code)):
         return ALWAYS
     return _named(Kind.SPECIALIZATION if match["arguments"] else Kind.CONSTANT, match)
-
-
-def _refuse_call_in_template(initializer: str) -> None:
-    """A function that nothing calls still instantiates the variables it names, and they are set."""
-    if "()" in initializer:
-        raise UnsureError("a template in the library initializes a variable by a call")
 
 
 def _is_inert_data(code: str, specifiers: list[str]) -> bool:
@@ -177,11 +166,10 @@ def _template_arguments(head: str, name: str) -> tuple[str, ...]:
     return grammar.split(_WRAPPER.sub(r"\1", match[1].strip())) if match else ()
 
 
-def _inline_variables(code: str) -> Iterator[str]:
-    """The skeletons of a class's inline static variables, whose initializers run regardless."""
+def inline_variables(code: str) -> Iterator[str]:
+    """The declarations of a class's inline static variables, whose initializers run regardless."""
     for match in _STATIC_INLINE.finditer(code) if "inline" in code else ():
         rest = code[max(code.rfind(mark, 0, match.start()) for mark in ";{}") + 1 :]
-        end = body_start(rest)
-        outer = skeleton(rest[:end])
+        outer = skeleton(rest[: body_start(rest)])
         if "constexpr" not in outer and ("()" not in outer or "=" in outer):
-            yield outer
+            yield rest[: end_of_declaration(rest, 0)]

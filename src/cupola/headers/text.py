@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from cupola.headers import pragmas
+
 Span = tuple[int, int]
 Edit = tuple[int, int, str]
 """A span, and the text that takes its place."""
@@ -41,17 +43,6 @@ _OPAQUE = re.compile(
 _ODD_LETTER = re.compile(r"[\\$\x80-\xff]")
 _DIRECTIVE = re.compile(r"\n[ \t]*#[^\n]*")
 _ESCAPE = re.compile(r"\\([0-7]{3}|.)")
-# These set a state for all that follows, wherever they stand.
-_STATE_PRAGMA = re.compile(
-    r"\s*#\s*pragma\s+(?:(?:GCC|clang)\s+(?:diagnostic|visibility|push_options|pop_options|target"
-    r"|system_header)|nv_diag|diag_|warning|once|pack|push_macro|pop_macro)"
-)
-# These speak only of the statement or function that they stand before, and go with it.
-_LOCAL_PRAGMA = re.compile(
-    r"\s*#\s*pragma\s+(?:(?:no)?unroll|(?:GCC\s+)?ivdep|GCC\s+unroll|clang\s+loop"
-    r"|nv_exec_check_disable|hd_warning_disable"
-    r"|omp\s+(?:parallel|for|simd|atomic|critical|barrier|single))\b"
-)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -61,7 +52,6 @@ class Section:
     """`raw` with directives and literals blanked and names made ASCII, at the same offsets."""
     origin: Origin
     pragmas: tuple[str, ...]
-    """Those that may name a declaration."""
 
     def edited(self, edits: Iterable[Edit]) -> str:
         """The text after the ordered edits, with every other token still on its file and line."""
@@ -72,7 +62,7 @@ class Section:
             position = start
             for match in _DIRECTIVE.finditer(self.raw, start, end):
                 in_literal = "\0" in self.code[match.start() : match.end()]
-                if not in_literal and not _LOCAL_PRAGMA.match(match[0]):
+                if not in_literal and not pragmas.is_local(match[0]):
                     parts += ["\n" * self.raw.count("\n", position, match.start()), match[0]]
                     position = match.end()
             parts.append("\n" * self.raw.count("\n", position, end) or " ")
@@ -115,13 +105,13 @@ class Reader:
 
     def _read_piece(self, text: str) -> tuple[Section, int, str]:
         raw = "\n" + text
-        pragmas: list[str] = []
+        directives: list[str] = []
 
         def blank(match: re.Match[str]) -> str:
             found = match[0]
             if found[0] == "\n":
                 if found[3:4].isalpha() or found[2:3] != " ":
-                    pragmas.append(found)
+                    directives.append(_ODD_LETTER.sub("X", found))
                 return " " * len(found)
             if found == "'":
                 return "0"
@@ -136,13 +126,11 @@ class Reader:
             raise UnsureError("a brace is spelled as a digraph")
         marker = _MARKER.match(raw)
         origin = self._origin(marker[1], "3" in marker[2]) if marker else Origin.USER
-        named = tuple(
-            _ODD_LETTER.sub("X", each) for each in pragmas if not _STATE_PRAGMA.match(each)
-        )
-        if origin is Origin.LIBRARY and not all(map(_LOCAL_PRAGMA.match, named)):
+        named = filter(pragmas.may_name_a_declaration, directives)
+        if origin is Origin.LIBRARY and not all(map(pragmas.is_local, named)):
             origin = Origin.USER
         opened = code.count("{") - code.count("}")
-        return Section(raw, code, origin, named), opened, code.rstrip()[-1:]
+        return Section(raw, code, origin, tuple(directives)), opened, code.rstrip()[-1:]
 
     def _origin_of(self, quoted: str, system: bool) -> Origin:
         folder, file = os.path.split(unquoted(quoted))

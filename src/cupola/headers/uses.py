@@ -61,11 +61,14 @@ _TIGHTENED = (
     (" (", "("),
     (" <", "<"),
     (" )", ")"),
-    ("->", "."),
+    ("-->", "-- > "),
+    ("-> ", "->"),
+    ("->", " ->"),
     ("...", " "),
     (". ", "."),
     (":: ", "::"),
     (".template ", "."),
+    ("->template ", "->"),
     ("::template ", "::"),
     (".", " ."),
     ("<", "< "),
@@ -100,22 +103,29 @@ def _use(form: int, name: str, qualifier: str) -> Use:
     return Use(Form(form), name, qualifier)
 
 
-@INDEX.keeps(revive_uses)
-def foreign_uses(declarations: tuple[str, ...]) -> frozenset[Use]:
-    """The uses in system headers, read faster and more coarsely than by `uses`.
+class SystemUses(NamedTuple):
+    possible: frozenset[Use]
+    probable: frozenset[Use]
+    """Outside templates, such code hardly ever meets a library's types, so it calls nothing."""
 
-    Outside templates, such code never meets a library's types, so only its plain names count.
-    """
+
+@INDEX.keeps(lambda stored: SystemUses(*map(revive_uses, stored)))
+def system_uses(declarations: tuple[str, ...]) -> SystemUses:
+    """The uses in system headers, read faster and more coarsely than by `uses`."""
     generic: list[str] = []
     plain: list[str] = []
     for code in declarations:
         (generic if "template" in code or "auto" in code else plain).append(code)
-    code = " ".join(" ".join(generic).split())
+    in_templates, elsewhere = _coarse_uses(generic), _coarse_uses(plain)
+    names = {Use(Form.TYPE, use.name) for use in elsewhere}
+    return SystemUses(in_templates | elsewhere, in_templates | names)
+
+
+def _coarse_uses(declarations: list[str]) -> frozenset[Use]:
+    code = " ".join(" ".join(declarations).split())
     for loose, tight in _TIGHTENED:
         code = code.replace(loose, tight)
-    words = set(code.translate(_SEPARATORS).split())
-    names = set(" ".join(plain).translate(_SEPARATORS).replace("(", " ").split())
-    return frozenset().union(*map(uses, words | names))
+    return frozenset().union(*map(uses, set(code.translate(_SEPARATORS).split())))
 
 
 @cache

@@ -12,7 +12,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 
-from cupola.headers import grammar
 from cupola.headers.library import Declaration, Library
 from cupola.headers.namespaces import Scopes
 from cupola.headers.operands import Operands
@@ -25,7 +24,6 @@ Action = Callable[[], None]
 
 # The ways in which a member's name may have been seen.
 CALLED = "called"
-CALLED_EMPTY = "called without arguments"
 NAMED = "named"
 
 # The language calls these for loops, structured bindings and coroutines without naming them.
@@ -33,18 +31,10 @@ _CALLED_IMPLICITLY = """begin end get size data await_ready await_suspend await_
     await_transform initial_suspend final_suspend get_return_object return_value return_void
     get_return_object_on_allocation_failure yield_value unhandled_exception""".split()  # noqa: SIM905
 _MAY_DECLARE_TYPE = re.compile(r"\b(?:struct|class|union|enum|auto)\b", re.ASCII)
-_COMPOUND_ASSIGNMENT = re.compile(r"[^{]*\boperator\s*(?:[-+*/%^&|]|<<|>>)=")
 _STRING_LITERAL = re.compile(r'^[^({]*operator\s*""\s*(\w+)\s*\([^,()]*,')
-_AS_MEMBER = {
-    Form.BARE: NAMED,
-    Form.FIELD: NAMED,
-    Form.CALL: CALLED,
-    Form.BEFORE_ANGLE: CALLED,
-    Form.MEMBER_CALL: CALLED,
-    Form.EMPTY_CALL: CALLED_EMPTY,
-    Form.EMPTY_MEMBER_CALL: CALLED_EMPTY,
-}
-_AFTER_OBJECT = frozenset({Form.FIELD, Form.MEMBER_CALL, Form.EMPTY_MEMBER_CALL})
+AFTER_OBJECT = frozenset({Form.FIELD, Form.MEMBER_CALL, Form.EMPTY_MEMBER_CALL})
+_NOT_A_MEMBER = (Form.TYPE, Form.DECLARED)
+_SURELY_NAMESPACES = ("std", "at", "c10", "torch")
 
 
 def called_in(class_name: str) -> str:
@@ -66,13 +56,10 @@ class Walk(ABC):
         self._facts = {(CALLED, name) for name in _CALLED_IMPLICITLY}
         self._upon: dict[tuple[str, str], list[Action]] = defaultdict(list)
 
-    def start_from(self, found: Collection[Use], visible: Scopes, *, foreign: bool) -> None:
-        """Counts code from outside the library, with those namespaces open to its names.
-
-        `foreign` code names nothing of the library, so none of its classes derives from one.
-        """
+    def start_from(self, found: Collection[Use], visible: Scopes, *, system: bool) -> None:
+        """Counts code from outside the library, with those namespaces open to its names."""
         for use in found:
-            self._follow(use, visible, foreign=foreign)
+            self._follow(use, visible, system=system)
             if use.form in (Form.TYPE, Form.BARE, Form.DECLARED, Form.BEFORE_ANGLE):
                 self._outer_names.add(use.name)
 
@@ -142,7 +129,8 @@ class Walk(ABC):
     def _read_head(self, declaration: Declaration) -> None:
         head = declaration.code[: body_start(declaration.code)]
         primary = declaration.shape.kind is Kind.CLASS and ":" not in head
-        self._take(read(head, None, inside=False, declares=declaration.name * primary), declaration)
+        declares = declaration.name if primary else ""
+        self._take(read(head, None, inside=False, declares=declares), declaration)
 
     def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
         """Follows code of the declaration `where`, which may be a member of the class `owner`."""
@@ -155,29 +143,40 @@ class Walk(ABC):
     def _take(self, reading: Reading, where: Declaration) -> None:
         visible = self.library.visible(where)
         followed = self._followed[visible]
-        new = reading.uses - followed
+        new = self._uses_in(reading) - followed
         followed |= new
         for use in new:
             self._follow(use, visible)
 
-    def _follow(self, use: Use, visible: Scopes, *, foreign: bool = False) -> None:
+    def _uses_in(self, reading: Reading) -> frozenset[Use]:
+        return reading.uses | reading.probable_variables
+
+    def _follow(self, use: Use, visible: Scopes, *, system: bool = False) -> None:
         form, name, qualifier = use
         self._mentioned.add(name)
         if form is Form.QUALIFIED:
             scopes = self.library.namespaces.named(qualifier)
             if not qualifier:
                 # In a system header, a space may have parted the name from its qualifier.
-                scopes = visible if foreign else scopes & visible
+                scopes = visible if system else scopes & visible
             found = self._find(name, scopes)
-            if qualifier not in ("", "std") and (not found or qualifier in self.library.by_name):
+            if qualifier not in ("", "std") and self._may_be_class(qualifier, has_name=found):
                 self._establish(CALLED, name)
             return
-        if form not in _AFTER_OBJECT:
+        if form not in AFTER_OBJECT:
             self._find(name, visible, types_only=form is Form.TYPE)
             if form in (Form.CALL, Form.BEFORE_ANGLE):
                 self._called_on_arguments.add(name)
-        if form in _AS_MEMBER and (form in _AFTER_OBJECT or not foreign):
-            self._establish(_AS_MEMBER[form], name)
+        if form not in _NOT_A_MEMBER:
+            self._note_member(use, system=system)
+
+    def _may_be_class(self, qualifier: str, *, has_name: bool) -> bool:
+        """A class or a template's parameter may be called like a namespace that has the name."""
+        return not has_name or qualifier not in _SURELY_NAMESPACES
+
+    def _note_member(self, use: Use, *, system: bool) -> None:
+        """A function that can't be used in this way still hides another member of its name."""
+        self._establish(NAMED if use.form is Form.BARE else CALLED, use.name)
 
     def _find(self, name: str, scopes: Scopes, *, types_only: bool = False) -> bool:
         found = False
@@ -188,32 +187,22 @@ class Walk(ABC):
         return found
 
     def _is_associated(self, each: Declaration) -> bool:
-        """Whether a call's arguments could lead to this function, and one of them fit it."""
+        """Whether a call's arguments could lead to this function."""
         if each.shape.kind is not Kind.FUNCTION or each in self.used:
             return False
-        if self.library.namespaces.home(each.scope) not in self._associated:
-            return False
-        return not each.is_function or not all(
-            not parameter or self._operands.fits_no_value(parameter, each)
-            for parameter in grammar.parameters(each.code)
-        )
+        return self.library.namespaces.home(each.scope) in self._associated
 
     def _is_needed(self, declaration: Declaration) -> bool:
-        """Whether an operator, specialization or assertion has all its subjects in use."""
+        """Whether the program could meet an operator, a specialization or an assertion."""
         kind, _, qualifiers, operands = declaration.shape
         if kind is Kind.ASSERTION:
             everywhere = self.library.namespaces.all
             names = NAME.findall(declaration.code)
             return not any(self._operands.is_unused(name, everywhere) for name in names)
-        if kind is Kind.OPERATOR and (literal := _STRING_LITERAL.search(declaration.code)):
-            return literal[1] in self._mentioned
         if kind is Kind.OPERATOR:
-            # Neither `a += {1, 2}` nor `a == nullptr` names the type on its right.
-            named = operands[:1] if _COMPOUND_ASSIGNMENT.match(declaration.code) else operands
-            return not any(
-                "*" not in each and self._operands.fits_no_value(each, declaration)
-                for each in named
-            )
+            # An operand may be converted to a type that the program never names.
+            literal = _STRING_LITERAL.search(declaration.code)
+            return literal is None or literal[1] in self._mentioned
         if not qualifiers:
             primaries = self.library.lookup(declaration.name, frozenset([declaration.scope]))
             if (

@@ -14,11 +14,14 @@ from cupola.engine.launchers.cluster import Cluster, Place
 from cupola.engine.launchers.pieces import STAYS_HERE, Piece, gpu_piece, host_piece, shell_words
 from cupola.engine.portable import Portable
 from cupola.engine.processes import Outcome
+from cupola.headers.hazards import refuse_lossy_pragmas
+from cupola.headers.text import Reader, UnsureError
 from cupola.model.steps import Action, Step
 
 _ASSEMBLER_READS = re.compile(rb'\.inc(?:bin|lude\s+\\?")')
 # clang objects to prefix maps on preprocessed text, and to what macros left there.
-_QUIET = ["-Qunused-arguments", "-Wno-parentheses-equality", "-Wno-gnu-line-marker"]
+# It would also expand predefined macros again, even one that the source undefined.
+_QUIET = ["-Qunused-arguments", "-Wno-parentheses-equality", "-Wno-gnu-line-marker", "-undef"]
 
 
 def is_for_nvcc(step: Step) -> bool:
@@ -62,6 +65,8 @@ class Handoff:
         text = piece.source.read_bytes()
         if _ASSEMBLER_READS.search(text):
             return here(argv)
+        if piece.preprocess and not is_for_nvcc(self._step) and _has_lossy_pragma(text):
+            return here(argv)
         if piece.source.suffix != ".ptx":
             # The scratch folder's name would keep a cache from ever finding the result again.
             marker = re.compile(rb'(?m)^(#(?:line)? \d+ ")' + re.escape(os.fsencode(f"{scratch}/")))
@@ -92,3 +97,12 @@ class Handoff:
             )
             return piece._replace(flags=flags, preprocess=preprocess)
         return piece
+
+
+def _has_lossy_pragma(text: bytes) -> bool:
+    """Whether the text may mean something else than its source does when compiled in one step."""
+    try:
+        refuse_lossy_pragmas(Reader([]).sections(text))
+    except UnsureError:
+        return True
+    return False
