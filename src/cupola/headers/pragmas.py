@@ -7,7 +7,8 @@ import re
 _START = r"\s*\#\s*pragma\s+"
 _SETS_A_STATE = re.compile(
     rf"""{_START}(?:
-        (?:GCC|clang)\s+(?:diagnostic|visibility|push_options|pop_options|target|system_header)
+        (?:GCC|clang)\s+(?:diagnostic|visibility|system_header|target|optimize)
+      | GCC\s+(?:push|pop|reset)_options
       | nv_diag | diag_ | warning | once | pack | push_macro | pop_macro
     )""",
     re.VERBOSE,
