@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from projects import answering, require, script
+from projects import answering, meddler, require
 
 INCLUDE = "#include <ATen/ATen.h>"
 
@@ -37,8 +37,9 @@ def test_a_function_wrongly_guessed_to_be_unused_is_put_back(small_torch):
 
 def test_a_failed_lean_compile_falls_back_and_is_remembered(small_torch, tmp_path):
     tries = tmp_path / "tries"
-    picky = script(
+    picky = meddler(
         tmp_path / "cxx",
+        "g++",
         f'case "$*" in *"-c "*lean.ii*) echo x >> {tries}; echo "error: no"; exit 1;; esac; '
         'exec g++ "$@"',
     )

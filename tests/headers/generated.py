@@ -178,7 +178,7 @@ def files(seed, worlds):
 
     calls = (f'printf("{value} %d\\n", {value});' for world in made for value in world.values)
     return {
-        "library/lib.h": PROLOGUE + lines("library"),
+        "torch/lib.h": PROLOGUE + lines("library"),
         "system/aliases.h": lines("aliases"),
         "system/sys.h": lines("system"),
         "main.cpp": 'extern "C" int printf(const char*, ...);\n'

@@ -167,7 +167,7 @@ def compiled_lean(folder, case, compiler="g++"):
     require(compiler)
     project = Project(folder)
     project.write_case(case)
-    includes = [f"-I{folder}/library", "-isystem", "system"]
+    includes = [f"-I{folder}/torch", "-isystem", "system"]
     command = [compiler, "-std=c++17", "-w"]
     plain = subprocess.check_output([*command, *includes, "-E", "main.cpp"], cwd=folder)
     (folder / "main.ii").write_bytes(project.trim([plain], cut_bodies=False)[0])

@@ -40,7 +40,7 @@ class Project:
         main = f'int main() {{ printf("%d", int({case.value})); }}'
         self.write(
             {
-                "library/lib.h": UNRELATED + case.library,
+                "torch/lib.h": UNRELATED + case.library,
                 "system/sys.h": case.system,
                 "system/later.h": case.later_system,
                 "main.cpp": f"{PRINTF}#include <sys.h>\n#include <lib.h>\n{case.user}\n"
@@ -49,11 +49,11 @@ class Project:
         )
 
     def preprocess(self, *flags: str) -> bytes:
-        folders = (f"-I{self.root / 'library'}", f"-isystem{self.root / 'system'}")
+        folders = (f"-I{self.root / 'torch'}", f"-isystem{self.root / 'system'}")
         return self._run("g++", "-std=c++20", "-E", *folders, *flags, "main.cpp")
 
     def trim(self, passes: Sequence[bytes], *, cut_bodies: bool) -> list[bytes]:
-        reader = Reader([str(self.root / "library")])
+        reader = Reader([str(self.root / "torch")])
         program = Program([list(reader.sections(each)) for each in passes])
         return list(program.edited(program.answer(cut_bodies=cut_bodies)))
 
@@ -428,7 +428,7 @@ def test_header_is_trimmed_however_it_is_included(
         "inline int f(long) { return 0; }\n#ifdef WIDE\ninline int f(int) { return 1; }\n#endif"
     )
     main = 'int main() { printf("%d", f(0)); }'
-    project.write({"library/lib.h": UNRELATED + library, "main.cpp": f"{opening}\n{PRINTF}{main}"})
+    project.write({"torch/lib.h": UNRELATED + library, "main.cpp": f"{opening}\n{PRINTF}{main}"})
     project.assert_prints("1", *flags)
 
 

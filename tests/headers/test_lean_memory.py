@@ -70,7 +70,7 @@ SAME_ANSWER = {
 def keyed(folder, case, *, cut_bodies=True):
     project = Project(folder)
     project.write_case(case)
-    program = Program([list(Reader([str(folder / "library")]).sections(project.preprocess()))])
+    program = Program([list(Reader([str(folder / "torch")]).sections(project.preprocess()))])
     return program.key(cut_bodies=cut_bodies), program.answer(cut_bodies=cut_bodies)
 
 
@@ -112,7 +112,7 @@ class Bench:
     def preprocessed(self, case):
         project = Project(self.folder)
         project.write_case(case)
-        project.write({"library/bulk.h": BULK})
+        project.write({"torch/bulk.h": BULK})
         return project.preprocess("-include", "bulk.h")
 
     def settings(self, **variables):
@@ -126,7 +126,7 @@ class Bench:
             with closing(trimmers.Trimmers(1, processes, self.settings(**variables))) as them:
                 for text in texts:
                     file.write_bytes(text)
-                    done = them.trim([str(file)], [self.folder / "library"], cut_bodies=cut_bodies)
+                    done = them.trim([str(file)], [self.folder], cut_bodies=cut_bodies)
                     assert done == (True, "")
                     results.append(file.read_bytes())
         finally:

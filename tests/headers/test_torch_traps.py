@@ -53,6 +53,18 @@ TRAPS = {
         "c10::str(chunks())",
         "2",
     ),
+    "called_through_the_dispatcher": (
+        "#include <ATen/core/Tensor.h>\n#include <ATen/core/dispatch/Dispatcher.h>\n"
+        "#include <ATen/ops/ones.h>",
+        'c10::str(c10::Dispatcher::singleton().findSchemaOrThrow("aten::neg", "")'
+        ".typed<at::Tensor(const at::Tensor&)>().call(at::ones({})).item<int>())",
+        "-1",
+    ),
+    "formatted_by_fmt": (
+        "#include <ATen/core/Tensor.h>\n#include <ATen/ops/ones.h>\n#include <fmt/ranges.h>",
+        'fmt::format("{}", at::ones({2, 3}).sizes())',
+        "[2, 3]",
+    ),
     "definitions_in_another_header": (
         TORCH,
         "c10::str(c10::IValue(c10::List<int64_t>({4, 5})).toIntList().get(1), "
@@ -94,10 +106,12 @@ def build(folder, *, lean):
     together = "".join(f'#include "{name}"\n' for name in files)
     project = Project(folder, CUPOLA_LEAN=int(lean))
     project.write({**files, "forced.h": FORCED, "all.cpp": together})
-    flags = ["-O0", "-fopenmp", "-include", "forced.h"]
+    flags = ["-O0", "-fopenmp", "-DFMT_HEADER_ONLY", "-include", "forced.h"]
     sources = list(files) if lean else ["all.cpp"]
     project.setup(f'CppExtension("tiny", {sources}, extra_compile_args={flags})')
-    assert project.build().last_line.endswith(f" compiled, {len(files) * lean} lean")
+    built = project.build()
+    assert built.last_line.endswith(f" compiled, {len(files) * lean} lean")
+    assert "compiled twice" not in built.output
     return project
 
 

@@ -218,7 +218,11 @@ class _Schedule:
                 f"{'lean, ' * done.lean}{'remote, ' * done.remote}{time.monotonic() - since:.1f} s"
             )
             lines = [f"{self._position()} {step.action.value} {step.label} ({how})"]
-        lines += [f"note: {step.label} used full headers: {done.fallback}"] * bool(done.fallback)
+        if done.fallback:
+            lines.append(f"note: {step.label} used full headers: {done.fallback}")
+        if done.restored:
+            why = f"since it needs the body of {done.restored}"
+            lines.append(f"note: {step.label} was compiled twice, {why}")
         lines += [f"  {line}" for line in own_warnings(done.output, self._plan.root)]
         self._console.say("\n".join(lines))
 

@@ -59,10 +59,10 @@ def own_places(section: Section) -> list[Place]:
     places = contents(section).places
     if section.origin is not Origin.SYSTEM:
         return places
-    return [each for each in places if not _is_standard(each.scope)]
+    return [each for each in places if not is_standard(each.scope)]
 
 
-def _is_standard(scope: Scope) -> bool:
+def is_standard(scope: Scope) -> bool:
     """CUDA's `cuda::std` counts, and so do the names that only an implementation may use."""
     return "std" in scope or any(name.startswith("__") for name in scope[:1])
 

@@ -114,7 +114,7 @@ def _refuse_callers_name(code: str) -> None:
 
 def _examine(declarations: tuple[str, ...]) -> tuple[str, list[str], list[str]]:
     """Returns a variable whose initialization runs code, if any, and the fields of `Friends`."""
-    variables, declared, injected = [], [], []
+    variables, declared, injected = list[str](), list[str](), list[str]()
     for code in declarations:
         if "template" in code:
             variables += _variables_that_run_code(code)

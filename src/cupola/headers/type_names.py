@@ -12,7 +12,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 
-from cupola.headers.contents import own_places
+from cupola.headers.contents import is_standard, own_places
 from cupola.headers.text import Edit, Origin, Section
 
 _PRETTY = re.compile(r"__PRETTY_FUNCTION__\b")
@@ -85,9 +85,8 @@ class TypeNameGuard:
         """Those whose templates the library can't have been the first to name."""
         outside = (each for each in self._sections if each.origin is not Origin.LIBRARY)
         names = set[str]().union(*map(_namespaces, outside))
-        return sorted(
-            name for name in names if name not in self._library_words and name[:2] != "__"
-        )
+        own = (name for name in names if name not in self._library_words)
+        return sorted(name for name in own if not is_standard((name,)))
 
 
 @cache
