@@ -132,6 +132,14 @@ def test_losing_the_float_overload_of_exp_is_caught(differences):
     assert found.detail.endswith("only the second uses exp")
 
 
+def test_a_function_that_loses_its_cold_part_is_one_difference(build):
+    source = "struct Guard { ~Guard(); }; void g() %s; void f() { Guard guard; g(); }"
+    throwing, safe = build(source % "", "-O2"), build(source % "noexcept", "-O2")
+    [found] = compare(throwing, safe).differences
+    assert found.name == "f()"
+    assert found.detail.startswith("code differs")
+
+
 def test_missing_explicit_instantiation_is_caught(differences):
     source = "template <class T> T depth(T n) { return n ? depth(n / 2) + depth(n / 3) : 1; }"
     assert differences(source + "template int depth(int);", source) == (

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from projects import answering, require, script
+from projects import answering, meddler, require, script
 
 SOURCE = answering(
     "at::first()",
@@ -115,8 +115,9 @@ def named_in(result):
 def verify_edited(project, tmp_path, compiler, edit, level="-O2"):
     """Runs verify with a compiler that applies a sed script to any preprocessed text it gets."""
     (tmp_path / "edit.sed").write_text(edit)
-    editor = script(
+    editor = meddler(
         tmp_path / Path(compiler).name,
+        compiler,
         f"""
         case " $* " in *" -c "*)
           for word; do case $word in *.ii) sed -i -f '{tmp_path}/edit.sed' "$word";; esac; done

@@ -63,7 +63,12 @@ def compare(left: Path, right: Path) -> Comparison:
     if first.machine != second.machine:
         raise CupolaError(f"{left} and {right} were compiled for different processors")
     host = match(first.host, second.host)
-    findings = [_Finding(_HOST_KINDS[each.atom.role], each, "") for each in host.mismatches]
+    findings = [
+        _Finding(_HOST_KINDS[each.atom.role], each, "")
+        for each in host.mismatches
+        # Where only one side has split off a function's cold part, that function differs too.
+        if not (each.atom.label.endswith(".cold") and each.detail in ONLY_IN)
+    ]
     kernels: set[frozenset[str]] = set()
     for arch in {**first.gpu, **second.gpu}:
         if arch in first.gpu and arch in second.gpu:

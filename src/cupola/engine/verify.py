@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cupola.binary.compare import Comparison, compare
+from cupola.binary.compare import Comparison, Difference, compare
 from cupola.engine.console import Console
 from cupola.engine.scheduler import run_plan
 from cupola.model.project import Project
@@ -63,9 +63,13 @@ def verify(
 
 def _shown(label: str, found: Sequence[Comparison], console: Console) -> Report:
     """Prints the differences of one file. What differs at both levels is named once."""
-    details = {(it.kind, it.name): it.detail for level in found for it in level.differences}
-    if details:
-        lines = [f"  {kind} {name}: {detail}" for (kind, name), detail in details.items()]
+    differences: list[Difference] = []
+    # The lowest level comes last, and tells best what was changed.
+    for level in reversed(found):
+        named = {(each.kind, each.name) for each in differences}
+        differences += [each for each in level.differences if (each.kind, each.name) not in named]
+    if differences:
+        lines = [f"  {each.kind} {each.name}: {each.detail}" for each in differences]
         if len(lines) > _MOST_SHOWN:
             lines[_MOST_SHOWN:] = [f"  and {len(lines) - _MOST_SHOWN} more"]
         heading = f"{label} differs between plain (first) and lean (second):"
@@ -75,7 +79,7 @@ def _shown(label: str, found: Sequence[Comparison], console: Console) -> Report:
         kernels=max(level.kernels for level in found),
         functions=max(level.functions for level in found),
         initializers=max(level.initializers for level in found),
-        differences=len(details),
+        differences=len(differences),
     )
 
 
