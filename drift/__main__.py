@@ -34,8 +34,10 @@ def differences(python, packages=None):
         for case, commands in record[side].items():
             for step, lines in settings_by_step(commands, record["toolkit"]).items():
                 sides[side].update((case, step, line) for line in lines)
+    pythons = {"cwd": "", "argv": ["", *record["python's flags"]]}
+    origins = dict.fromkeys(settings_by_step([pythons], [])["link"], " (Python's)")
     return record["version"], sorted(
-        f"{case} | {step} | only {side} | {line}"
+        f"{case} | {step} | only {side} | {line}{origins.get(line, '')}"
         for side, other in (("torch", "cupola"), ("cupola", "torch"))
         for case, step, line in sides[side] - sides[other]
     )

@@ -1,7 +1,7 @@
 """The differences that may remain: each row of the table in docs/setup-py.md, with its lines."""
 
 DOCUMENTED = {
-    "the `-g` that Python was built with": r"only torch \| flag -g$",
+    "the `-g` that Python was built with": r"only torch \| flag -g \(Python's\)$",
     "a `-std` older than torch needs": r"^old standard \|.*\| standard ",
     "a `.c` file that is compiled as C": r"^no ninja \| b\.c \| only torch \| standard c\+\+",
     "arch flags in `extra_cuda_cflags`": r"^load, own archs \|.* only torch \| flag -gencode",
@@ -10,10 +10,7 @@ DOCUMENTED = {
         r"|link \| only cupola \| flag -lcudadevrt)"
     ),
     "`CXXFLAGS`": r"^variables \| a\.cpp \| only cupola \| macro C=1",
-    "Python's compile flags": (
-        r"\| link \| only torch \| "
-        r"(flag -W[a-z-]+$|flag -fwrapv$|flag -fno-strict-overflow$|macro NDEBUG=|optimization )"
-    ),
+    "Python's compile flags": r"\| link \| only torch \| .* \(Python's\)$",
     "`__FILE__`": r"only cupola \| (flag -fmacro-prefix-map=|host flag @SCRATCH/host\.rsp)",
     "names of kernels in anonymous namespaces": (
         r"only cupola \| flag (--frandom-seed=|-Xcudafe --orig_src_path_name=)"

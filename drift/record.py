@@ -3,12 +3,14 @@
 Torch's builder runs unchanged, with compilers that only log their arguments. Cupola plans.
 """
 
+import ctypes
 import json
 import os
 import re
 import shlex
 import shutil
 import sys
+import sysconfig
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest import mock
@@ -41,22 +43,27 @@ def main(work):
     cuda = find_cuda(os.environ, found) if found.cuda else None
     cases = {name: case for name, case in CASES.items() if cuda or not case.needs_cuda}
     os.environ.update(TORCH_CUDA_ARCH_LIST="8.0;9.0+PTX", TORCH_NO_COMPILER_WRAPPER="1")
+    folders = {name: work / f"project{number}" for number, name in enumerate(cases)}
     loggers = _write_loggers(work / "loggers", cuda)
+    if (stub := found.library_folder / "stub.so").is_file():
+        # Otherwise torch would take the NVIDIA libraries of this environment's own torch.
+        ctypes.CDLL(str(stub), ctypes.RTLD_GLOBAL)
     with mock.patch.dict(os.environ, loggers):
         from torch.utils import cpp_extension as builder
 
         theirs = {"settings": _settings_of_torch(builder)}
-        theirs |= {name: _run_torch(builder, case, work) for name, case in cases.items()}
+        theirs |= {name: _run_torch(builder, case, folders[name]) for name, case in cases.items()}
 
     import cupola
 
     cupola.patch_torch()
     ours = {"settings": _settings_of_cupola(found, theirs["settings"])}
-    ours |= {name: _run_cupola(builder, case, work) for name, case in cases.items()}
+    ours |= {name: _run_cupola(builder, case, folders[name]) for name, case in cases.items()}
     toolkit = [work / "loggers"]
     if cuda:
         toolkit += [*cuda.includes, *cuda.system_includes, *cuda.library_folders, *cuda.stubs]
     record = {"version": found.version, "torch": theirs, "cupola": ours, "toolkit": toolkit}
+    record["python's flags"] = sysconfig.get_config_var("CFLAGS").split()
     (work / "record.json").write_text(json.dumps(record, default=str))
 
 
@@ -73,9 +80,8 @@ def _write_loggers(folder, cuda):
 
 
 @contextmanager
-def _inside_project(case, work):
+def _inside_project(case, folder):
     """Both builders get the same folder, so that their paths can be compared."""
-    folder = work / "project"
     shutil.rmtree(folder, ignore_errors=True)
     for name in ("include", "jit", "log"):
         (folder / name).mkdir(parents=True)
@@ -84,13 +90,13 @@ def _inside_project(case, work):
     os.chdir(folder)
     variables = {"CC": "gcc", "CXX": "g++", "DRIFT_LOG": str(folder / "log"), **case.variables}
     with mock.patch.dict(os.environ, variables):
-        yield folder
+        yield
 
 
-def _run_torch(builder, case, work):
+def _run_torch(builder, case, folder):
     # Torch would give the second module of one name another name.
     builder.JIT_EXTENSION_VERSIONER.entries.clear()
-    with _inside_project(case, work) as folder:
+    with _inside_project(case, folder):
         # The module that `load` then imports is an empty file.
         with suppress(ImportError, OSError):
             case.run(builder)
@@ -103,10 +109,10 @@ def _run_torch(builder, case, work):
         return commands
 
 
-def _run_cupola(builder, case, work):
+def _run_cupola(builder, case, folder):
     stop = mock.Mock(side_effect=_PlannedError)
     with (
-        _inside_project(case, work),
+        _inside_project(case, folder),
         mock.patch("cupola.engine.build.run_plan", stop),
         suppress(_PlannedError),
     ):

@@ -12,7 +12,9 @@ OLDEST = ROOT / ".toolchains/torch2.4"
 # Strings cross into torch, and torch's own pybind11 type comes back.
 BINDINGS = """
 #include <torch/extension.h>
-static_assert(__has_include(<THCAtomics.cuh>));
+#if !__has_include(<THCAtomics.cuh>)
+#error THC is on this release's include path
+#endif
 static_assert(__cplusplus == 201703L);
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   m.def("twice", [](torch::Tensor x) { TORCH_CHECK(x.dim() == 1, "not flat"); return 2 * x; });

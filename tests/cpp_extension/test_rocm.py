@@ -193,3 +193,15 @@ def test_amds_wheel_with_the_libraries_headers_comes_first(tmp_path, monkeypatch
     monkeypatch.syspath_prepend(tmp_path)
     include = tmp_path / "_rocm_sdk_devel/include"
     assert folders_of(find_rocm(clean_environment()), "include") == (include, include / "hipccl")
+
+
+def test_dlink_lets_device_code_call_across_files(rocm_torch):
+    files = {
+        "a.cu": "__device__ int other() { return 1; }",
+        "b.cu": answering(
+            '"linked"', "__device__ int other();\n__global__ void k(int* x) { *x = other(); }"
+        ),
+    }
+    options = 'dlink=True, extra_compile_args={"nvcc": ["-rdc", "true"]}'
+    rocm_torch.extension(files, options, kind="CUDAExtension").build()
+    assert rocm_torch.answer() == "linked"

@@ -29,7 +29,7 @@ from cupola.model.steps import SCRATCH, STAND_INS, Action, Dialect, Step
 from cupola.model.system import as_text
 from cupola.plan.flags import option_values
 from cupola.plan.nvcc_quoting import SHELL_SYNTAX, refusal
-from cupola.plan.planner import _FORBIDS_LEAN
+from cupola.plan.planner import FORBIDS_LEAN
 from cupola.probe import wrappers
 from cupola.probe.programs import identity
 
@@ -122,7 +122,7 @@ class Tools:
         if not step.lean or not (known.is_wrapped or known.answer.is_configured):
             return True
         added = set(known.words).difference(step.argv, ["-x"])
-        if not known.answer.can_replay or any(map(_FORBIDS_LEAN.fullmatch, added)):
+        if not known.answer.can_replay or any(map(FORBIDS_LEAN.fullmatch, added)):
             return False
         if step.lean.cut_bodies and any(each.startswith("-flto") for each in added):
             return False

@@ -37,7 +37,7 @@ from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_s
 from cupola.plan.unit import Unit, uses_torch
 
 # With these, unused declarations do reach the object, or the text can't be compiled in two halves.
-_FORBIDS_LEAN = re.compile(
+FORBIDS_LEAN = re.compile(
     r"-x.*|-[CP]|-CC|--?save-temps.*|--?keep.*|-include-pch|-fmodules.*|-freflection"
     r"|.*-f(?:keep-(?:inline|static)-functions|directives-only|input-charset|emit-all-decls).*"
     r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
@@ -291,7 +291,7 @@ class _TargetPlanner:
 
     def _may_be_split(self, flags: Sequence[str]) -> bool:
         is_wanted = self._settings.lean and self._system is System.LINUX
-        return is_wanted and not any(map(_FORBIDS_LEAN.fullmatch, flags))
+        return is_wanted and not any(map(FORBIDS_LEAN.fullmatch, flags))
 
     def _lean(self, flags: Sequence[str]) -> Lean | None:
         if not (self._torch and self._target.lean and self._may_be_split(flags)):
