@@ -23,6 +23,9 @@ def differences(python, packages=None):
     environ = {name: value for name, value in os.environ.items() if not name.startswith("CUPOLA_")}
     environ["PYTHONPATH"] = os.pathsep.join(map(str, folders))
     environ["PATH"] = os.pathsep.join([os.path.dirname(python), environ["PATH"]])
+    if (prefix := Path(python).parents[1]).joinpath("conda-meta").is_dir():
+        # conda-forge's builder expects its environment to be active.
+        environ["CONDA_PREFIX"] = str(prefix)
     with tempfile.TemporaryDirectory() as work:
         environ |= {"CUPOLA_CACHE_DIR": f"{work}/cache", **_toolkit_for(python, environ)}
         _run([python, "-m", "drift.record", work], environ)
@@ -69,6 +72,8 @@ def _compare(torch):
         return differences(os.path.abspath(torch))
     if os.path.isdir(torch):
         return differences(sys.executable, os.path.abspath(torch))
+    if not re.fullmatch(r"\d+\.\d+", torch):
+        sys.exit(f"{torch} is not a minor release such as 2.6, a Python, or a folder")
     with tempfile.TemporaryDirectory() as packages:
         releases.install(torch, packages)
         return differences(sys.executable, packages)

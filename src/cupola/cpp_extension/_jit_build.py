@@ -39,6 +39,7 @@ from cupola.model.settings import variable
 from cupola.model.system import split_words
 from cupola.model.toolchain import Torch
 from cupola.probe.machine import find_system
+from cupola.probe.nvcc_flags import NvccFlags
 from cupola.probe.packages import python_includes
 from cupola.probe.places import user_cache_folder
 from cupola.probe.torch import KEEPS_CUDA, hip_version
@@ -145,8 +146,14 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         Path(os.path.abspath(each.strip())) for each in as_list(given["extra_include_paths"])
     ]
     cxx, cuda, link = (
-        _words(given[each], home) for each in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags")
+        _placed(_words(given[each]), home)
+        for each in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags")
     )
+    # Each folder of a list such as -Ia,b is relative to the build directory.
+    nvcc = NvccFlags(home, home / "cupola")
+    spelt_out = cuda
+    if not torch.hip:
+        spelt_out = _placed(nvcc.spelt_out(_words(given["extra_cuda_cflags"])), home)
     has_cuda = any(map(_environment.is_gpu_source, (*sources, *map(Path, inline))))
     module = _Module(
         name,
@@ -155,11 +162,13 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         inline,
         # Torch's inline sources lie in the build directory, and so find the headers there.
         [*includes, *[home] * bool(inline and _holds_users_files(home, name))],
-        LanguageFlags(cxx, cxx, cuda, link),
+        LanguageFlags(cxx, cxx, spelt_out, link),
         tuple(_torch.current("COMMON_NVCC_FLAGS")),
         has_cuda or bool(given["with_cuda"]),
     )
     said = [module.kind.value, cxx, cuda, link, module.for_nvcc, module.with_cuda]
+    if nvcc.files_read:
+        said.append(spelt_out)
     if torch.hip:
         said += map(_torch.current, ("COMMON_HIP_FLAGS", "COMMON_HIPCC_FLAGS"))
     request = Request(
@@ -198,17 +207,21 @@ def _default_folder(torch: Torch, name: str) -> Path:
     return user_cache_folder("torch_extensions") / f"{python}_{device}" / name
 
 
-def _words(flags: Texts, home: Path) -> Flags:
-    """Torch's builder has a shell split them, in the build directory. Nothing is expanded here."""
+def _words(flags: Texts) -> list[str]:
+    """Torch's builder has a shell split them. Nothing is expanded here."""
     try:
         items = [each.replace("$$", "$") for each in as_list(flags)]
         # On Windows it quotes each that holds a space, as many paths there do.
         is_whole = sys.platform == "win32"
-        words = list(as_flags(items)) if is_whole else split_words(" ".join(items))
+        return list(as_flags(items)) if is_whole else split_words(" ".join(items))
     except ValueError as error:
         raise LoadError(
             f"the flags {flags!r} can't be split: {error}", fix="close the quote"
         ) from None
+
+
+def _placed(words: Sequence[str], home: Path) -> Flags:
+    """Torch's builder runs the compilers in the build directory, where relative paths start."""
 
     def placed(before: str, word: str) -> str:
         if word[:2] in _PATH_OPTIONS and word[2:]:
