@@ -199,7 +199,16 @@ def test_the_name_of_a_type_with_one_spelling_stays(tmp_path, kind, name):
     project.assert_prints(f"{text}{len(text)}")
 
 
-def test_an_assert_in_any_template_stays_lean(tmp_path):
-    user = "#include <assert.h>\ntemplate <class T> int f() { assert(sizeof(T)); return 1; }"
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "assert(sizeof(T))",
+        "assert(0 && __PRETTY_FUNCTION__)",
+        # This is what `assert` stands for in newer versions of glibc.
+        '__assert_fail("", __builtin_FILE (), __builtin_LINE (), __PRETTY_FUNCTION__)',
+    ],
+)
+def test_an_assert_in_any_template_stays_lean(tmp_path, statement):
+    user = f"#include <assert.h>\ntemplate <class T> int f() {{ {statement}; return 1; }}"
     case = Case(FIRST_SPELLING, "f<std::box<float>>()", user, system=BOX)
     assert compiled_lean(tmp_path, case).returncode == 0

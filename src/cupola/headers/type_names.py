@@ -20,7 +20,12 @@ _PRETTY = re.compile(r"__PRETTY_FUNCTION__\b")
 _ANY_NAME = re.compile(r"__(?:PRETTY_FUNCTION|FUNCTION|func)__\b")
 _HAS_TYPE_IN_NAME = re.compile(r"\btemplate\s*<\s*>|\boperator\s+[\w:]")
 # The message of a failed `assert` names the same function either way.
-_IN_ASSERT = re.compile(r"(?:__assert\w*\s*\([^;()]*|&&\s*)\w+\s*\)$")
+_IN_ASSERT = re.compile(
+    r"""(?: __assert\w* \s* \( (?: [^;()] | \([^;()]*\) )*  # __assert_fail("", __builtin_FILE(), 1,
+          | && \s*                                        # assert(0 &&
+        ) \b\w+ \s* \) $""",
+    re.VERBOSE,
+)
 _CLOSING = re.compile(r"\s*\)")
 _ASSERT_CHARACTERS = 4000
 _NAMESPACE = re.compile(r"namespace\s+(\w+)")
