@@ -53,7 +53,9 @@ def undocumented(lines):
 
 
 def _toolkit_for(python, environ):
-    """A torch for CUDA 12 gets the toolkit that `.ci/toolchains` installs."""
+    """A torch for CUDA 12 gets its environment's toolkit, or that of `.ci/toolchains`."""
+    if Path(python).with_name("nvcc").is_file():
+        return {}
     code = "from cupola.probe.torch import find_torch; print(find_torch().cuda)"
     if _run([python, "-c", code], environ).startswith("(12,"):
         return {"CUDA_HOME": str(ROOT / ".toolchains/cuda12")}

@@ -6,7 +6,7 @@ import enum
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from cupola.model.errors import CupolaError
@@ -73,10 +73,6 @@ class Settings:
             nvcc_prepend=words(environ, "NVCC_PREPEND_FLAGS"),
             nvcc_append=words(environ, "NVCC_APPEND_FLAGS"),
         )
-
-    def with_archs(self, own: Variable | None) -> Settings:
-        """With a project's list, which the user's variables override."""
-        return replace(self, default_archs=self.default_archs or own)
 
 
 def variable_for(setting: str) -> str:
