@@ -92,3 +92,11 @@ def test_a_build_whose_folder_is_gone_is_still_shown(described, tmp_path):
     assert f"the last build of {described.folder}" in elsewhere.cupola("profile").output
     next(tmp_path.glob("cache/*/profile.json")).write_text('{"format": 1}')
     assert "fix: build again" in elsewhere.cupola("profile", check=False).error
+
+
+def test_the_page_holds_no_secret_of_a_command(described):
+    described.describe(TABLE, FILES).build(CFLAGS="-DAPI_KEY=hunter2")
+    described.cupola("profile", "-o", "page.html")
+    page = (described.folder / "page.html").read_text()
+    assert "-DAPI_KEY=****" in page
+    assert "hunter2" not in page

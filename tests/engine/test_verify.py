@@ -3,6 +3,9 @@ from pathlib import Path
 import pytest
 from projects import answering, meddler, require, script
 
+from cupola.binary.compare import Comparison, Difference
+from cupola.engine.verify import distinct_differences
+
 SOURCE = answering(
     "at::first()",
     """
@@ -158,3 +161,11 @@ def test_each_sort_of_change_in_meaning_is_named(small_torch, tmp_path, compiler
     changed = {f"host function {name}" for names in PLANTS.values() for name in names}
     assert named_in(result) == changed, result.output
     assert "6 differences between the plain and lean builds" in result.error
+
+
+def test_a_function_that_only_optimized_dead_code_left_behind_is_no_difference():
+    left_behind = Difference("host function", "empty()", "only in the first")
+    changed = Difference("host function", "caller()", "code differs")
+    optimized, lowest = Comparison((left_behind, changed), 0, 2, 0), Comparison((), 0, 2, 0)
+    assert distinct_differences([optimized, lowest]) == [changed]
+    assert distinct_differences([optimized]) == [left_behind, changed]

@@ -106,7 +106,7 @@ def build(folder, *, lean):
     together = "".join(f'#include "{name}"\n' for name in files)
     project = Project(folder, CUPOLA_LEAN=int(lean))
     project.write({**files, "forced.h": FORCED, "all.cpp": together})
-    flags = ["-O0", "-fopenmp", "-DFMT_HEADER_ONLY", "-include", "forced.h"]
+    flags = ["-std=c++20", "-O0", "-fopenmp", "-DFMT_HEADER_ONLY", "-include", "forced.h"]
     sources = list(files) if lean else ["all.cpp"]
     project.setup(f'CppExtension("tiny", {sources}, extra_compile_args={flags})')
     built = project.build()

@@ -14,6 +14,7 @@ from cupola.engine.last_build import keep_last_build
 from cupola.engine.worker import Done
 from cupola.model.history import FILE, History, Job
 from cupola.model.settings import Settings
+from cupola.model.redaction import redacted
 from cupola.model.steps import SCRATCH, Plan, Step
 from cupola.probe.places import write_private
 
@@ -41,6 +42,7 @@ class Timeline:
         headers = {name: size * passes for name, size in done.text.items() if name != step.label}
         self._bytes.update(headers)
         self._readers.update(headers.keys())
+        command = shlex.join(each.replace(SCRATCH, "/scratch") for each in step.argv)
         job = Job(
             label=step.label,
             target=step.target,
@@ -54,9 +56,7 @@ class Timeline:
             fallback=done.fallback,
             reads_torch=step.reads_torch,
             archs=step.archs,
-            command=shlex.join(each.replace(SCRATCH, "/scratch") for each in step.argv)[
-                :_LONGEST_COMMAND
-            ],
+            command=redacted(command)[:_LONGEST_COMMAND],
             needs=[],
             parts=done.parts,
             remote=done.remote,

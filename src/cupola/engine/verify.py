@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cupola.binary.compare import Comparison, Difference, compare
+from cupola.binary.matching import ONLY_IN
 from cupola.engine.console import Console
 from cupola.engine.scheduler import run_plan
 from cupola.model.project import Project
@@ -61,13 +62,24 @@ def verify(
     return report
 
 
+def distinct_differences(levels: Sequence[Comparison]) -> list[Difference]:
+    """Names each difference once. The lowest level comes last, and tells best what was changed."""
+    *optimized, lowest = levels
+    named = {(each.kind, each.name) for each in lowest.differences}
+    further = [
+        each
+        for level in optimized
+        for each in level.differences
+        if (each.kind, each.name) not in named
+        # gcc may emit an inline function for dead code alone, and then drop the calls to it.
+        and not (each.kind == "host function" and each.detail in ONLY_IN)
+    ]
+    return [*lowest.differences, *further]
+
+
 def _shown(label: str, found: Sequence[Comparison], console: Console) -> Report:
-    """Prints the differences of one file. What differs at both levels is named once."""
-    differences: list[Difference] = []
-    # The lowest level comes last, and tells best what was changed.
-    for level in reversed(found):
-        named = {(each.kind, each.name) for each in differences}
-        differences += [each for each in level.differences if (each.kind, each.name) not in named]
+    """Prints the differences of one file."""
+    differences = distinct_differences(found)
     if differences:
         lines = [f"  {each.kind} {each.name}: {each.detail}" for each in differences]
         if len(lines) > _MOST_SHOWN:
