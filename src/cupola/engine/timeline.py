@@ -13,8 +13,8 @@ from cupola.engine.budget import Budget
 from cupola.engine.last_build import keep_last_build
 from cupola.engine.worker import Done
 from cupola.model.history import FILE, History, Job
-from cupola.model.settings import Settings
 from cupola.model.redaction import redacted
+from cupola.model.settings import Settings
 from cupola.model.steps import SCRATCH, Plan, Step
 from cupola.probe.places import write_private
 
