@@ -30,8 +30,46 @@ REGISTERS = [
     "template <class T> inline Registrar id{};",
     'template <class T> Registrar id("name");',
     "template <class T> struct Entry { __attribute__((constructor)) static void enrol() {} };",
+    "template <class T> struct Entry { static inline registrar_t id; };",
+    "template <class T> struct Entry { static inline Registrar first, second; };",
+    "template <class T> struct Entry { static inline int first = 0, second = enrol(); };",
+    "template <class T> struct Entry { static inline int id = T{}; };",
+    "template <class T> struct Entry { static inline std::vector<T> id{1}; };",
+    "template <class T> int (*Entry<T>::id)() = enrol();",
+    "template <class T> struct Registrar Entry<T>::id;",
+    "template <class T> Registrar Entry<T>::id[sizeof(T)];",
+    "template <class T> Registrar id(name);",
+    "template <class T> Registrar id(T::name);",
+    "template <class T> int id = 1_enrolled;",
+    "template <class T> requires (sizeof(T) > 1) && Small<T> Registrar id;",
+    "template <int N, bool = N < 3> Registrar id;",
+    "template <class T> struct S { static const T id; }; template <class T> const T S<T>::id;",
+    *(
+        f"template <int N> struct Tag {rest}; template <int N> const Tag<N> id{{}};"
+        for rest in (
+            "{ Tag() { enrol(); } }",
+            "{ Tag(int = enrol()) {} }",
+            "{ Tag(); }",
+            "{ ~Tag() { enrol(); } }",
+            "{ Registrar field; }",
+            ": Registrar {}",
+        )
+    ),
 ]
 INERT = [
+    # Eigen declares `fix` like this, and Boost its constants.
+    """template <int N> struct Tag { static const int n = N; Tag() {} Tag(Other o) { f(o); } };
+    template <int N> static const inner::Tag<N> id{};""",
+    """template <class T, T N> struct S { static const T id = N; };
+    template <class T, T N> T const S<T, N>::id;""",
+    "template <class T, int N> char (&size(T (&)[N]))[N];",
+    "template <class T> T (max)(T, T);",
+    "template <class T> Failed* (T::*check(T));",
+    "template <int N> typename If<N < 3, int>::type f(Tag<N>);",
+    "template <int N, bool = N < 3> struct Entry;",
+    "template <int N, bool = N < 3> using Entry = Other;",
+    "template <class T> requires Small<T> T f(T);",
+    "template <class T> T f(Tag); template <class T> T g(Tag tag);",
     "template <class T> struct Entry { static inline int id = 0; };",
     "template <class T> struct Entry { static inline constexpr int id = f(); };",
     "template <class T> struct Entry { static const int id = T::id; static inline int f() {} };",
@@ -89,6 +127,14 @@ def test_a_friend_that_takes_its_own_class_is_accepted():
 def test_other_text_that_depends_on_what_was_compiled_is_refused(code):
     with pytest.raises(UnsureError):
         trim(code)
+
+
+@pytest.mark.parametrize("builtin", ["__builtin_FUNCTION", "__builtin_COLUMN"])
+def test_a_library_function_that_sees_its_callers_text_is_refused_once_used(builtin):
+    library = f"namespace at {{ inline int key(Key key = {builtin}()) {{ return 1; }} }}"
+    assert builtin not in trim("int n;", library)
+    with pytest.raises(UnsureError):
+        trim("int n = at::key();", library)
 
 
 def pragma_survives(pragma):
@@ -180,6 +226,13 @@ def test_the_name_of_a_type_with_two_spellings_stops_the_lean_compile(tmp_path, 
     case = Case(FIRST_SPELLING, "*name<std::box<float>>()", system=BOX)
     case = case._replace(**{place: getattr(case, place) + NAMER % "__PRETTY_FUNCTION__"})
     assert "a type's name is used" in compiled_lean(tmp_path, case, compiler).stderr
+
+
+def test_a_types_name_after_any_other_and_stops_the_lean_compile(tmp_path):
+    user = "struct X {}; const char* operator&&(X, const char* text) { return text; }"
+    user += NAMER % "(X() && __PRETTY_FUNCTION__)"
+    case = Case(FIRST_SPELLING, "*name<std::box<float>>()", user, system=BOX)
+    assert "a type's name is used" in compiled_lean(tmp_path, case).stderr
 
 
 def test_func_in_an_explicit_specialization_counts_as_a_types_name(tmp_path):

@@ -13,10 +13,9 @@ from typing import NamedTuple
 from cupola.headers import grammar, pragmas
 from cupola.headers.contents import own_places
 from cupola.headers.memory import INDEX
-from cupola.headers.outline import ATTRIBUTE, NAME, PARENS, body_start, member_spans, skeleton
-from cupola.headers.shapes import ON_DEVICE, inline_variables
+from cupola.headers.outline import NAME, body_start, member_spans, skeleton
+from cupola.headers.start_up import StartUp
 from cupola.headers.text import Origin, Section, UnsureError
-from cupola.headers.uses import template_header
 
 _REFLECTS = re.compile(
     r"\bstd\s*::\s*source_location\b|\bsource_location\s*::|__builtin_COLUMN|\^\^"
@@ -26,21 +25,6 @@ _NAMES_ITS_CALLER = re.compile(
     r"(?P<logger>MessageLogger\s*\([\s\w:]*)?SourceLocation\s*::\s*current\s*\(\s*\)"
     r"|__builtin_FUNCTION"
 )
-_NO_CODE_RUNS = re.compile(r"\b(?:constexpr|constinit|using|concept|friend)\b")
-_RUNS_WHEN_EMITTED = re.compile(r"\b_*(?:constructor|destructor|section)_*\b")
-# Making one of these has no effect beyond the variable: `static const int`, `T*`, `std::mutex`.
-_HARMLESS_TYPE = re.compile(
-    r"""(?: \s | \b(?:static|inline|extern|const|volatile|thread_local|typename)\b )*
-        (?: (?: \s | \b(?:const|bool|char|short|int|long|float|double|signed|unsigned)\b )+
-          | [\w:@\s]* (?: \* | _t | size_type | [Ll]ocale::id )
-          | std::(?:mutex|once_flag|atomic@|string|vector@|map@|unordered_map@)
-        ) (?: \s | \bconst\b )*""",
-    re.VERBOSE,
-)
-_SIZE = re.compile(rf"\b(?:sizeof|alignof)\s*{PARENS.pattern}")
-_LITERAL_WORDS = frozenset(["true", "false", "nullptr", "__null"])
-# `template <class T> Registrar entry("name");` has the shape of a function's declaration.
-_ARGUMENT = re.compile(r'""|\d|&|[\w:]+@? ?(?:\(\)|\{\})$')
 _EVALUATED = re.compile(r"\b(?:auto|constexpr|consteval)\b")
 _CLASS_NAME = re.compile(r"\b(?:struct|class|union) (?:\w+ ?@? ?:: ?)*(\w+)[^()]*$")
 
@@ -66,7 +50,7 @@ def checked(section: Section) -> Friends:
     ]
     if section.origin is not Origin.LIBRARY:
         for place in own_places(section):
-            refuse_reflection(place.code)
+            _refuse_reflection(place.code)
             _refuse_callers_name(place.code)
     if not suspects:
         return Friends(set(), set())
@@ -81,10 +65,18 @@ def checked(section: Section) -> Friends:
     return Friends(set(declared) - ignored, set(injected) - ignored)
 
 
-def refuse_reflection(code: str) -> None:
+def _refuse_reflection(code: str) -> None:
     may_reflect = "source_loc" in code or "_COLUMN" in code or "^^" in code
     if may_reflect and _REFLECTS.search(code):
         raise UnsureError("it uses std::source_location or reflection, which see the text itself")
+
+
+def refuse_in_library(name: str, code: str) -> None:
+    """Checks one of the library's declarations that stays."""
+    _refuse_reflection(code)
+    # `SourceLocation::current` is checked where it is called.
+    if "__builtin_FUNCTION" in code and name != "SourceLocation":
+        _refuse_callers_name(code)
 
 
 def refuse_injected_friends(found: Iterable[Friends]) -> None:
@@ -115,9 +107,10 @@ def _refuse_callers_name(code: str) -> None:
 def _examine(declarations: tuple[str, ...]) -> tuple[str, list[str], list[str]]:
     """Returns a variable whose initialization runs code, if any, and the fields of `Friends`."""
     variables, declared, injected = list[str](), list[str](), list[str]()
+    start_up = StartUp(declarations)
     for code in declarations:
         if "template" in code:
-            variables += _variables_that_run_code(code)
+            variables += start_up.variables_in(code)
         for function, owner in _evaluated_functions(code, ""):
             name = grammar.function_name(function)
             if function["body"] == ";":
@@ -128,47 +121,6 @@ def _examine(declarations: tuple[str, ...]) -> tuple[str, list[str], list[str]]:
 
 
 _recall = INDEX.keeps(tuple)(_examine)
-
-
-def _variables_that_run_code(code: str) -> Iterator[str]:
-    """Removed code may be all that instantiates one, as in a class that registers itself."""
-    if "__attribute__" in code or "[[" in code:
-        yield from _RUNS_WHEN_EMITTED.findall(grammar.attributes(code))[:1]
-    parameters = template_header(code)
-    head = skeleton(code[: body_start(code)])
-    candidates = list(inline_variables(code))
-    if parameters.strip() and not _NO_CODE_RUNS.search(head) and not _CLASS_NAME.search(head):
-        candidates.append(code)
-    for each in candidates:
-        if name := _name_if_it_runs_code(each, parameters):
-            yield name
-
-
-def _name_if_it_runs_code(code: str, template_parameters: str) -> str:
-    head = code[: body_start(code)]
-    if ON_DEVICE.search(grammar.attributes(head)):
-        return ""
-    outer = grammar.without_templates(re.sub(r"^\w+ ?:(?!:) ?", "", skeleton(head)))
-    if "()" in outer.partition("=")[0]:
-        function = grammar.FUNCTION.fullmatch(f"{outer};")
-        if function is None or code[len(head) :].lstrip() != ";":
-            return ""
-        # A member function can't be declared again outside its class.
-        has_arguments = any(map(_ARGUMENT.match, grammar.parameters(code)))
-        return function["name"] if function["qualifiers"] or has_arguments else ""
-    declarator, equals, _ = outer.partition("=")
-    variable = grammar.VARIABLE.fullmatch(f"{declarator};")
-    if variable is None:
-        return ""
-    if "extern" in variable["type"] and not equals and "{" not in code:
-        return ""
-    after_name = re.split(rf"\b{variable['name']}\b", ATTRIBUTE.sub(" ", code), maxsplit=1)[-1]
-    initializer = "".join(re.split(r"[={]", after_name, maxsplit=1)[1:])
-    names = set(NAME.findall(_SIZE.sub("", initializer))) - _LITERAL_WORDS
-    is_constant = "(" not in _SIZE.sub("", initializer) and names <= set(
-        NAME.findall(template_parameters)
-    )
-    return "" if is_constant and _HARMLESS_TYPE.fullmatch(variable["type"]) else variable["name"]
 
 
 def _evaluated_functions(code: str, owner: str) -> Iterator[tuple[re.Match[str], str]]:

@@ -75,8 +75,7 @@ class Program:
         reach.associate(scope for each in outside.values() for scope in each.spaces.scopes)
         reach.settle()
         for each in reach.used:
-            if "source_loc" in each.code:
-                hazards.refuse_reflection(each.code)
+            hazards.refuse_in_library(each.name, each.code)
         return [list(joined(_edits(section, group, reach))) for section, group in groups.items()]
 
     def edited(self, answer: Answer) -> Iterator[bytes]:

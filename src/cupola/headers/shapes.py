@@ -44,7 +44,7 @@ OPERAND = re.compile(
 
 ON_DEVICE = re.compile(r"\b(?:device|constant|managed|shared|global)\b")
 _EXPLICIT = re.compile(r"\btemplate\s*<\s*>")
-_SURELY_A_PARAMETER = re.compile(
+SURELY_A_PARAMETER = re.compile(
     r"(?:const|volatile|void|bool|char|short|int|long|float|double|signed|unsigned|auto|struct|class)"
     r"\b(?! ?[({])|(?!new\b|not\b|sizeof\b|throw\b)[\w:@]+(?: \w+(?: ?=.*)?| ?[*&]+)$|\.\.\.$|$"
 )
@@ -131,7 +131,7 @@ def _function(code: str, match: re.Match[str], *, unemitted: bool, generic: bool
     harmless = generic or specifiers & {"constexpr", "extern"} or match["type"].endswith("void ")
     if match["body"] == ";" and not harmless:
         parameters = grammar.parameters(code)
-        if not any(map(_SURELY_A_PARAMETER.match, parameters)):
+        if not any(map(SURELY_A_PARAMETER.match, parameters)):
             return _named(Kind.AMBIGUOUS, match, parameters)
     return _named(Kind.FUNCTION, match, _specialized_for(code, match["name"]))
 

@@ -22,7 +22,7 @@ _HAS_TYPE_IN_NAME = re.compile(r"\btemplate\s*<\s*>|\boperator\s+[\w:]")
 # The message of a failed `assert` names the same function either way.
 _IN_ASSERT = re.compile(
     r"""(?: __assert\w* \s* \( (?: [^;()] | \([^;()]*\) )*  # __assert_fail("", __builtin_FILE(), 1,
-          | && \s*                                        # assert(0 &&
+          | \( \s* (?:0|false) \s* && \s*                 # assert(0 &&
         ) \b\w+ \s* \) $""",
     re.VERBOSE,
 )
