@@ -196,6 +196,15 @@ def test_what_another_object_instantiates_keeps_its_body(library, instance, call
     library = PAIR % f"{library} Pair make();"
     assert ABSENT in trim(f"int n = {call};", library)
     assert ABSENT not in trim(f"extern {instance} int n = {call};", library)
+    assert ABSENT not in trim(f"int n = {call};", f"{library} extern {instance}")
+
+
+@pytest.mark.parametrize("flags", ["", " 3"], ids=["user", "system"])
+def test_what_an_extern_template_calls_keeps_its_body(flags):
+    library = PAIR % "inline int f(Pair p) { return p.b; }"
+    wrapper = "template <class T> struct S { static int g() { return at::f({0, 1}); } };"
+    assert ABSENT in trim(wrapper, library, flags)
+    assert ABSENT not in trim(f"{wrapper} extern template struct S<int>;", library, flags)
 
 
 @pytest.mark.parametrize("attribute", ["gnu_inline", "pure", "__const__"])

@@ -68,7 +68,10 @@ class Program:
             [*map(marks, self._inside), *(each.marks for each in outside.values())],
         )
         starts = list(self._starts(views, view.all))
-        running = _running(library, starts) if cut_bodies else None
+        # gcc reads a body that `extern template` keeps out of the object. If that body called a
+        # cut function, gcc would take it never to return, and no symbol would show the mistake.
+        has_extern_templates = any(each.marks.external for each in outside.values())
+        running = _running(library, starts) if cut_bodies and not has_extern_templates else None
         reach = Reach(library, running.cut if running else lambda *_: None)
         for start, visible in starts:
             reach.start_from(start.uses, visible, system=start.system)
