@@ -263,3 +263,14 @@ def test_a_utf16_file_is_refused_with_the_encoding_named(described, name):
     error = described.cupola("wheel", ".", check=False).error
     assert name in error
     assert "save it as UTF-8" in error
+
+
+@pytest.mark.parametrize("include", ["", 'sdist.include = ["**/*.json"]'])
+def test_what_builds_left_in_the_project_stays_behind(described, include):
+    files = {"main.c": printing("%d", "1"), "mine/notes.txt": "", "build/old.txt": ""}
+    described.describe(PROGRAM.format("[]") + include, files)
+    described.build(CUPOLA_BUILD_DIR="mine", CUPOLA_CACHE_DIR="kept", CUPOLA_CACHE=1)
+    described.build()
+    (described.folder / "compile_commands.json").symlink_to("build/compile_commands.json")
+    expected = ["PKG-INFO", "main.c", "mine/notes.txt", "pyproject.toml"]
+    assert sorted(contents(described.sdist())) == expected

@@ -19,6 +19,7 @@ from cupola.probe.credentials import (
     may_hold_credentials,
 )
 from cupola.probe.ignores import Ignores
+from cupola.probe.leftovers import is_leftover
 
 TRACKED_LIST = ".cupola-tracked"
 """In an sdist, it lists the files that were shipped only because git tracked them."""
@@ -36,6 +37,7 @@ class Reason(enum.Enum):
     IGNORED = "ignored by git"
     CREDENTIALS = "keys or credentials"
     OUTSIDE = "outside the project"
+    LEFTOVER = "Cupola's own build files"
 
 
 class Publisher:
@@ -46,6 +48,7 @@ class Publisher:
         self.ignores = Ignores(root)
         self._withheld: dict[Reason, set[str]] = defaultdict(set)
         self._real_folder = cache(os.path.realpath)
+        self._is_leftover = cache(lambda path: is_leftover(self._root / path))
         listing = root / TRACKED_LIST
         if self.ignores.is_sdist and listing.is_file():
             self.ignores.tracked.update(os.fsdecode(listing.read_bytes()).split("\0"))
@@ -64,6 +67,8 @@ class Publisher:
             return Reason.CREDENTIALS
         if not needed and any(map(self.is_ignored, names)):
             return Reason.IGNORED
+        if not is_outside(real) and any(map(self._is_leftover, _with_folders(real))):
+            return Reason.LEFTOVER
         return None
 
     def allows(self, path: str, *, needed: bool = False) -> bool:
