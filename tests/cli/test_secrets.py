@@ -4,6 +4,7 @@ import functools
 import http.server
 import threading
 import zipfile
+from pathlib import Path
 
 import pytest
 from described import unpacked
@@ -76,3 +77,17 @@ def test_an_editable_wheel_holds_no_token_but_rebuilds_with_it(described, tmp_pa
     assert private.stat().st_mode & 0o077 == 0
     private.unlink()
     assert "install it again" in installed.python(*importing, check=False).output
+
+
+def test_others_can_read_no_secret_in_the_build_folder_or_the_profiles_page(described):
+    table = 'targets.app = { kind = "executable", sources = ["main.c"] }'
+    described.describe(table, {"main.c": "int main() {}"})
+    described.build(CFLAGS="-DAPI_TOKEN='\"a hunter2\"'")
+    described.cupola("profile", "-o", "page.html")
+    files = filter(Path.is_file, described.folder.rglob("*"))
+    [telling] = [each for each in files if b"hunter2" in each.read_bytes()]
+    assert telling.name == "compile_commands.json"
+    [log] = described.folder.glob("build/*/build.log")
+    assert [each.stat().st_mode & 0o077 for each in (telling, log)] == [0, 0]
+    described.build()
+    assert telling.stat().st_mode == (described.folder / "main.c").stat().st_mode

@@ -42,7 +42,8 @@ class Timeline:
         headers = {name: size * passes for name, size in done.text.items() if name != step.label}
         self._bytes.update(headers)
         self._readers.update(headers.keys())
-        command = shlex.join(each.replace(SCRATCH, "/scratch") for each in step.argv)
+        # The profile's page is made to be passed around.
+        command = redacted(shlex.join(each.replace(SCRATCH, "/scratch") for each in step.argv))
         job = Job(
             label=step.label,
             target=step.target,
@@ -56,7 +57,7 @@ class Timeline:
             fallback=done.fallback,
             reads_torch=step.reads_torch,
             archs=step.archs,
-            command=redacted(command)[:_LONGEST_COMMAND],
+            command=command[:_LONGEST_COMMAND],
             needs=[],
             parts=done.parts,
             remote=done.remote,

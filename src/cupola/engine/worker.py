@@ -26,6 +26,7 @@ from cupola.engine.trimmers import Trimmers
 from cupola.headers import emptied_function
 from cupola.model.redaction import redacted
 from cupola.model.steps import Action, Cost, Plan, Step
+from cupola.probe.places import write_private
 
 
 class Level(enum.Enum):
@@ -91,7 +92,7 @@ class Worker:
         self._caches = caches
         self._cluster = cluster
         self._logging = threading.Lock()
-        self.log.write_bytes(b"")
+        write_private(self.log, "")
         # Lean attempts that were thrown away have their own log, since their errors are not real.
         self._discarded = self.log.with_name("discarded.log")
         self._discarded.unlink(missing_ok=True)
@@ -250,5 +251,8 @@ class Worker:
 
     def _write_log(self, log: Path, commands: list[str], output: str) -> None:
         text = "".join(f"$ {each}\n" for each in commands) + f"{output}\n"
-        with self._logging, log.open("ab") as file:
-            file.write(os.fsencode(redacted(text)))
+        with self._logging:
+            # Not every secret in a command can be recognized, so a log is private too.
+            log.touch(0o600)
+            with log.open("ab") as file:
+                file.write(os.fsencode(redacted(text)))

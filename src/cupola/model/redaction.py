@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 MASK = "****"
@@ -53,6 +53,11 @@ def redacted(text: str, environ: Mapping[str, str] = os.environ) -> str:
     for secret in _secrets_of(tuple(environ.items())):
         text = text.replace(secret, MASK)
     return text
+
+
+def holds_secret(words: Iterable[str]) -> bool:
+    text = "\n".join(words)
+    return redacted(text) != text
 
 
 def is_secret_name(name: str) -> bool:

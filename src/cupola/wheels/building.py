@@ -22,6 +22,7 @@ from cupola.engine.locks import lock
 from cupola.engine.stamps import probed_places, write_stamp
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination
+from cupola.model.redaction import holds_secret
 from cupola.model.report import Report
 from cupola.model.steps import Plan
 from cupola.probe.build_dirs import CLAIM_LOCK, claim_build_dir
@@ -145,4 +146,7 @@ def _write_compile_commands(build_dir: Path, destination: Destination, plan: Pla
             if os.path.exists(each["file"])
         ]
     lines = ",\n".join(json.dumps(each, ensure_ascii=False) for each in entries)
-    write_file(path, os.fsencode(f"[\n{lines}\n]\n"))
+    text = f"[\n{lines}\n]\n"
+    # An editor needs the real commands, and may run as another user, outside a container.
+    words = {word for each in entries for word in each.get("arguments", ())}
+    write_file(path, os.fsencode(text), private=holds_secret(words))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,9 +26,12 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_file(path: Path, data: bytes) -> None:
-    if not (path.is_file() and path.read_bytes() == data):
+def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
+    """Leaves the file alone if it is right already. Only its owner can read a `private` one."""
+    is_right = path.is_file() and path.read_bytes() == data
+    if not is_right or (private and path.stat().st_mode & stat.S_IROTH):
         with replacing(path) as partial:
+            partial.touch(0o600 if private else 0o666)
             partial.write_bytes(data)
 
 
