@@ -17,6 +17,14 @@ _CERTAIN_NAME = re.compile(
     | \.? credentials (?: \.json )? | client_secret .* \.json
     """
 )
+_CERTAIN_PATHS = (".docker/config.json", ".config/gh/hosts.yml")
+_BACKUP = re.compile(
+    r"""(?xi)
+      \. (.+) \.sw[nop]                                   # vim's
+    | \# (.+) \#                                          # Emacs's
+    | (.+) (?: ~ | \. (?: bak | backup | old | orig | save ) )
+    """
+)
 _LIKELY_NAME = re.compile(
     r"""(?xi)
       .* \. (?: env | key | pem | p8 | p12 | pfx | ppk | jks | keystore | kdbx | tfstate | token )
@@ -38,14 +46,16 @@ _MAY_HOLD_A_KEY = ("", ".pem", ".key", ".crt", ".asc", ".json", ".txt", ".priv",
 def holds_credentials(path: Path) -> bool:
     if not os.path.isfile(path):
         return False
-    if _CERTAIN_NAME.fullmatch(path.name):
+    if any(map(_CERTAIN_NAME.fullmatch, _names_of(path))) or any(map(path.match, _CERTAIN_PATHS)):
         return True
-    return path.suffix.lower() in _MAY_HOLD_A_KEY and bool(_PRIVATE_KEY.search(_start_of(path)))
+    # Code and documents may quote a key, so other files count only if they start with one.
+    find = _PRIVATE_KEY.search if path.suffix.lower() in _MAY_HOLD_A_KEY else _PRIVATE_KEY.match
+    return bool(find(_start_of(path)))
 
 
 def may_hold_credentials(path: Path) -> bool:
     """Such a name is also given to test data, and to bundles of public certificates."""
-    is_likely = bool(_LIKELY_NAME.fullmatch(path.name)) and os.path.isfile(path)
+    is_likely = any(map(_LIKELY_NAME.fullmatch, _names_of(path))) and os.path.isfile(path)
     return is_likely and not _PUBLIC_KEY.search(_start_of(path))
 
 
@@ -55,6 +65,12 @@ def is_credentials_name(name: str) -> bool:
 
 def is_credentials_folder(name: str) -> bool:
     return name in _FOLDERS
+
+
+def _names_of(path: Path) -> list[str]:
+    """Returns its name and, if it is a backup, that of the original."""
+    backup = _BACKUP.fullmatch(path.name)
+    return [path.name, *filter(None, backup.groups() if backup else ())]
 
 
 def _start_of(path: Path) -> bytes:
