@@ -274,3 +274,26 @@ def test_what_builds_left_in_the_project_stays_behind(described, include):
     (described.folder / "compile_commands.json").symlink_to("build/compile_commands.json")
     expected = ["PKG-INFO", "main.c", "mine/notes.txt", "pyproject.toml"]
     assert sorted(contents(described.sdist())) == expected
+
+
+def test_backups_of_credentials_and_keys_under_any_name_stay_behind(described):
+    names = ["..env.swp", "#.env#", ".netrc~", ".pypirc.bak", "secrets.yaml.orig"]
+    files = dict.fromkeys([*names, ".docker/config.json"], SECRET)
+    files |= dict.fromkeys(["deploy.prod", "id_rsa.work", "server.rsa"], KEY)
+    files |= {"quoted.py": 'KEY = """\n-----BEGIN PRIVATE KEY-----\n"""', "notes.bak": ""}
+    described.describe("", PACKAGE | {f"src/tiny/{name}": text for name, text in files.items()})
+    assert leaked(described) == []
+    assert names_in(described.wheel()) == ["tiny/__init__.py", "tiny/notes.bak", "tiny/quoted.py"]
+
+
+def test_an_ignored_include_folder_is_shipped_however_it_is_named(described, tmp_path):
+    flags = '["-isystem", "got/a", "-I", "got/b", "-iquote{root}/got/c"]'
+    table = f'targets.app = {{ kind = "executable", sources = ["main.c"], flags.c = {flags} }}'
+    preamble = "#define TEXT(x) #x\n#include <a.h>\n#include TEXT(b.txx)\n#include TEXT(c.c)"
+    files = {"got/a/a.h": "#define A 1", "got/b/b.txx": "#define B 2", "got/c/c.c": "#define C 4"}
+    files |= {".gitignore": "got/", "got/a/notes.txt": SECRET}
+    described.describe(table, files | {"main.c": printing("%d", "A + B + C", preamble)})
+    unpacked = unpacked_sdist(described, tmp_path / "unpacked")
+    assert not (unpacked.folder / "got/a/notes.txt").exists()
+    unpacked.build()
+    assert unpacked.output("app") == "7"

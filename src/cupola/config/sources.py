@@ -21,7 +21,9 @@ from cupola.probe.globs import expand_glob
 from cupola.probe.sources import check_submodules, empty_submodules
 
 MOST_SOURCES = 100_000
-_HEADER_SUFFIXES = frozenset(".h .hh .hpp .hxx .h++ .cuh .inl .inc .ipp .tpp .tcc .def".split())  # noqa: SIM905
+_HEADER_SUFFIXES = frozenset(
+    ".h .hh .hpp .hxx .h++ .cuh .inl .inc .ipp .tpp .tcc .txx .icc .def".split()  # noqa: SIM905
+)
 _WILD = re.compile(r"[*?\[]")
 _LANGUAGES = {
     "c": Language.C,

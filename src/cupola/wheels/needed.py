@@ -15,11 +15,13 @@ from cupola.config.included import included_files
 from cupola.config.publishing import Reason, is_outside
 from cupola.config.sources import is_header, matcher
 from cupola.model.project import Kind, Language
+from cupola.plan.flags import option_values
 from cupola.probe.sources import check_submodules, empty_submodules
 from cupola.wheels.listing import Listing
 
 _LIBRARY_NAMES = ("lib*.a", "lib*.so", "lib*.so.*", "lib*.dylib", "*.lib", "*.dll")
 _INCLUDING_OPTIONS = ("-include", "--pre-include", "-imacros")
+_FOLDER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
 
 
 def add_needed_files(checkout: Checkout, listing: Listing) -> list[str]:
@@ -40,8 +42,7 @@ def add_needed_files(checkout: Checkout, listing: Listing) -> list[str]:
         for folder in (".", *folders)
     )
     _add_headers(checkout, listing, folders)
-    code = [each for each in listing.files if Language.of(Path(each)) or _has_header_suffix(each)]
-    included = included_files(root, code, folders)
+    included = included_files(root, filter(_is_code, listing.files), folders)
     listing.need(included)
     return [each for each in (*named, *sorted(included)) if each.split("/")[0] == ".."]
 
@@ -55,11 +56,12 @@ def _add_headers(checkout: Checkout, listing: Listing, folders: list[str]) -> No
         if publisher.objection(folder, needed=True) is Reason.OUTSIDE:
             publisher.withhold(folder, Reason.OUTSIDE)
             continue
-        headers = list(filter(_has_header_suffix, checkout.finder.below(folder)))
+        paths = checkout.finder.below(folder)
         if publisher.ignores.matches(folder):
-            listing.need(headers)
+            # A macro may name any of them in an #include.
+            listing.need(filter(_is_code, paths))
             continue
-        for path in headers:
+        for path in filter(_has_header_suffix, paths):
             if publisher.is_ignored(path) and publisher.real_path(path) == path:
                 publisher.withhold(path, Reason.IGNORED)
 
@@ -91,9 +93,9 @@ def _named_files(config: keys.Config) -> list[str]:
 def _include_folders(usages: list[keys.Usage]) -> Iterator[str]:
     for usage in usages:
         yield from (each.replace("{root}", ".") for each in usage.include)
-        yield from (
-            each[2:] for each in _compile_flags(usage) if each.startswith("-I") and each[2:]
-        )
+        for folders in option_values(_compile_flags(usage), _FOLDER_OPTIONS):
+            # nvcc takes a list.
+            yield from filter(None, (folders, *folders.split(",")))
 
 
 def _included_by_flags(usages: list[keys.Usage]) -> Iterator[str]:
@@ -114,6 +116,10 @@ def _libraries(usages: list[keys.Usage]) -> Iterator[str]:
         yield from (each for each in usage.libraries if "/" in each or "." in each)
         folders = [*usage.library_folders, *map(posixpath.dirname, usage.libraries)]
         yield from (f"{each}/{name}" for each in folders if each for name in _LIBRARY_NAMES)
+
+
+def _is_code(path: str) -> bool:
+    return Language.of(Path(path)) is not None or _has_header_suffix(path)
 
 
 def _has_header_suffix(path: str) -> bool:
