@@ -63,7 +63,8 @@ def test_the_caches_size_bounds_them_and_spares_what_another_process_loaded(app,
 
 
 def test_commands_are_private_and_go_with_the_cache(app, tmp_path):
-    app.python("-c", f"{PRELUDE}os.umask(0o022); load('m')", CFLAGS="-DKEY=hunter2")
+    # A macro with a name such as KEY would be masked, and so leave nothing to protect.
+    app.python("-c", f"{PRELUDE}os.umask(0o022); load('m')", CFLAGS="-DWORD=hunter2")
     app.cupola("profile")
 
     def records():
