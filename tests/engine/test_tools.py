@@ -281,3 +281,21 @@ def test_without_a_wrapper_an_idle_build_keeps_its_stamp(app, tmp_path, how):
     compiler = commands.get(how) or require(how)
     settle(app, CC=compiler, CXX=compiler, CCACHE_DIR=tmp_path / "ccache")
     assert (app.folder / "build/.cupola-stamp").exists()
+
+
+def test_a_generator_follows_a_file_that_it_only_tests_for(described):
+    table = """
+        [tool.cupola.targets.made]
+        kind = "command"
+        sources = ["make.py"]
+        command = ["{python}", "make.py", "{output}/seen"]
+        outputs = ["seen"]
+    """
+    program = "import sys, pathlib as p; p.Path(sys.argv[1]).write_text(str(p.Path('on').exists()))"
+    described.describe(table, {"make.py": program})
+    flag = described.folder / "on"
+    for change, expected in ((None, "False"), (flag.touch, "True"), (flag.unlink, "False")):
+        if change:
+            change()
+        described.build("made")
+        assert next(described.folder.rglob("seen")).read_text() == expected

@@ -53,10 +53,14 @@ class CommandReads:
         for path in read - written:
             if os.path.isfile(path) or (path.endswith(os.sep) and os.path.isdir(path)):
                 found.add(path)
-            elif path.startswith(str(self._root)) and os.path.isdir(os.path.dirname(path)):
-                # It looked for a file that may yet appear.
+            elif self._may_appear(path):
                 found.add(os.path.join(os.path.dirname(path), ""))
         return found
+
+    def _may_appear(self, path: str) -> bool:
+        """Whether the command looked in vain for a file of the project."""
+        is_missing = not os.path.exists(path) and os.path.isdir(os.path.dirname(path))
+        return is_missing and path.startswith(str(self._root))
 
     def _named_by_scripts(self) -> set[str]:
         found: set[str] = set()

@@ -6,13 +6,17 @@ Any Python may run it, so it imports nothing of Cupola's, and nothing that Pytho
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 def _note(log: int, event: str, arguments: "tuple[object, ...]") -> None:
     """Writes `r` or `w` and the path. That of a listed folder ends in a separator."""
-    if event not in ("open", "os.listdir", "os.scandir"):
+    if event not in ("open", "cupola.stat", "os.listdir", "os.scandir"):
         return
     given = os.curdir if arguments[0] is None else arguments[0]
     if not isinstance(given, (str, bytes, os.PathLike)):
@@ -20,7 +24,7 @@ def _note(log: int, event: str, arguments: "tuple[object, ...]") -> None:
     path, kind = os.path.join(os.getcwd(), os.fsdecode(given)), "r"
     if path.startswith(_STANDARD_LIBRARY) and "-packages" not in path:
         return
-    if event != "open":
+    if event.startswith("os."):
         hook = sys._getframe(1)
         caller = hook.f_back
         if caller and "importlib" in caller.f_code.co_filename:
@@ -29,6 +33,21 @@ def _note(log: int, event: str, arguments: "tuple[object, ...]") -> None:
     elif isinstance(arguments[2], int) and arguments[2] & (os.O_WRONLY | os.O_RDWR):
         kind = "w"
     os.write(log, os.fsencode(f"{kind}{path}\0"))
+
+
+class _Stat:
+    """Takes the place of `os.stat`, which tests whether files exist and has no audit event."""
+
+    def __init__(self) -> None:
+        self._real = os.stat
+        for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            if self._real in functions:
+                functions.add(self)
+
+    def __call__(self, path: "int | str", **options: "Any") -> os.stat_result:
+        if options.get("dir_fd") is None:
+            sys.audit("cupola.stat", path, None, None)
+        return self._real(path, **options)
 
 
 def _start() -> None:
@@ -43,6 +62,7 @@ def _start() -> None:
             pass
 
     sys.addaudithook(hook)
+    os.stat = _Stat()  # type: ignore[assignment]
     # The environment's own sitecustomize runs too.
     sys.path[:] = [each for each in sys.path if each != _HERE]
     this = sys.modules.pop(__name__)
