@@ -14,9 +14,8 @@ from cupola.model.steps import Action, Step
 
 
 class CFallback:
-    def __init__(
-        self, steps: Sequence[Step], freshness: Freshness, say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, steps: Sequence[Step], say: Callable[[str], None]) -> None:
+        self._steps = steps
         self._say = say
         self._as_c: dict[Step, Step] = {
             step: step.as_c for step in steps if isinstance(step, CxxOrCStep)
@@ -24,9 +23,12 @@ class CFallback:
         self._targets = {step.target for step in self._as_c}
         self.compiles = list(self._as_c.values())
         self._failed: set[str] = set()
-        # A target that fell back last time, and has not changed since, would only fall back again.
+        self._in_c: set[str] = set()
+
+    def recall(self, freshness: Freshness) -> None:
+        """Keeps in C each target that fell back last time and has not changed since."""
         self._in_c = set(self._targets)
-        for step in steps:
+        for step in self._steps:
             if step.target in self._in_c and freshness.why_stale(self.chosen(step)):
                 self._in_c.remove(step.target)
 

@@ -95,7 +95,7 @@ class _Schedule:
         self._cluster: Cluster | None = None
         self._budget = Budget(self._jobs, settings.memory or available_memory(), available_memory)
         self._freshness = Freshness(plan.root, plan.build_folder, environ, files)
-        self._c_files = CFallback(plan.steps, self._freshness, console.say)
+        self._c_files = CFallback(plan.steps, console.say)
         self._forecast = Forecast([*plan.steps, *self._c_files.compiles], self._freshness.last_cost)
         self._timeline = Timeline(plan, settings, self._budget)
         self._status_due = 0.0
@@ -125,6 +125,7 @@ class _Schedule:
                 worker = Worker(
                     plan, processes, trimmers, freshness, self._forecast, caches, self._cluster
                 )
+                self._c_files.recall(freshness)
                 while left := [step for step in plan.steps if self._is_left(step)]:
                     self._run_round(left, worker, pool)
                     for step in self._c_files.switch():
