@@ -11,9 +11,9 @@ from pathlib import Path
 
 from measuring import table
 
-from cupola.config.checkout import Checkout
-from cupola.config.describe import Description
 from cupola.config.document import Document
+from cupola.config.resolved import ResolvedProject
+from cupola.config.workspace import Workspace
 from cupola.model.project import Destination
 from cupola.plan.planner import plan
 from cupola.probe.sources import check_sources
@@ -56,8 +56,11 @@ def write_project(root, size):
 
 def seconds_to_plan(root, size):
     started = time.process_time()
-    checkout = Checkout(Document(root), {}, os.environ)
-    project, settings = Description(checkout, Destination.WHEEL).project, checkout.facts.settings
+    checkout = Workspace(Document(root), {}, os.environ)
+    project, settings = (
+        ResolvedProject(checkout, Destination.WHEEL).project,
+        checkout.facts.settings,
+    )
     check_sources(project)
     steps = plan(project, find_toolchain(project, settings, os.environ, None, None), settings).steps
     assert len(steps) > size

@@ -113,7 +113,7 @@ def _run_cupola(builder, case, folder):
     stop = mock.Mock(side_effect=_PlannedError)
     with (
         _inside_project(case, folder),
-        mock.patch("cupola.engine.build.run_plan", stop),
+        mock.patch("cupola.build.run_plan", stop),
         suppress(_PlannedError),
     ):
         case.run(builder)

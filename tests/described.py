@@ -12,9 +12,9 @@ from projects import MODULE, ROOT, Project, answering, clean_environment, requir
 
 from cupola.binary.elf import Elf
 from cupola.binary.fatbin import read_images
-from cupola.config.checkout import Checkout
-from cupola.config.describe import Description
 from cupola.config.document import Document
+from cupola.config.resolved import ResolvedProject
+from cupola.config.workspace import Workspace
 from cupola.model.errors import CupolaError
 from cupola.model.project import Destination
 
@@ -82,9 +82,9 @@ class Described(Project):
         document = Document(self.folder)
         environ = clean_environment(**self.variables | variables)
         with document.faults_placed():
-            checkout = Checkout(document, dict(settings), environ)
+            checkout = Workspace(document, dict(settings), environ)
             names = checkout.graph.targets.keys() - {"nanobind"}
-            project = Description(checkout, Destination.IN_PLACE, names).project
+            project = ResolvedProject(checkout, Destination.IN_PLACE, names).project
         return {each.name: each for each in project.targets}
 
     def refusal(self, settings=(), **variables):

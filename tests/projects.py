@@ -1,6 +1,7 @@
 """Tiny real projects, built by real compilers in a process of their own."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from cupola.model.report import Report
 
 ROOT = Path(__file__).parents[1]
 
@@ -61,6 +64,32 @@ def answering(expression, preamble=""):
     return f'{preamble}\nextern "C" const char* answer() {{ return {expression}; }}\n'
 
 
+_REPORT_FIELDS = {
+    "modules": r"built (\d+) module",
+    "others": r"(\d+) (?:other )?targets? in ",
+    "compiled": r"(\d+) files? compiled",
+    "lean": r"(\d+) lean",
+    "fell_back": r"(\d+) fell back",
+    "cached": r"(\d+) (?:from the cache|cached)",
+    "remote": r"(\d+) remote",
+    "fresh": r"(\d+) up to date",
+    "prebuilt": r"(\d+) modules? built ahead",
+    "seconds": r" in ([\d.]+) s:",
+    "launcher": r"; with (\w+):",
+    "without_gpu": r"without GPU support: (.*)",
+}
+
+
+def read_report(line):
+    defaults = Report(seconds=0.0)
+    found = {name: re.search(pattern, line) for name, pattern in _REPORT_FIELDS.items()}
+    report = Report(
+        **{name: type(getattr(defaults, name))(match[1]) for name, match in found.items() if match}
+    )
+    assert str(report) == line
+    return report
+
+
 @dataclass
 class Run:
     status: int
@@ -69,6 +98,11 @@ class Run:
     @property
     def last_line(self):
         return self.output.strip().splitlines()[-1]
+
+    @property
+    def report(self):
+        """The build's report. No other test needs to know how the last line is worded."""
+        return read_report(self.last_line)
 
     @property
     def error(self):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cupola.probe.forks import forks_delayed
+from cupola.process.forks import forks_delayed
 
 if TYPE_CHECKING:
     from cupola.cpp_extension._overlay import patch_torch

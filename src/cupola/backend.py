@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from cupola.config.checkout import Checkout
 from cupola.config.conditions import check_names
 from cupola.config.document import Document
 from cupola.config.request import ConfigSettings
+from cupola.config.workspace import Workspace
 from cupola.engine.console import open_console
+from cupola.files.writing import write_file
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination
-from cupola.wheels.building import built
-from cupola.wheels.files import write_file
+from cupola.pyproject.building import built
 from cupola.wheels.metadata import Metadata
 from cupola.wheels.sdist import write_sdist
 from cupola.wheels.wheel import write_editable, write_wheel
@@ -86,12 +86,12 @@ def build_editable(
 
 
 @contextmanager
-def _checkout(settings: ConfigSettings | None) -> Iterator[Checkout]:
+def _checkout(settings: ConfigSettings | None) -> Iterator[Workspace]:
     """Installers show the text of a `SystemExit` without a traceback."""
     try:
         document = Document(Path.cwd())
         with writing(), document.faults_placed():
-            yield Checkout(document, settings or {}, os.environ)
+            yield Workspace(document, settings or {}, os.environ)
     except CupolaError as error:
         open_console().failed(str(error))
         raise SystemExit(f"error: {error}") from None

@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from projects import run
 
-from cupola.binary.compare import compare
 from cupola.binary.dynamic import defines, run_paths, soname, undefined_symbols
 from cupola.binary.elf import Elf
 from cupola.binary.fatbin import image_names, read_images
 from cupola.model.errors import CupolaError
+from cupola.verify.compare import compare
 
 SOURCE = """
 extern "C" __device__ int printf(const char*, ...);

@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from cupola.cli.unpacking import unpack_tar
+from cupola.installer.unpacking import unpack_tar
 
 
 def archive_of(path, members):

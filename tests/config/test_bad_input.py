@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cupola.config import keys
-from cupola.config.parsing import Fault, keys_of, parse
+from cupola.config.parsing import ConfigError, keys_of, parse
 
 SOURCE = {"a.c": printing("%d", "1")}
 
@@ -176,6 +176,6 @@ def test_any_value_of_any_key_is_either_understood_or_refused_at_its_place(table
     name = data.draw(st.sampled_from(sorted(keys_of(table))))
     try:
         assert isinstance(parse(table, {name: data.draw(VALUES)}, ()), table)
-    except Fault as fault:
+    except ConfigError as fault:
         assert fault.place[0] == name
         assert fault.fix

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from projects import answering
 
-from cupola.engine.depfile import parse_depfile
+from cupola.command.depfile import parse_depfile
 
 WARNINGS = "".join(f'#warning "error: only a warning {n}"\n' for n in range(1500))
 

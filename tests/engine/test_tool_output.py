@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from projects import require, run
 
-from cupola.engine.depfile import parse_depfile, traced_file
+from cupola.command.depfile import parse_depfile, traced_file
+from cupola.command.flags import response_file
+from cupola.command.nvcc_stages import dry_run, parse_dry_run
 from cupola.engine.diagnosis import first_error_line, own_warnings
-from cupola.engine.replay import dry_run, parse_dry_run
-from cupola.plan.flags import response_file
 
 COMPILERS = {"gcc": ["g++"], "clang": ["clang++-19", "clang++"]}
 

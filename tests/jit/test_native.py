@@ -116,7 +116,7 @@ def test_an_unchanged_load_starts_no_build_and_any_change_does(program):
     program.write({"a.cpp": module("watched", "VALUE MORE", header), "near/.keep": ""})
     program.write({"far/value.h": '#define VALUE "1"'})
     code = loading("watched", '"*.cpp"', 'include=["near", "far"]')
-    code += '\nimport sys; print("cupola.engine.build" in sys.modules)'
+    code += '\nimport sys; print("cupola.build" in sys.modules)'
 
     def answer(**variables):
         return program.python("-c", code, **variables).output.split()[-2:]

@@ -7,10 +7,10 @@ import pytest
 from described import printing
 from projects import answering, clean_environment, require, script
 
+from cupola.command.nvcc_flags import NvccFlags
 from cupola.model.errors import CupolaError
 from cupola.plan.nvcc_quoting import Quoting
 from cupola.probe.cuda import find_cuda
-from cupola.probe.nvcc_flags import NvccFlags
 
 TABLE = """
     [tool.cupola.targets.a]

@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from described import Described, names_in, printing
 
-from cupola.cli.unpacking import unpack_tar
+from cupola.installer.unpacking import unpack_tar
 
 SECRET = "do-not-publish"
 PACKAGE = {"src/tiny/__init__.py": ""}

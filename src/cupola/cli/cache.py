@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from cupola.engine.store import Store
+from cupola.cache.store import Store
 from cupola.model.errors import writing
 from cupola.model.report import count, size
 from cupola.model.settings import Settings

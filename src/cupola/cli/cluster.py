@@ -16,8 +16,8 @@ from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 
-from cupola.engine.launchers.programs import find_program
 from cupola.model.errors import CupolaError
+from cupola.remote.launchers import find_program
 
 _HOST = "127.0.0.1"
 _MOST_SERVERS = 64
@@ -50,7 +50,7 @@ def cluster(servers: int, environ: Mapping[str, str]) -> int:
             "sccache-dist's build servers run on Linux only, and as root",
             fix="run this with sudo, or in a container that may mount file systems",
         )
-    from cupola.engine.process_group import Group
+    from cupola.process.process_group import Group
 
     program = find_program("sccache-dist", environ, "cupola cluster")
     bwrap = find_program("bwrap", environ, "cupola cluster")

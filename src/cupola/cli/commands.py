@@ -12,16 +12,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from cupola.cli.install import install_wheel
-from cupola.cli.session import Session
-from cupola.cli.sources import obtain
-from cupola.cli.wheel import WheelBuilder, make_output_folder
-from cupola.engine.verify import VERIFY_VARIABLE
-from cupola.engine.watchdog import removed_if_killed, started
+from cupola.files.writing import replacing
+from cupola.installer.install import install_wheel
+from cupola.installer.session import Session
+from cupola.installer.sources import obtain
+from cupola.installer.wheel import WheelBuilder, make_output_folder
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.model.errors import CupolaError, writing
 from cupola.model.report import Report, count
-from cupola.wheels.files import replacing
+from cupola.process.watchdog import removed_if_killed, started
+from cupola.verify.verification import VERIFY_VARIABLE
 
 Environ = Mapping[str, str]
 Settings = Mapping[str, Sequence[str]]

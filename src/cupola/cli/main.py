@@ -98,7 +98,7 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
 
         return profile(arguments.output, environ)
     if arguments.command == "build" and not arguments.prefix:
-        from cupola.wheels.shortcut import unchanged_build
+        from cupola.pyproject.shortcut import unchanged_build
 
         if line := unchanged_build([arguments.targets, dict(settings)], environ):
             print(line, file=sys.stderr)
@@ -110,8 +110,8 @@ def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
             return project.test(arguments.targets, settings, environ)
         return project.build(arguments.targets, arguments.prefix, settings, environ)
     if arguments.command == "matrix":
-        from cupola.cli.matrix.cells import read_cells
-        from cupola.cli.matrix.command import matrix
+        from cupola.matrix.cells import read_cells
+        from cupola.matrix.command import matrix
 
         cells = read_cells(arguments.pythons, arguments.torches, arguments.cudas, environ)
         return matrix(arguments.spec, cells, arguments.extra, arguments.output, settings, environ)

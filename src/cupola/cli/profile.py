@@ -6,15 +6,15 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from cupola.engine.last_build import last_build_file
+from cupola.cache.last_build import last_build_file
+from cupola.explain import profile_analysis
 from cupola.explain.findings import printable
+from cupola.explain.profile_page import page
 from cupola.model.errors import CupolaError
 from cupola.model.history import FILE, History
 from cupola.model.settings import Settings
 from cupola.probe.places import is_private, write_private
-from cupola.profile import analysis
-from cupola.profile.page import page
-from cupola.wheels.shortcut import build_dir_of, project_root
+from cupola.pyproject.shortcut import build_dir_of, project_root
 
 _MOST_SHOWN = 5
 
@@ -55,10 +55,10 @@ def _last_record(environ: Mapping[str, str]) -> Path:
 
 def _summary(history: History) -> Iterator[str]:
     yield f"the last build of {history.root}"
-    yield from (f"  {name:17}{value}" for name, value in analysis.overview(history).items())
+    yield from (f"  {name:17}{value}" for name, value in profile_analysis.overview(history).items())
     yield from ("", "longest steps")
     for job in sorted(history.jobs, key=lambda job: -job.seconds)[:_MOST_SHOWN]:
         how = f"{job.how}{', remote' * job.remote}; " * (job.action == "compiled")
         yield f"  {job.seconds:6.1f} s  {job.action} {job.label} ({how}{job.why})"
-    if advice := analysis.advice(history):
+    if advice := profile_analysis.advice(history):
         yield from ("", "what to change", *(f"  {each}" for each in advice))

@@ -7,15 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cupola.config.checkout import Checkout
 from cupola.config.document import Document
 from cupola.config.request import ConfigSettings
+from cupola.config.workspace import Workspace
 from cupola.engine.console import open_console
-from cupola.engine.stamps import file_time
+from cupola.freshness.stamps import file_time
 from cupola.model.errors import CupolaError, nearest
 from cupola.model.project import Destination, Kind, Sanitizer
-from cupola.wheels.building import Stamp, built
-from cupola.wheels.shortcut import build_dir_of, project_root, request_key
+from cupola.pyproject.building import Stamp, built
+from cupola.pyproject.shortcut import build_dir_of, project_root, request_key
 
 
 def build(
@@ -75,7 +75,7 @@ def test(names: Sequence[str], settings: ConfigSettings, environ: Mapping[str, s
         return run_tests(description, tests, console)
 
 
-def _usual(checkout: Checkout) -> list[str]:
+def _usual(checkout: Workspace) -> list[str]:
     graph = checkout.graph
     return [
         name
@@ -85,7 +85,7 @@ def _usual(checkout: Checkout) -> list[str]:
 
 
 @contextmanager
-def _checkout(settings: ConfigSettings, environ: Mapping[str, str]) -> Iterator[Checkout]:
+def _checkout(settings: ConfigSettings, environ: Mapping[str, str]) -> Iterator[Workspace]:
     document = Document(project_root())
     if not document.table:
         raise CupolaError(
@@ -93,10 +93,10 @@ def _checkout(settings: ConfigSettings, environ: Mapping[str, str]) -> Iterator[
             fix="add one; for a project with a setup.py, use `cupola install .` or `cupola run`",
         )
     with document.faults_placed():
-        yield Checkout(document, settings, environ)
+        yield Workspace(document, settings, environ)
 
 
-def _check_named(names: Sequence[str], checkout: Checkout) -> None:
+def _check_named(names: Sequence[str], checkout: Workspace) -> None:
     present = [name for name in checkout.graph.targets if name != "nanobind"]
     for name in names:
         if name in checkout.config.targets and name not in present:

@@ -15,22 +15,22 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from cupola.config.describe import Description
-from cupola.engine import watchdog
+from cupola.config.resolved import ResolvedProject
 from cupola.engine.console import Console
 from cupola.model.errors import CupolaError
 from cupola.model.project import Sanitizer
 from cupola.model.system import System, as_text
 from cupola.probe.programs import ask
-from cupola.wheels.dlls import dll_folders
-from cupola.wheels.in_place import import_folders
+from cupola.process import watchdog
+from cupola.pyproject.dlls import dll_folders
+from cupola.pyproject.in_place import import_folders
 
 _SKIPPED = 77
 _DEFAULT_SECONDS = 1500
 _RUNTIMES = {Sanitizer.ADDRESS: "asan", Sanitizer.THREAD: "tsan", Sanitizer.LEAK: "lsan"}
 
 
-def run_tests(description: Description, names: Sequence[str], console: Console) -> int:
+def run_tests(description: ResolvedProject, names: Sequence[str], console: Console) -> int:
     outcomes = {}
     for name in names:
         started = time.monotonic()
@@ -46,7 +46,7 @@ def run_tests(description: Description, names: Sequence[str], console: Console) 
     return 0
 
 
-def _run(description: Description, name: str) -> tuple[str, str, str]:
+def _run(description: ResolvedProject, name: str) -> tuple[str, str, str]:
     """The outcome, what to add about it, and the test's output."""
     target, root = description.graph.targets[name], description.checkout.root
     program = [] if target.command else [str(description.outputs[name])]
@@ -96,7 +96,9 @@ def _without_randomization() -> list[str]:
     return command if shutil.which("setarch") and ask([*command, "true"], os.environ)[0] else []
 
 
-def _environment(description: Description, test: str, to_preload: set[Sanitizer]) -> dict[str, str]:
+def _environment(
+    description: ResolvedProject, test: str, to_preload: set[Sanitizer]
+) -> dict[str, str]:
     checkout = description.checkout
     environ = dict(checkout.request.environ)
 

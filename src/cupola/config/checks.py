@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from cupola.config.checkout import Checkout
 from cupola.config.dependencies import TORCHES
 from cupola.config.document import target_place
 from cupola.config.graph import TRANSPARENT
-from cupola.config.parsing import Fault
+from cupola.config.parsing import ConfigError
 from cupola.config.usage import Usages
+from cupola.config.workspace import Workspace
 from cupola.model.project import Kind, Language
 
 WRITTEN_BY_CUPOLA = "# Written by Cupola.\n"
@@ -21,25 +21,31 @@ def is_loader(path: Path) -> bool:
     return is_package and path.read_bytes().startswith(WRITTEN_BY_CUPOLA.encode())
 
 
-def check_target(name: str, checkout: Checkout, usages: Usages, module: str) -> None:
+def check_target(name: str, checkout: Workspace, usages: Usages, module: str) -> None:
     given, kind = usages.targets[name], checkout.graph.kind(name)
     if kind is Kind.COMMAND and not given.command:
-        raise Fault(target_place(name), "has no `command`", "add the program and its arguments")
+        raise ConfigError(
+            target_place(name), "has no `command`", "add the program and its arguments"
+        )
     if kind not in (Kind.COMMAND, Kind.TEST) and (given.command or given.outputs):
-        raise Fault(target_place(name), "has `command` or `outputs`", 'add kind = "command"')
+        raise ConfigError(target_place(name), "has `command` or `outputs`", 'add kind = "command"')
     if kind in TRANSPARENT and given.sources and usages.sources(name).compiled:
-        raise Fault(
+        raise ConfigError(
             target_place(name), "has sources, but its kind compiles none", 'make it "static"'
         )
     if "{sources}" in given.command and not checkout.finder.inputs(name, given):
-        raise Fault(target_place(name), "has {sources} in its command, but no sources", "add them")
+        raise ConfigError(
+            target_place(name), "has {sources} in its command, but no sources", "add them"
+        )
     if kind is Kind.TEST and given.command:
         if any(Language.of(Path(each)) for each in checkout.finder.inputs(name, given)):
             fix = "remove `command` to run the test's own program, with `args`"
-            raise Fault(target_place(name), "has a `command`, so its code is not compiled", fix)
+            raise ConfigError(
+                target_place(name), "has a `command`, so its code is not compiled", fix
+            )
     elif kind is Kind.STATIC:
         for path in (each for each in usages.sources(name).objects if each.suffix == ".a"):
-            raise Fault(
+            raise ConfigError(
                 target_place(name), f"has {path} among its sources", "list it in `libraries`"
             )
     for folder in (*given.include, *given.public.include):
@@ -51,20 +57,20 @@ def check_target(name: str, checkout: Checkout, usages: Usages, module: str) -> 
         _check_not_hidden(name, checkout, module)
 
 
-def _check_hip(name: str, checkout: Checkout, usages: Usages) -> None:
+def _check_hip(name: str, checkout: Workspace, usages: Usages) -> None:
     if not usages.sources(name).has_hip or TORCHES.isdisjoint(checkout.graph.visible(name)):
         return
     if not (torch := checkout.dependencies.torch()).hip:
         problem = f"has HIP code that uses torch, but torch {torch.version} was built without ROCm"
         fix = "install a ROCm build of torch, or move the kernels into a library without torch"
-        raise Fault(target_place(name), problem, fix)
+        raise ConfigError(target_place(name), problem, fix)
 
 
-def _check_not_hidden(name: str, checkout: Checkout, module: str) -> None:
+def _check_not_hidden(name: str, checkout: Workspace, module: str) -> None:
     for package in checkout.packages:
         path = package.parent.joinpath(*module.split("."), "__init__.py")
         if path.is_relative_to(package) and path.is_file() and not is_loader(path):
-            raise Fault(
+            raise ConfigError(
                 target_place(name),
                 f"is the module {module}, which the package of that name would hide",
                 f'give it another `module`, such as "{module}._native"',

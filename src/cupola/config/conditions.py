@@ -13,7 +13,7 @@ from cupola.config.document import TABLE, target_place
 from cupola.config.facts import in_range
 from cupola.config.forms import CPUS
 from cupola.config.keys import listed
-from cupola.config.parsing import Fault, Place, is_table
+from cupola.config.parsing import ConfigError, Place, is_table
 from cupola.config.request import same_value
 from cupola.model.arch import supported_as
 from cupola.model.errors import nearest
@@ -39,10 +39,12 @@ def names_torch(config: keys.Config) -> bool:
 def check_names(config: keys.Config) -> None:
     """A misspelt name is a fault even under a condition that does not hold here."""
     if len(config.targets) > MOST_TARGETS:
-        raise Fault((*TABLE, "targets"), f"has more than {MOST_TARGETS} targets", "merge some")
+        raise ConfigError(
+            (*TABLE, "targets"), f"has more than {MOST_TARGETS} targets", "merge some"
+        )
     for name in config.targets:
         if built_in_name(name):
-            raise Fault(
+            raise ConfigError(
                 target_place(name), "has the name of a built-in dependency", "rename the target"
             )
     for at, shape in shapes(config):
@@ -50,7 +52,9 @@ def check_names(config: keys.Config) -> None:
             for name in names:
                 if name not in config.targets and not built_in_name(name):
                     problem = f"names {name!r}, which is neither a target nor a built-in dependency"
-                    raise Fault((*at, *key), problem, nearest(name, [*config.targets, *BUILT_IN]))
+                    raise ConfigError(
+                        (*at, *key), problem, nearest(name, [*config.targets, *BUILT_IN])
+                    )
         if shape.if_:
             _check_condition(shape.if_, (*at, "if"), config)
 
@@ -59,16 +63,16 @@ def _check_condition(condition: keys.Condition, place: Place, config: keys.Confi
     for name, values in condition.options.items():
         at = (*place, "options", name)
         if name not in config.options:
-            raise Fault(at, "is not an option of this project", nearest(name, config.options))
+            raise ConfigError(at, "is not an option of this project", nearest(name, config.options))
         option = config.options[name]
         choices = option.choices if isinstance(option, keys.Option) else ()
         for value in listed(values):
             if choices and not any(same_value(choice, value) for choice in choices):
-                raise Fault(at, f"can never be {value!r}", nearest(str(value), choices))
+                raise ConfigError(at, f"can never be {value!r}", nearest(str(value), choices))
     for name in listed(condition.found or ()):
         if not built_in_name(name):
             problem = f"names {name!r}, which is not a built-in dependency"
-            raise Fault((*place, "found"), problem, nearest(name, BUILT_IN))
+            raise ConfigError((*place, "found"), problem, nearest(name, BUILT_IN))
     if condition.not_:
         _check_condition(condition.not_, (*place, "not"), config)
     for key, inner in (("any", condition.any or ()), ("all", condition.all)):

@@ -14,7 +14,7 @@ from typing import Any
 from cupola.config import keys
 from cupola.config.dependencies import BUILT_IN, Dependencies, built_in_name
 from cupola.config.document import TABLE, Document
-from cupola.config.parsing import Fault, parse
+from cupola.config.parsing import ConfigError, parse
 from cupola.model.errors import CupolaError, nearest
 
 _ANSWERS = ("platform", "compiler", "gpu", "cuda", "archs")
@@ -66,9 +66,9 @@ def configured(
     file, _, name = config.configure.replace("\\", "/").rpartition(":")
     path = document.root / file
     if not path.is_file():
-        raise Fault(place, f"names {file}, which does not exist", "correct the path")
+        raise ConfigError(place, f"names {file}, which does not exist", "correct the path")
     if b"\0" in path.read_bytes():
-        raise Fault(place, f"names {file}, which is not UTF-8 text", "save it as UTF-8")
+        raise ConfigError(place, f"names {file}, which is not UTF-8 text", "save it as UTF-8")
     given = Configuration(document, dependencies)
     # As for a script, the files beside it can be imported.
     sys.path.insert(0, str(path.parent))
@@ -77,11 +77,11 @@ def configured(
             key: value for key, value in runpy.run_path(str(path)).items() if callable(value)
         }
         if name not in functions:
-            raise Fault(
+            raise ConfigError(
                 place, f"names {name}, which {file} does not define", nearest(name, functions)
             )
         functions[name](given)
-    except (CupolaError, Fault):
+    except (CupolaError, ConfigError):
         raise
     except Exception as error:
         own = [
@@ -96,8 +96,10 @@ def configured(
         sys.path.remove(str(path.parent))
     try:
         changed = parse(keys.Config, {"targets": given.targets, "defaults": given.defaults}, TABLE)
-    except Fault as fault:
-        raise Fault(fault.place, f"{fault.problem} (after {config.configure})", fault.fix) from None
+    except ConfigError as fault:
+        raise ConfigError(
+            fault.place, f"{fault.problem} (after {config.configure})", fault.fix
+        ) from None
     asked = {key: vars(given)[key] for key in _ANSWERS if key in vars(given)}
     tables = {key: document.table.get(key, {}) for key in ("targets", "defaults")}
     replay = {

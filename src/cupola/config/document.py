@@ -13,7 +13,7 @@ from typing import Any
 from packaging.version import Version
 
 from cupola.config.keys import Config
-from cupola.config.parsing import MOST_LEVELS, Fault, Place, parse
+from cupola.config.parsing import MOST_LEVELS, ConfigError, Place, parse
 from cupola.model.errors import CupolaError
 
 if sys.version_info >= (3, 11):
@@ -42,7 +42,9 @@ class Document:
             if isinstance(tool, dict) and not self.table:
                 for name in (each for each in tool if each != "cupola"):
                     if difflib.get_close_matches(name[:20].lower(), ["cupola"], cutoff=0.8):
-                        raise Fault(("tool", name), "is not Cupola's table", "write tool.cupola")
+                        raise ConfigError(
+                            ("tool", name), "is not Cupola's table", "write tool.cupola"
+                        )
             self._check_minimum_version()
             self.config = parse(Config, self.table, TABLE)
 
@@ -50,7 +52,7 @@ class Document:
     def faults_placed(self) -> Iterator[None]:
         try:
             yield
-        except Fault as fault:
+        except ConfigError as fault:
             number = self._line_of(fault.place)
             line = self._text.split("\n")[number - 1].strip()[:200]
             raise CupolaError(
@@ -108,7 +110,7 @@ class Document:
         alone = {"minimum-version": self.table["minimum-version"]}
         wanted = parse(Config, alone, TABLE).minimum_version
         if Version(wanted) > Version(version("cupola")):
-            raise Fault(
+            raise ConfigError(
                 (*TABLE, "minimum-version"),
                 f"asks for Cupola {wanted}, but this is {version('cupola')}",
                 f'pip install "cupola>={wanted}"',
@@ -150,7 +152,7 @@ class Arguments(Document):
     def faults_placed(self) -> Iterator[None]:
         try:
             yield
-        except Fault as fault:
+        except ConfigError as fault:
             argument = _spelt(fault.place[len(TABLE) + 2 :]) or "it"
             raise CupolaError(f"{argument} {fault.problem}", fix=fault.fix) from None
 

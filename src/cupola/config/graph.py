@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from cupola.config import keys
 from cupola.config.dependencies import built_in_name
 from cupola.config.document import target_place
-from cupola.config.parsing import Fault
+from cupola.config.parsing import ConfigError
 from cupola.model.project import Kind
 
 LIBRARIES = (Kind.SHARED, Kind.STATIC)
@@ -32,7 +32,7 @@ class Graph:
             order = list(TopologicalSorter(self._uses).static_order())
         except CycleError as error:
             cycle = error.args[1][::-1]
-            raise Fault(
+            raise ConfigError(
                 target_place(cycle[0]),
                 f"is in a cycle: {' -> '.join(cycle[:30])}",
                 "remove one of those uses, or move what they share into a target of its own",
@@ -114,7 +114,7 @@ class Graph:
             if name in self.targets or name not in declared:
                 found.append(built_in_name(name) or name)
             elif self.kind(user) is not Kind.GROUP:
-                raise Fault(
+                raise ConfigError(
                     target_place(user),
                     f"uses {name}, whose `if` does not hold on this machine",
                     f"give {user} the same `if`, or move that use into a `when` that has it",

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from cupola.config import keys
 from cupola.config.document import TABLE, target_place
 from cupola.config.graph import LIBRARIES, Graph
-from cupola.config.parsing import Fault
+from cupola.config.parsing import ConfigError
 from cupola.model.project import Destination, Kind
 from cupola.model.system import System
 
@@ -30,7 +30,7 @@ def find_packages(root: Path, project_name: str, config: keys.Config) -> list[Pa
     for each in config.packages:
         if each == "." or not (root / each).exists():
             problem = f"names {each}, which is not a folder or a file inside the project"
-            raise Fault((*TABLE, "packages"), problem, "give the path of the package itself")
+            raise ConfigError((*TABLE, "packages"), problem, "give the path of the package itself")
     return [root / each for each in config.packages]
 
 
@@ -72,7 +72,7 @@ class Layout:
             return (self._graph.targets[name].module or "") if kind is Kind.PLUGIN else ""
         module = self._graph.targets[name].module or name
         if not all(map(str.isidentifier, module.split("."))):
-            raise Fault(
+            raise ConfigError(
                 target_place(name),
                 "is an extension, but its name can't be imported",
                 "give it a `module`, or another `kind`",
@@ -129,7 +129,7 @@ class Layout:
             claims += [("program", place.name)] * (kind in (Kind.EXECUTABLE, Kind.TEST))
             for claim in claims:
                 if (other := seen.setdefault(claim, name)) != name:
-                    raise Fault(
+                    raise ConfigError(
                         target_place(name),
                         f"and the target {other} both make the {' '.join(claim)}",
                         "give one of them another `module` or `output-name`",

@@ -23,7 +23,7 @@ _OTHER_NAMES = {"darwin": "macos", "win32": "windows", "g++": "gcc", "gnu": "gcc
 _PLAIN: dict[object, str] = {bool: "true or false", int: "a number", float: "a number", str: "text"}
 
 
-class Fault(Exception):
+class ConfigError(Exception):
     """A wrong key or value. Whoever knows where the values came from makes an error of it."""
 
     def __init__(self, place: Place, problem: str, fix: str) -> None:
@@ -75,7 +75,7 @@ def is_table(kind: Any) -> bool:
 
 def _parse(kind: Any, value: object, place: Place) -> Any:
     if len(place) > MOST_LEVELS:
-        raise Fault(place[:6], f"is nested more than {MOST_LEVELS} levels deep", "flatten it")
+        raise ConfigError(place[:6], f"is nested more than {MOST_LEVELS} levels deep", "flatten it")
     kinds = alternatives(kind)
     for each in kinds:
         if isinstance(value, list | tuple) and get_origin(each) is tuple:
@@ -85,7 +85,7 @@ def _parse(kind: Any, value: object, place: Place) -> Any:
             return _table(each, value, place)
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(value, str) and "\0" in value:
-        raise Fault(place, "holds a NUL character", "remove it")
+        raise ConfigError(place, "holds a NUL character", "remove it")
     if type(value) in kinds:
         return value
     if isinstance(value, str | int | float):
@@ -111,10 +111,10 @@ def _table(kind: Any, value: Mapping[object, object], place: Place) -> Any:
     keys = keys_of(kind)
     for name in given:
         if name not in keys:
-            raise Fault((*place, name), "is not a key that Cupola knows", nearest(name, keys))
+            raise ConfigError((*place, name), "is not a key that Cupola knows", nearest(name, keys))
     for name, key in keys.items():
         if key.required and name not in given:
-            raise Fault(place, f"lacks the key {name!r}", f"add {name}: {key.doc}")
+            raise ConfigError(place, f"lacks the key {name!r}", f"add {name}: {key.doc}")
     parsed = {
         keys[name].attribute: _parse(keys[name].kind, item, (*place, name))
         for name, item in given.items()
@@ -127,7 +127,7 @@ def _choice(words: Mapping[str, object], text: str, place: Place) -> object:
     word = _OTHER_NAMES.get(word, word)
     if word not in words:
         fix = nearest(text, words)
-        raise Fault(place, f"is {_shown(text)}, not one of {', '.join(words)}", fix)
+        raise ConfigError(place, f"is {_shown(text)}, not one of {', '.join(words)}", fix)
     return words[word]
 
 
@@ -136,10 +136,10 @@ def _cleaned(form: Form, text: str, place: Place) -> str:
         return form.clean(text)
     except ValueError as error:
         problem = "is not a valid name" if text == place[-1] else f"can't be {_shown(text)}"
-        raise Fault(place, problem, f"write {error}") from None
+        raise ConfigError(place, problem, f"write {error}") from None
 
 
-def _wrong_type(kinds: list[Any], value: object, place: Place) -> Fault:
+def _wrong_type(kinds: list[Any], value: object, place: Place) -> ConfigError:
     names = (
         "a list" if get_origin(each) is tuple else "a table" if is_table(each) else None
         for each in kinds
@@ -156,7 +156,7 @@ def _wrong_type(kinds: list[Any], value: object, place: Place) -> Fault:
         fix += f", with keys such as {', '.join(fields[:5])}" if fields else ": { NAME = VALUE }"
     elif int in kinds and isinstance(value, float):
         fix = f'write a whole number, or put it in quotes: "{value}"'
-    return Fault(place, f"must be {expected}, but is {_shown(value)}", fix)
+    return ConfigError(place, f"must be {expected}, but is {_shown(value)}", fix)
 
 
 def _shown(value: object) -> str:

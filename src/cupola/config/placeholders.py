@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from cupola.config.keys import OptionValue
-from cupola.config.parsing import Fault, Place
+from cupola.config.parsing import ConfigError, Place
 from cupola.model.errors import nearest
 
 _PLACEHOLDER = re.compile(r"\{(root|python|version|output|(?:options|targets)\.[\w.+-]+)\}")
@@ -64,5 +64,5 @@ class Placeholders:
             fix = nearest(name, self._values)
             if not name.startswith("options."):
                 fix = "{output} is for a command, and {targets.NAME} for a target that is in `uses`"
-            raise Fault(self._place, f"holds {{{name}}}, which has no value there", fix)
+            raise ConfigError(self._place, f"holds {{{name}}}, which has no value there", fix)
         return str(self._values[name])

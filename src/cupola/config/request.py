@@ -10,7 +10,7 @@ from typing import get_args
 from cupola.config import keys
 from cupola.config.document import TABLE
 from cupola.config.keys import OptionValue
-from cupola.config.parsing import Fault
+from cupola.config.parsing import ConfigError
 from cupola.model.errors import CupolaError, nearest
 from cupola.model.project import Sanitizer
 from cupola.model.settings import Variable, invalid, switch, truth, variable, variable_for
@@ -116,7 +116,7 @@ def _option(
         default = default if truth(default) is None else bool(truth(default))
     if option.choices and default not in option.choices:
         place = (*TABLE, "options", name, "default")
-        raise Fault(place, "is not among its choices", nearest(str(default), option.choices))
+        raise ConfigError(place, "is not among its choices", nearest(str(default), option.choices))
     if given is None:
         return default
     text, hint = given.value, f" ({option.help})" * bool(option.help)

@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 from cupola.binary.dynamic import needed_names, soname
 from cupola.binary.macho import library_names
 from cupola.config import keys
-from cupola.config.checkout import Checkout
 from cupola.config.included import included_files
 from cupola.config.layout import Layout
 from cupola.config.publishing import Publisher, Reason
 from cupola.config.sources import is_header
 from cupola.config.usage import Usages
+from cupola.config.workspace import Workspace
 from cupola.model.errors import CupolaError
 from cupola.model.project import Destination, Kind, Usage
 from cupola.model.system import System
@@ -25,7 +25,7 @@ from cupola.plan.windows import import_library
 class Shipping:
     def __init__(
         self,
-        checkout: Checkout,
+        checkout: Workspace,
         destination: Destination,
         layout: Layout,
         usages: Usages,

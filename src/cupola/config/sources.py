@@ -14,7 +14,7 @@ from pathlib import Path
 from cupola.config import keys
 from cupola.config.document import target_place
 from cupola.config.keys import listed
-from cupola.config.parsing import Fault
+from cupola.config.parsing import ConfigError
 from cupola.model.errors import CupolaError, nearest
 from cupola.model.project import FileOptions, Language, LanguageFlags, as_flags
 from cupola.probe.globs import expand_glob
@@ -128,7 +128,9 @@ class Finder:
         found = [path for each in target.sources for path in self.required(name, each)]
         found += [path for each in target.optional_sources for path in self.expand(each)]
         if len(found) > MOST_SOURCES:
-            raise Fault(target_place(name), f"has more than {MOST_SOURCES} sources", "split it")
+            raise ConfigError(
+                target_place(name), f"has more than {MOST_SOURCES} sources", "split it"
+            )
         excluded = matcher(target.exclude)
         return [path for path in dict.fromkeys(found) if not excluded(path)]
 
@@ -156,7 +158,7 @@ class Finder:
             if (is_cuda and self._for_amd) or (language or path.suffix[1:].lower()) == "hip":
                 language = "hip"
             if language == "hip" and not self._for_amd:
-                raise Fault(
+                raise ConfigError(
                     target_place(name),
                     f"has HIP code, {text}, but this build is not for HIP",
                     'set CUPOLA_GPU=hip, or put it in a `when` with if = { gpu = "hip" }',
@@ -172,7 +174,7 @@ class Finder:
                 objects.append(path)
             elif text in named:
                 fix = "remove it, or give it a language with `files`"
-                raise Fault(
+                raise ConfigError(
                     target_place(name), f"has {text}, which is not a C, C++ or CUDA file", fix
                 )
         has_cuda, has_hip = (each in compiled.values() for each in (Language.CUDA, Language.HIP))
@@ -203,7 +205,9 @@ class Finder:
         elif not _WILD.search(pattern):
             beside = [each.name for each in sorted(path.parent.glob("*"))]
             problem, fix = "does not exist", nearest(path.name, beside) if beside else "correct it"
-        raise Fault((*target_place(name), "sources"), f"names {pattern}, which {problem}", fix)
+        raise ConfigError(
+            (*target_place(name), "sources"), f"names {pattern}, which {problem}", fix
+        )
 
 
 def _slashed(path: str | Path) -> str:

@@ -8,16 +8,16 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from cupola.command.flags import option_values
 from cupola.config import keys
-from cupola.config.checkout import Checkout
 from cupola.config.dependencies import CUDA_LIBRARIES, built_in_name, has_python
 from cupola.config.document import target_place
 from cupola.config.graph import LIBRARIES, TRANSPARENT
 from cupola.config.placeholders import Placeholders
 from cupola.config.sources import Sources, language_flags
+from cupola.config.workspace import Workspace
 from cupola.model.project import Kind, LanguageFlags, Macro, Usage
 from cupola.model.settings import words
-from cupola.plan.flags import option_values
 from cupola.plan.standard import Standard, take_standard
 
 _C_STANDARDS = ["89", "90", "99", "11", "17", "23"]
@@ -27,7 +27,7 @@ _NEWEST_FOR_CUDA = 20
 class Usages:
     def __init__(
         self,
-        checkout: Checkout,
+        checkout: Workspace,
         targets: Mapping[str, keys.Target],
         outputs: Mapping[str, Path],
     ) -> None:

@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 
 from cupola.config.document import TABLE, Document
 from cupola.config.facts import Facts
-from cupola.config.parsing import Fault
+from cupola.config.parsing import ConfigError
 from cupola.model.errors import CupolaError
 from cupola.probe.git import git
 
@@ -36,7 +36,7 @@ def project_version(document: Document, facts: Facts, *, for_sdist: bool = False
         return _parsed(str(project.get("version", "")), "project.version")
     if bool(given.file) == bool(given.git):
         problem = "must have either `file` or `git`, since the version is dynamic"
-        raise Fault(_PLACE, problem, 'write version.file = "PATH", or version.git = true')
+        raise ConfigError(_PLACE, problem, 'write version.file = "PATH", or version.git = true')
     recorded = _in_sdist(document)
     version = _from_file(document) if given.file else recorded or _from_git(document)
     return with_local(version, _local(document, facts, recorded, for_sdist))
@@ -85,20 +85,24 @@ def _from_file(document: Document) -> Version:
     given = document.config.version
     path = document.root / given.file
     if not path.is_file():
-        raise Fault((*_PLACE, "file"), f"names {given.file}, which does not exist", "correct it")
+        raise ConfigError(
+            (*_PLACE, "file"), f"names {given.file}, which does not exist", "correct it"
+        )
     text = path.read_text("utf-8-sig", "replace")
     if "\0" in text:
         problem = f"names {given.file}, which is not UTF-8 text; PowerShell's > writes UTF-16"
-        raise Fault((*_PLACE, "file"), problem, "save it as UTF-8")
+        raise ConfigError((*_PLACE, "file"), problem, "save it as UTF-8")
     patterns = [r"""(?m)^__version__\b.*?["']([^"'\n]+)""", _ALONE, _ASSIGNED]
     for pattern in [given.pattern] if given.pattern else patterns:
         if pattern == _ASSIGNED and len(several := set(re.findall(pattern, text))) > 1:
             problem = f"names {given.file}, which has several: {', '.join(sorted(several)[:5])}"
-            raise Fault((*_PLACE, "file"), problem, "give a `pattern` that matches the right one")
+            raise ConfigError(
+                (*_PLACE, "file"), problem, "give a `pattern` that matches the right one"
+            )
         if found := re.search(pattern, text, re.MULTILINE):
             return _parsed(".".join(filter(None, found.groups())), given.file)
     fix = 'write __version__ = "1.0" in it, or give a `pattern` that matches'
-    raise Fault((*_PLACE, "file"), f"names {given.file}, in which no version was found", fix)
+    raise ConfigError((*_PLACE, "file"), f"names {given.file}, in which no version was found", fix)
 
 
 def _from_git(document: Document) -> Version:

@@ -17,10 +17,10 @@ from setuptools.extension import Library
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._describe import Request, describe, is_torch_project
 from cupola.engine.console import open_console
-from cupola.engine.locks import lock
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination, Language, Project, Target, Usage
 from cupola.model.report import Report
+from cupola.process.locks import lock
 
 _COMPILER_METHODS = ("compile", "_compile", "link", "link_shared_object", "spawn")
 
@@ -141,7 +141,7 @@ class BuildExtension(build_ext):
         torch = _torch.installed()
         if not (torch and _hip.needs_translation(target.usage.libraries)):
             return target
-        from cupola.engine.translation import own_folders, translated
+        from cupola.compat.translation import own_folders, translated
 
         headers = own_folders(Path.cwd(), target.usage.includes)
         return translated(target, Path.cwd(), self._folder(), torch, headers)[0]
@@ -162,7 +162,7 @@ class BuildExtension(build_ext):
 
     def _build(self, targets: list[Target]) -> None:
         # A program that only loads an unchanged module should not pay for importing the engine.
-        from cupola.engine.build import build
+        from cupola.build import build
 
         destination = Destination.IN_PLACE if self._in_place else Destination.WHEEL
         project = Project(Path.cwd(), self._folder(), tuple(targets), destination)

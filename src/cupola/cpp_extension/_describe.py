@@ -13,6 +13,7 @@ from typing import Any
 
 from setuptools import Extension
 
+from cupola.command.flags import macro_flag
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._extensions import TorchFreeExtension
 from cupola.model.errors import CupolaError
@@ -29,7 +30,6 @@ from cupola.model.project import (
 from cupola.model.settings import words
 from cupola.model.system import split_words
 from cupola.model.toolchain import Torch, TorchBuilder
-from cupola.plan.flags import macro_flag
 
 _AS_CXX = FileOptions(Language.CXX)
 

@@ -14,7 +14,7 @@ from types import TracebackType
 
 from cupola.cpp_extension import _torch
 from cupola.engine.console import open_console
-from cupola.engine.stamps import MIRROR
+from cupola.freshness.stamps import MIRROR
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language
 from cupola.model.settings import Gpu, Settings, Variable, variable

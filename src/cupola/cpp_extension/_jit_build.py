@@ -13,8 +13,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cupola.command.nvcc_flags import NvccFlags
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._paths import gpu_libraries, include_paths, library_paths
+from cupola.files.writing import replacing
 from cupola.jit.loading import imported, obtain
 from cupola.jit.request import (
     LoadError,
@@ -39,11 +41,9 @@ from cupola.model.settings import variable
 from cupola.model.system import split_words
 from cupola.model.toolchain import Torch
 from cupola.probe.machine import find_system
-from cupola.probe.nvcc_flags import NvccFlags
 from cupola.probe.packages import python_includes
 from cupola.probe.places import user_cache_folder
 from cupola.probe.torch import KEEPS_CUDA, hip_version
-from cupola.wheels.files import replacing
 
 if TYPE_CHECKING:
     from cupola.jit.request import Described

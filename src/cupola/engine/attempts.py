@@ -19,16 +19,16 @@ from pathlib import Path
 
 from cupola.binary.coff import export_list
 from cupola.binary.elf import Elf, reading
-from cupola.engine.depfile import listed_files, traced_file
-from cupola.engine.launchers.handoff import Handoff, is_for_nvcc
-from cupola.engine.long_commands import within_limit
-from cupola.engine.processes import Outcome, Processes
-from cupola.engine.replay import both_sides_at_once, dry_run, parse_dry_run, tool_name
-from cupola.engine.scratch import lay_out
-from cupola.engine.stand_ins import Written
-from cupola.engine.trimmers import Trimmers
-from cupola.headers import ABSENT
-from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, STAND_INS, Action, Lean, Step
+from cupola.command.depfile import listed_files, traced_file
+from cupola.command.long_commands import within_limit
+from cupola.command.nvcc_stages import both_sides_at_once, dry_run, parse_dry_run, tool_name
+from cupola.lean.stub_headers import Written
+from cupola.lean.trimmer import ABSENT
+from cupola.lean.trimmers import Trimmers
+from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, STUB_HEADERS, Action, Lean, Step
+from cupola.process.processes import Outcome, Processes
+from cupola.process.scratch import lay_out
+from cupola.remote.execution import RemoteExecution, is_for_nvcc
 
 _LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*')
 
@@ -41,7 +41,7 @@ class Attempt:
         processes: Processes,
         trimmers: Trimmers,
         need: float,
-        handoff: Handoff | None = None,
+        handoff: RemoteExecution | None = None,
     ) -> None:
         """`need` is the memory that each of its processes is expected to take."""
         self._need = need
@@ -165,7 +165,7 @@ class Attempt:
             shells = [("/bin/sh", "-c", command) for command in commands]
             self._run(shells, replay.variables, anywhere=anywhere)
 
-        first = f" -E -I{STAND_INS} " if lean.libraries else " -E "
+        first = f" -E -I{STUB_HEADERS} " if lean.libraries else " -E "
         run(
             [
                 f"{command.replace(' -E ', first, 1)} -MD -MT object -MF {shlex.quote(file)}.d"
@@ -241,7 +241,9 @@ class Attempt:
         self.outcome = self.outcome._replace(output="".join(messages))
 
     def _placed(self, word: str) -> str:
-        return word.replace(STAND_INS, self._stand_ins.folder).replace(SCRATCH, str(self._scratch))
+        return word.replace(STUB_HEADERS, self._stand_ins.folder).replace(
+            SCRATCH, str(self._scratch)
+        )
 
 
 def _same_bytes(one: Path, other: Path) -> bool:

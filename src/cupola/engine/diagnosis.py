@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cupola.engine.processes import Outcome
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
 from cupola.model.report import size
 from cupola.model.steps import Action, Step
 from cupola.probe.packages import python_includes
+from cupola.process.processes import Outcome
 
 _COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
 _SEVERITY = re.compile(

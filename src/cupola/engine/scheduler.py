@@ -12,31 +12,31 @@ from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from pathlib import Path
 
-from cupola.engine.budget import Budget
-from cupola.engine.c_fallback import CFallback
-from cupola.engine.cache import Cache
+from cupola.cache.objects import Cache
+from cupola.cache.store import Store
+from cupola.compat.c_fallback import CFallback
 from cupola.engine.console import Console
 from cupola.engine.diagnosis import own_warnings
-from cupola.engine.files import Files
 from cupola.engine.forecast import Forecast
-from cupola.engine.freshness import Freshness
-from cupola.engine.launchers.ccache import Ccache
-from cupola.engine.launchers.cluster import Cluster
-from cupola.engine.launchers.distcc import Distcc
-from cupola.engine.launchers.programs import find_launcher
-from cupola.engine.launchers.sccache import Sccache
-from cupola.engine.locks import lock
-from cupola.engine.processes import Processes
-from cupola.engine.store import Store
 from cupola.engine.timeline import Timeline
-from cupola.engine.trimmers import Trimmers
 from cupola.engine.worker import Done, Worker
+from cupola.freshness.files import Files
+from cupola.freshness.records import Freshness
+from cupola.lean.trimmers import Trimmers
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Kind
 from cupola.model.report import Report
 from cupola.model.settings import Settings
 from cupola.model.steps import Action, Plan, Step
 from cupola.probe.resources import available_memory, cores
+from cupola.process.budget import Budget
+from cupola.process.locks import lock
+from cupola.process.processes import Processes
+from cupola.remote.ccache import Ccache
+from cupola.remote.cluster import Cluster
+from cupola.remote.distcc import Distcc
+from cupola.remote.launchers import find_launcher
+from cupola.remote.sccache import Sccache
 
 _STATUS_SECONDS = 0.5
 _CLUSTERS: dict[str, type[Sccache | Distcc]] = {"sccache": Sccache, "distcc": Distcc}

@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from cupola.engine.budget import Budget
-from cupola.engine.last_build import keep_last_build
+from cupola.cache.last_build import keep_last_build
 from cupola.engine.worker import Done
 from cupola.model.history import FILE, History, Job
 from cupola.model.redaction import redacted
 from cupola.model.settings import Settings
 from cupola.model.steps import SCRATCH, Plan, Step
 from cupola.probe.places import write_private
+from cupola.process.budget import Budget
 
 _MOST_HEADERS = 25
 _LONGEST_COMMAND = 4000

@@ -11,22 +11,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cupola.binary.dynamic import demangle
+from cupola.cache.objects import Cache, CacheManifest, Result
 from cupola.engine import diagnosis
 from cupola.engine.attempts import Attempt
-from cupola.engine.cache import Cache, Result, Slot
-from cupola.engine.files import digest
 from cupola.engine.forecast import Forecast
-from cupola.engine.freshness import Freshness, Snapshot
-from cupola.engine.launchers.cluster import Cluster, Place
-from cupola.engine.launchers.handoff import Handoff, can_hand_off
 from cupola.engine.outputs import check_output
-from cupola.engine.processes import Processes
-from cupola.engine.stand_ins import StandIns
-from cupola.engine.trimmers import Trimmers
-from cupola.headers import emptied_function
+from cupola.freshness.files import digest
+from cupola.freshness.records import Freshness, Snapshot
+from cupola.lean.stub_headers import StubHeaders
+from cupola.lean.trimmer import emptied_function
+from cupola.lean.trimmers import Trimmers
 from cupola.model.redaction import redacted
 from cupola.model.steps import Action, Cost, Plan, Step
 from cupola.probe.places import write_private
+from cupola.process.processes import Processes
+from cupola.remote.cluster import Cluster, Place
+from cupola.remote.execution import RemoteExecution, can_hand_off
 
 
 class Level(enum.Enum):
@@ -85,7 +85,7 @@ class Worker:
         self._root = plan.root
         self._processes = processes
         self._trimmers = trimmers
-        self._stand_ins = StandIns(processes.scratch, freshness, trimmers.store)
+        self._stand_ins = StubHeaders(processes.scratch, freshness, trimmers.store)
         self._freshness = freshness
         freshness.ask_tools_through(processes)
         self._forecast = forecast
@@ -141,7 +141,7 @@ class Worker:
         level: Level,
         reason: str,
         before: Snapshot,
-        slots: Sequence[Slot],
+        slots: Sequence[CacheManifest],
         *,
         away: bool,
     ) -> Done:
@@ -190,8 +190,10 @@ class Worker:
     def _attempt(self, step: Step, *, lean: bool, away: bool) -> Attempt:
         need, handoff = self._forecast.memory(step, lean=lean), None
         if away and self._cluster:
-            key = digest([self._freshness.tools.summary(step), self._freshness.surroundings(step)])
-            handoff = Handoff(self._cluster, step, self._root, key)
+            key = digest(
+                [self._freshness.tools.summary(step), self._freshness.environment_fingerprint(step)]
+            )
+            handoff = RemoteExecution(self._cluster, step, self._root, key)
         step = self._freshness.tools.as_run(step)
         return Attempt(step, self._root, self._processes, self._trimmers, need, handoff)
 
@@ -201,7 +203,7 @@ class Worker:
             raise _FailedAwayError(diagnosis.first_error_line(attempt.outcome.output))
 
     def _restore(
-        self, step: Step, slot: Slot, before: Snapshot, nearer: Sequence[Slot]
+        self, step: Step, slot: CacheManifest, before: Snapshot, nearer: Sequence[CacheManifest]
     ) -> Done | None:
         if not (found := slot.find()):
             return None
@@ -220,7 +222,7 @@ class Worker:
         attempt: Attempt,
         before: Snapshot,
         result: Result,
-        slots: Sequence[Slot],
+        slots: Sequence[CacheManifest],
         wasted: float,
     ) -> Done:
         outcome = attempt.outcome
@@ -243,7 +245,12 @@ class Worker:
         )
 
     def _record(
-        self, step: Step, before: Snapshot, read: list[str], result: Result, slots: Sequence[Slot]
+        self,
+        step: Step,
+        before: Snapshot,
+        read: list[str],
+        result: Result,
+        slots: Sequence[CacheManifest],
     ) -> None:
         if reading := self._freshness.record(step, before, read, result.level):
             for slot in slots:

@@ -11,7 +11,6 @@ from dataclasses import replace
 from importlib import metadata
 
 from cupola.config.request import SETTINGS
-from cupola.engine.launchers.programs import find_launcher
 from cupola.explain.findings import Findings
 from cupola.explain.trial import try_building
 from cupola.model.errors import CupolaError
@@ -32,6 +31,7 @@ from cupola.probe.resources import available_memory, cores
 from cupola.probe.rocm import find_rocm
 from cupola.probe.toolchain import suitable_cuda_host, suitable_cxx
 from cupola.probe.torch import find_torch_for_backend, hip_version
+from cupola.remote.launchers import find_launcher
 
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_\w+|CUDA(?:_HOME|_PATH|_VISIBLE_DEVICES|HOSTCXX)|NVCC_\w+|TORCH_CUDA_ARCH_LIST"

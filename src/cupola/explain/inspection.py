@@ -15,13 +15,13 @@ from pathlib import Path
 
 from cupola.binary.contents import Contents, read_contents
 from cupola.binary.elf import reading
-from cupola.engine.watchdog import temporary_folder
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
 from cupola.model.report import size
 from cupola.probe.cuda import find_cuda
 from cupola.probe.machine import find_gpus, find_python
 from cupola.probe.torch import find_torch_for_backend
+from cupola.process.watchdog import temporary_folder
 
 MOST_UNPACKED = 16 << 30
 _MOST_SYMBOLS = 10

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from cupola.engine.build import build
-from cupola.engine.watchdog import temporary_folder
+from cupola.build import build
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
 from cupola.model.project import (
@@ -28,6 +27,7 @@ from cupola.probe.machine import find_system
 from cupola.probe.packages import python_includes
 from cupola.probe.programs import ask
 from cupola.probe.rocm import folders_of
+from cupola.process.watchdog import temporary_folder
 
 _MODULE = """
 #include <Python.h>

@@ -9,14 +9,14 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from cupola.engine import work_folders
-from cupola.engine.build import build
+from cupola.build import build
+from cupola.cache import work_folders
+from cupola.cache.pins import pin
+from cupola.cache.store import Store
 from cupola.engine.console import Console
-from cupola.engine.files import Files
-from cupola.engine.locks import lock
-from cupola.engine.pins import pin
-from cupola.engine.stamps import file_time, probed_places, write_stamp
-from cupola.engine.store import Store
+from cupola.files.writing import replacing, write_file
+from cupola.freshness.files import Files
+from cupola.freshness.stamps import file_time, probed_places, write_stamp
 from cupola.jit.prebuilt.writing import manifest_for, write
 from cupola.jit.request import Request
 from cupola.model.errors import writing
@@ -24,11 +24,11 @@ from cupola.model.report import Report
 from cupola.model.settings import Settings
 from cupola.model.steps import Plan
 from cupola.plan.run_paths import run_folders
-from cupola.probe.forks import forks_delayed
 from cupola.probe.machine import find_python
 from cupola.probe.places import cache_folder, make_cache_folder
-from cupola.wheels.files import replacing, write_file
-from cupola.wheels.runtime import add_dll_folders
+from cupola.process.forks import forks_delayed
+from cupola.process.locks import lock
+from cupola.pyproject.runtime import add_dll_folders
 
 
 def build_module(

@@ -12,17 +12,17 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
+from cupola.cache.pins import note_loaded, pin
 from cupola.engine.console import Quiet, Relay, open_console
-from cupola.engine.pins import note_loaded, pin
-from cupola.engine.stamps import lasting_path, machine, stamped
+from cupola.freshness.stamps import lasting_path, machine, stamped
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.jit.prebuilt.finding import find
 from cupola.jit.request import LoadError, Request, python_abi, summary
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
 from cupola.model.settings import COMPILERS_VARIABLES
-from cupola.probe.forks import forks_delayed
 from cupola.probe.places import can_write, folder_until_exit, user_id
+from cupola.process.forks import forks_delayed
 
 _STEERS_A_BUILD = re.compile(
     r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|.*ROCM.*|HIP.*|CC|CXX|AR|.*FLAGS"

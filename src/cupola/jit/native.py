@@ -123,10 +123,10 @@ def _load(
 def _describe(
     name: str, keys: Mapping[str, Any], texts: Mapping[str, str], here: Path | None, work: Path
 ) -> Described:
-    from cupola.config.checkout import Checkout
     from cupola.config.dependencies import TORCHES
-    from cupola.config.describe import Description
     from cupola.config.document import Arguments
+    from cupola.config.resolved import ResolvedProject
+    from cupola.config.workspace import Workspace
     from cupola.model.project import Destination
 
     uses, main = keys.get("uses", []), [each for each in texts if each.startswith("main.")]
@@ -138,12 +138,12 @@ def _describe(
         "uses": [*uses, _binder(uses)],
     }
 
-    def described(target: Mapping[str, Any]) -> Description:
+    def described(target: Mapping[str, Any]) -> ResolvedProject:
         document = Arguments(here or work, target)
         with document.faults_placed():
             settings = {"build-dir": str(work / "build")}
-            checkout = Checkout(document, settings, os.environ)
-            return Description(checkout, Destination.IN_PLACE, [Arguments.TARGET])
+            checkout = Workspace(document, settings, os.environ)
+            return ResolvedProject(checkout, Destination.IN_PLACE, [Arguments.TARGET])
 
     description = described(target)
     with_torch = not TORCHES.isdisjoint(description.used)

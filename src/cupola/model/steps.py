@@ -46,7 +46,7 @@ class Lean:
 
 
 PREPROCESSED = f"{SCRATCH}/lean.ii"
-STAND_INS = f"{SCRATCH}/stand-ins"
+STUB_HEADERS = f"{SCRATCH}/stand-ins"
 """A folder that a lean compile searches before all others. It may be empty."""
 PLAIN_PATHS = "plain-paths"
 """The scratch folder with links to the files and folders whose paths nvcc can't be given."""

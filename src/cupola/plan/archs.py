@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from cupola.command.flags import PASSES_ON
 from cupola.model.arch import (
     OTHER_NUMBER,
     Arch,
@@ -18,7 +19,6 @@ from cupola.model.errors import CupolaError
 from cupola.model.report import Note
 from cupola.model.settings import Settings, Variable
 from cupola.model.toolchain import Cuda, Toolchain
-from cupola.plan.flags import PASSES_ON
 
 _GENCODE = ("-gencode", "--generate-code")
 _CODE = ("-code", "--gpu-code")

@@ -6,8 +6,8 @@ import enum
 import re
 from collections.abc import Sequence
 
+from cupola.command.flags import grouped
 from cupola.model.toolchain import Compiler, Cuda
-from cupola.plan.flags import grouped
 
 _HOST_LEVEL = re.compile(r"-O(?:\d*|[gsz]|fast)")
 _LAYOUT = ("-fno-lto", "-ffunction-sections", "-fdata-sections", "-g0")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from cupola.command.flags import macro_flag, option_values
 from cupola.model.errors import CupolaError
 from cupola.model.installing import toolkit_advice, torch_advice
 from cupola.model.project import Language, Project, Target, Usage
@@ -11,7 +12,6 @@ from cupola.model.report import Note
 from cupola.model.settings import Settings
 from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Toolchain, Torch
-from cupola.plan.flags import macro_flag, option_values
 from cupola.plan.standard import Standard
 from cupola.plan.unit import uses_torch
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.command.flags import option_values
 from cupola.model.project import Language, Target
 from cupola.model.report import Note
 from cupola.model.steps import SCRATCH, Action, Step
 from cupola.model.toolchain import Cuda, Toolchain
-from cupola.plan.flags import option_values
 
 LINK_NAMES = "libraries"
 DRIVER_STUB = f"{LINK_NAMES}/libcuda.so"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from cupola.command.flags import as_operand, macro_flag
 from cupola.model.project import Language
-from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, STAND_INS, Step
+from cupola.model.steps import DEPFILE, PREPROCESSED, SCRATCH, STUB_HEADERS, Step
 from cupola.model.toolchain import Compiler
-from cupola.plan.flags import as_operand, macro_flag
 from cupola.plan.unit import Unit
 
 # With this, gcc collects its garbage at most once or twice, for a tenth more memory.
@@ -56,7 +56,7 @@ def compile_step(unit: Unit, compiler: Compiler, language: Language) -> Step:
             "-o",
             written,
         )
-        first = (*compiler.command, f"-I{STAND_INS}", *reading[len(compiler.command) :])
+        first = (*compiler.command, f"-I{STUB_HEADERS}", *reading[len(compiler.command) :])
         lean = replace(lean, halves=((*first, "-E", "-o", PREPROCESSED), resume))
     step = unit.step((*reading, "-c", "-o", written), written, [compiler], compiler.includes)
     shown = (flag for flag in flags if SCRATCH not in flag)

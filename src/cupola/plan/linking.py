@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.command.flags import as_operand, option_values, response_file
 from cupola.model.project import Kind, Project, Target
 from cupola.model.steps import SCRATCH, Action, Argv, Dialect, Step, SymbolCheck
 from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
 from cupola.plan import windows
 from cupola.plan.cuda_libraries import DRIVER_STUB, LINK_NAMES, libraries_of, uses_cuda
-from cupola.plan.flags import as_operand, option_values, response_file
 from cupola.plan.linkers import Elf, linker_for
 from cupola.plan.run_paths import run_folders, without_run_paths
 from cupola.plan.unit import uses_torch

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.command.flags import as_operand, macro_flag
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language, Project, Target
 from cupola.model.report import Note
@@ -13,7 +14,6 @@ from cupola.model.steps import DEPENDENCIES_JSON, DEPFILE, EXPORTS, SCRATCH, Dia
 from cupola.model.toolchain import Compiler, Toolchain
 from cupola.plan import windows
 from cupola.plan.cuda_libraries import uses_cuda
-from cupola.plan.flags import as_operand, macro_flag
 from cupola.plan.linking import final_step
 from cupola.plan.msvc_flags import for_compiler, for_linker, library_files, usual_flags
 from cupola.plan.unit import Unit

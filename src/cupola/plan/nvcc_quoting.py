@@ -10,10 +10,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cupola.command.flags import PASSES_ON, response_file
 from cupola.model.errors import CupolaError
 from cupola.model.steps import PLAIN_PATHS, SCRATCH
 from cupola.model.toolchain import Cuda
-from cupola.plan.flags import PASSES_ON, response_file
 
 PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")
 SHELL_SYNTAX = re.compile(r"[`$;&|<>()\n]")

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.command.flags import NEEDS_ONE_STEP, without_dependency_flags
 from cupola.model.c_step import CxxOrCStep
 from cupola.model.errors import CupolaError
 from cupola.model.project import FileOptions, Kind, Language, Project, Target
@@ -29,7 +30,6 @@ from cupola.plan.compatibility import (
 )
 from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
 from cupola.plan.device_link import device_link
-from cupola.plan.flags import NEEDS_ONE_STEP, without_dependency_flags
 from cupola.plan.gpu_flags import GpuFlags
 from cupola.plan.linking import archive_step, link_step
 from cupola.plan.profile import with_profile

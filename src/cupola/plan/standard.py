@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cupola.plan.flags import grouped
+from cupola.command.flags import grouped
 
 _STANDARD = re.compile(r"--?std=(c|gnu)\+\+(\w\w)")
 _PASSED_ON = re.compile(r"(?<=[=, ])--?std=(?:c|gnu)\+\+\w\w")

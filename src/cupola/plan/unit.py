@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cupola.command.flags import option_values
 from cupola.model.project import Macro, Target
 from cupola.model.steps import Action, Dialect, Lean, Step
 from cupola.model.toolchain import Compiler, Cuda, Torch
-from cupola.plan.flags import option_values
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from cupola.probe.forks import forks_delayed
+from cupola.process.forks import forks_delayed
 
 # Inside a git hook, these would point every question at the hook's repository.
 _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cupola.model.system import as_text
-from cupola.probe.forks import forks_delayed
+from cupola.process.forks import forks_delayed
 
 _TIMEOUT_SECONDS = 60
 

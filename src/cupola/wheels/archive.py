@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from cupola.wheels.files import content_of, mode_of, replacing
+from cupola.files.writing import content_of, mode_of, replacing
 
 Member = tuple[zipfile.ZipInfo, bytes]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from pyproject_metadata import StandardMetadata
 
 from cupola.config.document import Document
+from cupola.files.writing import archive_time
 from cupola.wheels.archive import pack
-from cupola.wheels.files import archive_time
 
 _PACKAGE = Path(__file__).parents[1]
 

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from cupola.config.checkout import Checkout
 from cupola.config.checks import is_loader
 from cupola.config.publishing import NEVER_SHIPPED, Publisher, Reason, is_outside
+from cupola.config.workspace import Workspace
 from cupola.probe.globs import points_up
-from cupola.wheels.copies import copied_files
-from cupola.wheels.in_place import is_build_link
+from cupola.pyproject.copies import copied_files
+from cupola.pyproject.in_place import is_build_link
 
 _MOST_NESTED_LINKS = 2
 """Folders that all link to one another would otherwise be copied in every order."""
@@ -23,7 +23,7 @@ _MOST_NESTED_LINKS = 2
 class Listing:
     """Starts with the files that git tracks or does not ignore. Paths are from the root."""
 
-    def __init__(self, checkout: Checkout, wanted: Callable[[str], bool]) -> None:
+    def __init__(self, checkout: Workspace, wanted: Callable[[str], bool]) -> None:
         """`wanted` says which files matter, and which folders, ending in /, could hold any."""
         self.publisher = Publisher(checkout.root)
         self.files: set[str] = set()

@@ -12,15 +12,15 @@ from typing import Any
 from packaging.version import Version
 from pyproject_metadata import ConfigurationError, License, StandardMetadata
 
-from cupola.config.checkout import Checkout
 from cupola.config.layout import import_name
 from cupola.config.publishing import Publisher, Reason
+from cupola.config.workspace import Workspace
 from cupola.model.errors import CupolaError
 from cupola.probe.globs import expand_glob
 
 
 class Metadata:
-    def __init__(self, checkout: Checkout, version: Version) -> None:
+    def __init__(self, checkout: Workspace, version: Version) -> None:
         self._root = checkout.root
         self.notes: list[str] = []
         project = checkout.document.values["project"]

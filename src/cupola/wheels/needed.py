@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
+from cupola.command.flags import option_values
 from cupola.config import keys
-from cupola.config.checkout import Checkout
 from cupola.config.conditions import shapes
 from cupola.config.included import included_files
 from cupola.config.publishing import Reason, is_outside
 from cupola.config.sources import is_header, matcher
+from cupola.config.workspace import Workspace
 from cupola.model.project import Kind, Language
-from cupola.plan.flags import option_values
 from cupola.probe.sources import check_submodules, empty_submodules
 from cupola.wheels.listing import Listing
 
@@ -24,7 +24,7 @@ _INCLUDING_OPTIONS = ("-include", "--pre-include", "-imacros")
 _FOLDER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
 
 
-def add_needed_files(checkout: Checkout, listing: Listing) -> list[str]:
+def add_needed_files(checkout: Workspace, listing: Listing) -> list[str]:
     """Returns the paths outside the project that the targets name."""
     root, config = checkout.root, checkout.config
     usages = [usage for _, shape in shapes(config) for usage in (shape, shape.public)]
@@ -47,7 +47,7 @@ def add_needed_files(checkout: Checkout, listing: Listing) -> list[str]:
     return [each for each in (*named, *sorted(included)) if each.split("/")[0] == ".."]
 
 
-def _add_headers(checkout: Checkout, listing: Listing, folders: list[str]) -> None:
+def _add_headers(checkout: Workspace, listing: Listing, folders: list[str]) -> None:
     """A folder that is ignored as a whole was fetched or generated, and is named on purpose."""
     publisher = listing.publisher
     for folder in folders:
@@ -66,7 +66,7 @@ def _add_headers(checkout: Checkout, listing: Listing, folders: list[str]) -> No
                 publisher.withhold(path, Reason.IGNORED)
 
 
-def _sources(checkout: Checkout) -> Iterator[str]:
+def _sources(checkout: Workspace) -> Iterator[str]:
     """Of what a pattern such as `csrc/*` matches, a compiled target uses only the code."""
     targets = checkout.config.targets
     for place, shape in shapes(checkout.config):

@@ -10,18 +10,18 @@ import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cupola.config.checkout import Checkout
 from cupola.config.conditions import shapes
 from cupola.config.publishing import TRACKED_LIST, is_outside, some_of
 from cupola.config.sources import matcher
 from cupola.config.version import project_version
-from cupola.wheels.files import archive_time, content_of, mode_of, replacing
+from cupola.config.workspace import Workspace
+from cupola.files.writing import archive_time, content_of, mode_of, replacing
 from cupola.wheels.listing import Listing
 from cupola.wheels.metadata import Metadata
 from cupola.wheels.needed import add_needed_files
 
 
-def write_sdist(checkout: Checkout, folder: Path, say: Callable[[str], None]) -> str:
+def write_sdist(checkout: Workspace, folder: Path, say: Callable[[str], None]) -> str:
     metadata = Metadata(
         checkout, project_version(checkout.document, checkout.facts, for_sdist=True)
     )
@@ -55,7 +55,7 @@ def write_sdist(checkout: Checkout, folder: Path, say: Callable[[str], None]) ->
     return sdist.name
 
 
-def _listing(checkout: Checkout, say: Callable[[str], None]) -> Listing:
+def _listing(checkout: Workspace, say: Callable[[str], None]) -> Listing:
     config = checkout.config
     excluded = matcher(config.sdist.exclude)
     listing = Listing(checkout, lambda path: path.endswith("/") or not excluded(path))
@@ -70,7 +70,7 @@ def _listing(checkout: Checkout, say: Callable[[str], None]) -> Listing:
     return listing
 
 
-def _links(checkout: Checkout, listing: Listing) -> Iterator[tuple[str, str]]:
+def _links(checkout: Workspace, listing: Listing) -> Iterator[tuple[str, str]]:
     """Yields the links to folders that stay links, since copies would not build the same.
 
     One that points up has no end, and under `**` a copy's sources would be compiled again.

@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from cupola.config.describe import Description
+from cupola.command.flags import macro_flag
+from cupola.config.resolved import ResolvedProject
+from cupola.files.writing import content_of, mode_of, replacing
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind, Usage
 from cupola.model.system import System
-from cupola.plan.flags import macro_flag
-from cupola.wheels.files import content_of, mode_of, replacing
 
 _EXPORTED = (Kind.SHARED, Kind.STATIC, Kind.HEADERS)
 _PREFIX = "\0"
@@ -46,7 +46,7 @@ class _Export:
     standard: int
 
 
-def install_tree(description: Description, prefix: Path) -> int:
+def install_tree(description: ResolvedProject, prefix: Path) -> int:
     """Returns the number of files."""
     checkout, layout = description.checkout, description.layout
     home = prefix.resolve()
@@ -86,7 +86,7 @@ def install_tree(description: Description, prefix: Path) -> int:
     return len(files)
 
 
-def _export(description: Description, name: str, folders: Collection[PurePosixPath]) -> _Export:
+def _export(description: ResolvedProject, name: str, folders: Collection[PurePosixPath]) -> _Export:
     """`folders` are the tree's own. CMake refuses an include folder that does not exist."""
     checkout, graph, layout = description.checkout, description.graph, description.layout
     usage, linked = description.usages.exported(name), graph.exported_links(name)
@@ -115,7 +115,7 @@ def _export(description: Description, name: str, folders: Collection[PurePosixPa
     )
 
 
-def _link_flags(description: Description, linked: Sequence[str], usage: Usage) -> Iterator[str]:
+def _link_flags(description: ResolvedProject, linked: Sequence[str], usage: Usage) -> Iterator[str]:
     checkout, graph, layout = description.checkout, description.graph, description.layout
     cuda, system = checkout.facts.cuda_if_asked_for, checkout.facts.system
 
@@ -164,7 +164,7 @@ def _link_flags(description: Description, linked: Sequence[str], usage: Usage) -
             yield from (*["-fopenmp"] * ("openmp" in linked), "-pthread", "-lstdc++", "-lm")
 
 
-def _archive_flag(description: Description, name: str, archive: str) -> str:
+def _archive_flag(description: ResolvedProject, name: str, archive: str) -> str:
     """As inside the project, a library is linked whole, or its registrations would be lost.
 
     The flag is one word, which pkg-config and CMake drop if a second library repeats it.

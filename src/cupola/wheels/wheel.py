@@ -13,20 +13,20 @@ from pathlib import Path, PurePosixPath
 from packaging.tags import sys_tags
 
 from cupola.config.dependencies import has_python
-from cupola.config.describe import Description
+from cupola.config.resolved import ResolvedProject
 from cupola.config.sources import matcher
+from cupola.files.writing import archive_time
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
 from cupola.model.redaction import redacted
 from cupola.model.system import System
 from cupola.probe.apple import find_macs
-from cupola.wheels import runtime
+from cupola.pyproject import runtime
+from cupola.pyproject.building import BUILDING_VARIABLE
+from cupola.pyproject.in_place import import_folders
+from cupola.pyproject.loaders import launchers, module_loaders, python_file
 from cupola.wheels.archive import pack
-from cupola.wheels.building import BUILDING_VARIABLE
-from cupola.wheels.files import archive_time
-from cupola.wheels.in_place import import_folders
 from cupola.wheels.listing import Listing
-from cupola.wheels.loaders import launchers, module_loaders, python_file
 from cupola.wheels.metadata import Metadata
 
 # ELF, an archive, Mach-O for one CPU and for several, and the two that Windows linkers write.
@@ -44,7 +44,7 @@ _KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS C
 
 
 def write_wheel(
-    description: Description, metadata: Metadata, folder: Path, say: Callable[[str], None]
+    description: ResolvedProject, metadata: Metadata, folder: Path, say: Callable[[str], None]
 ) -> str:
     files: dict[PurePosixPath, Path | bytes] = {**_package_files(description, say)}
     for note in metadata.notes:
@@ -68,7 +68,7 @@ def write_wheel(
     return _write(description, metadata, folder, named, launchers(description, editable=False))
 
 
-def write_editable(description: Description, metadata: Metadata, folder: Path) -> str:
+def write_editable(description: ResolvedProject, metadata: Metadata, folder: Path) -> str:
     checkout = description.checkout
     name = f"_cupola_{metadata.stem.partition('-')[0]}"
     lines = list(map(str, import_folders(checkout)))
@@ -82,7 +82,7 @@ def write_editable(description: Description, metadata: Metadata, folder: Path) -
     return _write(description, metadata, folder, files, launchers(description, editable=True))
 
 
-def _rebuilder(description: Description) -> bytes:
+def _rebuilder(description: ResolvedProject) -> bytes:
     checkout, layout = description.checkout, description.layout
     request = checkout.request
     modules = filter(None, map(layout.module, layout.places))
@@ -105,7 +105,7 @@ def _rebuilder(description: Description) -> bytes:
 
 
 def _package_files(
-    description: Description, say: Callable[[str], None]
+    description: ResolvedProject, say: Callable[[str], None]
 ) -> dict[PurePosixPath, Path]:
     checkout, layout = description.checkout, description.layout
     homes = {
@@ -156,7 +156,7 @@ def _package_files(
     return files
 
 
-def _tag(description: Description, files: Mapping[str, Path | bytes]) -> str:
+def _tag(description: ResolvedProject, files: Mapping[str, Path | bytes]) -> str:
     checkout, graph, layout = description.checkout, description.graph, description.layout
     binaries = [name for name in layout.shipped if name in layout.places]
     if not (binaries or any(map(_is_binary, files.values()))):
@@ -185,7 +185,7 @@ def _is_binary(source: Path | bytes) -> bool:
 
 
 def _write(
-    description: Description,
+    description: ResolvedProject,
     metadata: Metadata,
     folder: Path,
     files: Mapping[str, Path | bytes],

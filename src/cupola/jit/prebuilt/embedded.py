@@ -8,10 +8,10 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from cupola.engine.mentions import paths_in, words_of
+from cupola.command.path_arguments import paths_in, words_of
 from cupola.model.errors import CupolaError
 from cupola.model.steps import DEPFILE, SCRATCH, Step
-from cupola.probe.forks import forks_delayed, temporary_folder
+from cupola.process.forks import forks_delayed, temporary_folder
 
 _DIRECTIVE = re.compile(r"\.incbin|\.include\s*\\?\"")
 _LINE_MARKER = re.compile(r"(?m)^#.*")

@@ -23,7 +23,7 @@ from cupola.jit.prebuilt.settings import (
 )
 from cupola.jit.request import Request
 from cupola.model.settings import Gpu, Settings, variable
-from cupola.probe.forks import forks_delayed
+from cupola.process.forks import forks_delayed
 
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 

@@ -12,8 +12,8 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from cupola.engine.files import Files
-from cupola.engine.mentions import paths_in, words_of
+from cupola.command.path_arguments import paths_in, words_of
+from cupola.freshness.files import Files
 from cupola.jit.prebuilt.embedded import embedded_files
 from cupola.jit.prebuilt.folders import Folder, Lookup, package_folders
 from cupola.jit.prebuilt.key import bases_of

@@ -11,10 +11,10 @@ from cupola.model.errors import CupolaError
 from cupola.model.project import Language, Project
 from cupola.probe.compilers import find_c, find_cxx
 from cupola.probe.cuda import find_cuda
-from cupola.probe.forks import temporary_folder
 from cupola.probe.packages import python_includes
 from cupola.probe.programs import ask
 from cupola.probe.rocm import find_rocm
+from cupola.process.forks import temporary_folder
 
 _FOLDERS = re.compile(r"[^\s=,\"']*[/\\]")
 

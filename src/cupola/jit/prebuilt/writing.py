@@ -10,7 +10,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cupola.engine.files import Files
+from cupola.files.writing import replacing, write_file
+from cupola.freshness.files import Files
 from cupola.jit.prebuilt import FORMAT, MANIFEST
 from cupola.jit.prebuilt.archs import asked_archs, built_archs
 from cupola.jit.prebuilt.inputs import Inputs
@@ -20,7 +21,6 @@ from cupola.jit.prebuilt.settings import FLAG_VARIABLES, Choices, digests, proce
 from cupola.jit.request import Request, summary
 from cupola.model.settings import Gpu, Settings
 from cupola.model.steps import Plan
-from cupola.wheels.files import replacing, write_file
 
 if TYPE_CHECKING:
     from cupola.jit.request import Described

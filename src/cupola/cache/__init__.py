@@ -1,0 +1,1 @@
+"""Keeps compiled objects for every checkout and environment of a machine."""

@@ -1,0 +1,1 @@
+"""Repairs, shims and translations, which let sources build on a toolchain that they predate."""

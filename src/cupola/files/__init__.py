@@ -1,0 +1,1 @@
+"""The ways in which Cupola writes and hashes files."""

@@ -1,0 +1,1 @@
+"""Records what went into an output, and tells whether that has changed."""

@@ -1,0 +1,112 @@
+"""Tells from dates alone that nothing which a build looked at has changed.
+
+Anything else, even a mere touch, leads to the engine, which judges by content. This module is on
+the path of every idle build and unchanged load, so it imports little.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import marshal
+import os
+import sys
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+MIRROR = "cupola-path-"
+"""Starts the name of a temporary folder, below which a folder of PATH has a stand-in."""
+# A shell changes these from one command to the next, and each build has its own temporary folder.
+_PASSING_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL", "TMPDIR", "TMP", "TEMP")
+_Signature = tuple[int, int, int, int] | None
+
+
+def machine() -> list[object]:
+    """What the probes go by, beyond files and variables. Only a restart brings other GPUs."""
+    if sys.platform == "win32":
+        return [sys.prefix]
+    boot = Path("/proc/sys/kernel/random/boot_id")
+    return [
+        sys.prefix,
+        os.uname().nodename,
+        boot.read_text() if boot.exists() else "",
+        sorted(name for name in os.listdir("/dev") if name.startswith(("nvidia", "kfd"))),
+    ]
+
+
+def lasting_path(environ: Mapping[str, str] = os.environ) -> list[str]:
+    """The folders of PATH, with the originals in place of this process's stand-ins."""
+    parts = (each.partition(f"/{MIRROR}") for each in environ.get("PATH", "").split(os.pathsep))
+    return [f"/{rest.partition('/')[2]}" if found else whole for whole, found, rest in parts]
+
+
+def lasting_variables(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables, less those that differ between two runs of the same command."""
+    kept = {
+        name: value
+        for name, value in environ.items()
+        if name not in _PASSING_VARIABLES and not name.startswith("_CUPOLA_")
+    }
+    return kept | {"PATH": os.pathsep.join(lasting_path(environ))}
+
+
+def probed_places() -> Iterator[str]:
+    """Where another tool or package could appear, and Cupola itself."""
+    yield from filter(os.path.isabs, lasting_path())
+    yield from (each for each in sys.path if each.endswith("-packages"))
+    yield from ("/opt", "/usr/local", "/usr/local/cuda")
+    yield from map(str, Path(__file__).parents[1].rglob("*.py"))
+
+
+def file_time(folder: Path) -> int:
+    """Now, by the file system's clock, which is the one that dates an edit."""
+    (folder / ".cupola-clock").write_text(".")
+    return (folder / ".cupola-clock").stat().st_ctime_ns
+
+
+def write_stamp(
+    stamp: Path,
+    value: Any,
+    *,
+    watched: Iterable[str],
+    present: Container[str],
+    made: Iterable[str],
+    since: int,
+) -> None:
+    """Writes none if something changed after `since`, when the build may have missed it.
+
+    `present` are those that the build found, and `made` its own outputs, which may be newer.
+    """
+    from cupola.freshness.routes import rerouted
+
+    if sys.platform == "win32":
+        # There, an edit that keeps a file's size and date leaves no trace in what `stat` gives.
+        return
+    signatures = {path: _signature(path) for path in watched}
+    stood_still = all(
+        each[3] < since if each else path not in present for path, each in signatures.items()
+    )
+    if stood_still and not rerouted(signatures, since, {}):
+        data = marshal.dumps((value, signatures | {path: _signature(path) for path in made}))
+        stamp.parent.mkdir(exist_ok=True)
+        stamp.write_bytes(hashlib.sha256(data).digest() + data)
+
+
+def stamped(stamp: Path) -> Any:
+    """Its value, or None if it is absent, damaged or out of date."""
+    with suppress(OSError, ValueError):
+        whole = stamp.read_bytes()
+        if hashlib.sha256(whole[32:]).digest() == whole[:32]:
+            value, signatures = marshal.loads(whole[32:])
+            if all(_signature(path) == known for path, known in signatures.items()):
+                return value
+    return None
+
+
+def _signature(path: str) -> _Signature:
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns

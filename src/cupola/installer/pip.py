@@ -1,0 +1,46 @@
+"""Calls this environment's pip, so that the user's indexes and credentials apply."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cupola.model.errors import CupolaError
+from cupola.model.system import as_text
+from cupola.process.watchdog import started, temporary_folder
+
+_LINES_SHOWN = 8
+
+
+def run_pip(
+    arguments: Sequence[str],
+    environ: Mapping[str, str],
+    *,
+    check: bool = True,
+    folder: Path | None = None,
+) -> list[str]:
+    """The end of pip's complaint, or nothing if it succeeded.
+
+    `folder` takes its temporary files, for a caller that wants them.
+    """
+    with (
+        temporary_folder() as scratch,
+        started(
+            [sys.executable, "-m", "pip", "--disable-pip-version-check", *arguments],
+            env={**environ, "TMPDIR": str(folder or scratch)},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+        ) as process,
+    ):
+        _, errors = process.communicate()
+    lines = [line for line in as_text(errors).splitlines() if not line.startswith("WARNING")]
+    complaint = lines[-_LINES_SHOWN:] if process.returncode else []
+    if process.returncode and check:
+        raise CupolaError(
+            f"pip {arguments[0]} failed",
+            evidence=complaint,
+            fix="mend what pip reports, and run this again",
+        )
+    return complaint

@@ -1,0 +1,90 @@
+"""The environment in which other programs build through Cupola, and what their builds report."""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from cupola.engine.console import EVENTS_VARIABLE, Terminal
+from cupola.model.errors import CupolaError
+from cupola.model.report import Report
+from cupola.model.settings import Gpu, Settings
+from cupola.probe.cuda import find_cuda
+from cupola.probe.torch import find_torch
+from cupola.process.watchdog import temporary_folder
+
+_HOOK = Path(__file__).with_name("hook")
+_POLL_SECONDS = 0.1
+
+
+class Session:
+    """While it is entered, shows the progress of every build that runs under `environ`."""
+
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self.terminal = Terminal()
+        self.torch = find_torch()
+        self.report = Report()
+        self.error = ""
+        self.environ = dict(environ)
+        self.cuda = None
+        if Settings.from_variables(environ).gpu is not Gpu.NONE:
+            # A bad CUDA_HOME is for the build to report, since the command may build nothing.
+            with suppress(CupolaError):
+                self.cuda = find_cuda(environ, self.torch)
+        if self.cuda and not (self.torch and not self.torch.cuda):
+            self.environ["CUDA_HOME"] = str(self.cuda.root)
+            if self.cuda.wrapper:
+                # The toolkit goes first on PATH below, where it would hide the wrapper.
+                self.environ["PYTORCH_NVCC"] = shlex.join(self.cuda.wrapper)
+            # Debian's toolkit is in /usr/bin, which must not hide this environment's programs.
+            if self.cuda.root != Path("/usr"):
+                self.prepend("PATH", self.cuda.nvcc.parent)
+        self.prepend("PYTHONPATH", _HOOK)
+        # A cached wheel may have been built against another torch.
+        self.environ |= {"PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}
+        self._cleanup = ExitStack()
+        # On Windows, a NamedTemporaryFile can't be opened a second time.
+        folder = self._cleanup.enter_context(temporary_folder("cupola-events-"))
+        self._events = (folder / "events").open("w+b", buffering=0)
+        self.environ[EVENTS_VARIABLE] = str(self._events.name)
+        self._unread = b""
+        self._ended = threading.Event()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+
+    def prepend(self, name: str, folder: Path) -> None:
+        self.environ[name] = os.pathsep.join(filter(None, [str(folder), self.environ.get(name)]))
+
+    def __enter__(self) -> Session:
+        self._listener.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._listener.join()
+        self._events.close()
+        self._cleanup.close()
+        self.terminal.status("")
+        sys.stderr.flush()
+
+    def _listen(self) -> None:
+        while not self._ended.wait(_POLL_SECONDS):
+            self._read_events()
+        self._read_events()
+
+    def _read_events(self) -> None:
+        *lines, self._unread = (self._unread + self._events.read()).split(b"\n")
+        for kind, value in map(json.loads, lines):
+            if kind == "report":
+                self.report += Report(**value)
+            elif kind == "error":
+                self.error = value
+            elif kind == "status":
+                self.terminal.status(value)
+            else:
+                self.terminal.say(value)

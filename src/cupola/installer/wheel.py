@@ -1,0 +1,194 @@
+"""Builds a project's wheel with its own backend, against this environment's torch."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import build
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from cupola.installer.pip import run_pip
+from cupola.installer.session import Session
+from cupola.model.errors import CupolaError
+from cupola.model.redaction import redacted
+from cupola.model.system import as_text
+from cupola.probe.cuda import no_toolkit
+from cupola.process.watchdog import started
+
+_LINES_SHOWN = 6
+# Many setup.py files import these without declaring them, since pip used to supply them.
+ASSUMED = ("setuptools", "wheel")
+
+
+class WheelBuilder:
+    def __init__(self, session: Session, folder: Path, work: Path) -> None:
+        self._session = session
+        self._folder = folder
+        self._work = work
+        self._tools = work / "requirements"
+        self._log = work / "setup.log"
+        self._lent: set[str] = set()
+
+    def build(self, settings: Mapping[str, Sequence[str]]) -> Path:
+        # The backend's warnings would be repeated here, but they are for the project's author.
+        warnings.simplefilter("ignore", UserWarning)
+        try:
+            given = {name: values if values[1:] else values[0] for name, values in settings.items()}
+            builder = build.ProjectBuilder(self._folder, runner=self._run_backend)
+            assumed = ASSUMED if (self._folder / "setup.py").is_file() else ()
+            self._supply([*builder.build_system_requires, *assumed])
+            self._supply(builder.get_requires_for_build("wheel", given))
+            return Path(builder.build("wheel", self._work / "wheel", given))
+        except build.BuildBackendException as error:
+            raise self._backend_failure(error) from error
+        except UnicodeDecodeError as error:
+            raise CupolaError(
+                f"{self._folder / 'pyproject.toml'} is not UTF-8: {error}", fix="save it as UTF-8"
+            ) from error
+        except (build.BuildException, InvalidRequirement) as error:
+            raise CupolaError(
+                f"{self._folder} can't be built: {error}", fix="correct its pyproject.toml"
+            ) from error
+
+    def _run_backend(
+        self,
+        cmd: Sequence[str],
+        cwd: str | None = None,
+        extra_environ: Mapping[str, str] | None = None,
+    ) -> None:
+        environ = {**self._session.environ, **(extra_environ or {})}
+        environ["TMPDIR"] = str(self._work)
+        with (
+            self._log.open("wb") as log,
+            started(cmd, cwd=cwd, env=environ, stdout=log, stderr=log) as process,
+        ):
+            status = process.wait()
+        if status:
+            # The log is about to be kept, and may end up in a bug report.
+            text = redacted(as_text(self._log.read_bytes()), environ)
+            self._log.write_bytes(os.fsencode(text))
+            raise subprocess.CalledProcessError(status, cmd)
+
+    def _supply(self, requirements: Iterable[str]) -> None:
+        """Lends the build what it requires and this environment lacks, changing nothing in it."""
+        missing = sorted({text for text in requirements if self._is_missing(Requirement(text))})
+        if not missing:
+            return
+        session = self._session
+        session.terminal.say(f"fetching build requirements: {', '.join(missing)}")
+        # Installing into a folder would ignore what is here already, and fetch a second torch.
+        report = self._work / "requirements.json"
+        run_pip(["install", "--dry-run", f"--report={report}", *missing], session.environ)
+        chosen = [
+            each
+            for each in json.loads(report.read_bytes())["install"]
+            if canonicalize_name(each["metadata"]["name"]) != "torch"
+        ]
+        folder = self._tools / str(len(self._lent))
+        pins = map(_pinned, chosen)
+        run_pip(["install", "--no-deps", f"--target={folder}", *pins], session.environ)
+        self._lent.update(canonicalize_name(each["metadata"]["name"]) for each in chosen)
+        session.prepend("PYTHONPATH", folder)
+        session.environ["PATH"] += os.pathsep + str(folder / "bin")
+
+    def _is_missing(self, requirement: Requirement) -> bool:
+        name = canonicalize_name(requirement.name)
+        if (
+            name in self._lent
+            or name == "cupola"
+            or (requirement.marker and not requirement.marker.evaluate())
+        ):
+            return False
+        try:
+            version = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            if name == "torch":
+                raise _no_torch() from None
+            return True
+        if requirement.specifier.contains(version, prereleases=True):
+            return False
+        if name == "torch":
+            self._session.terminal.say(
+                f"note: the project asks for {requirement}; building against {version}"
+            )
+        return name != "torch"
+
+    def _backend_failure(self, error: Exception) -> CupolaError:
+        output = as_text(self._log.read_bytes()) if self._log.is_file() else ""
+        lines = [line for line in output.splitlines() if line.strip()] or [str(error)]
+        if "null bytes" in lines[-1] or lines[-1].startswith("UnicodeDecodeError: 'utf-8'"):
+            return CupolaError(
+                "the project's build script, or a file that it reads, is not UTF-8",
+                evidence=[*_last_words(lines), f"full log: {self._log}"],
+                fix="save it as UTF-8",
+            )
+        if "No module named 'torch'" in lines[-1]:
+            return _no_torch()
+        torch = self._session.torch
+        if (
+            self._session.cuda is None
+            and torch
+            and torch.cuda
+            and any(word in " ".join(lines[-_LINES_SHOWN:]).lower() for word in ("cuda", "nvcc"))
+        ):
+            missing = no_toolkit(torch)
+            return CupolaError(
+                missing.message,
+                evidence=[*missing.evidence, f"setup.py said: {lines[-1]}"],
+                fix=missing.fix,
+            )
+        missing_module = "No module named" in lines[-1]
+        return CupolaError(
+            "the project's own build script failed",
+            evidence=[*_last_words(lines), f"full log: {self._log}"],
+            fix="install that module, which the project needs but does not declare"
+            * missing_module,
+        )
+
+
+def make_output_folder(output: Path) -> None:
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CupolaError(
+            f"can't make the folder {output}: {error.strerror}", fix="name another with -o"
+        ) from error
+
+
+def _last_words(lines: Sequence[str]) -> Sequence[str]:
+    """The final message, and the place in the project's script that it came from."""
+    places = [line.strip() for line in lines if line.startswith("  File ")]
+    own = [line for line in places if "<string>" in line or "setup.py" in line]
+    start = (
+        max((index for index, line in enumerate(lines) if line.startswith("  ")), default=-1) + 1
+    )
+    message = lines[start:] if places and lines[start:] else lines
+    return [*(each.replace("<string>", "setup.py") for each in own[-1:]), *message[-_LINES_SHOWN:]]
+
+
+def _pinned(item: Mapping[str, Any]) -> str:
+    """A requirement for exactly this item of pip's report."""
+    name, info = item["metadata"]["name"], item["download_info"]
+    if not item["is_direct"]:
+        return f"{name}=={item['metadata']['version']}"
+    url = info["url"]
+    if vcs := info.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    if inside := info.get("subdirectory"):
+        url += f"#subdirectory={inside}"
+    return f"{name} @ {url}"
+
+
+def _no_torch() -> CupolaError:
+    return CupolaError(
+        "this project builds against torch, which is not installed in this environment",
+        fix="pip install torch",
+    )

@@ -1,0 +1,112 @@
+"""Trims preprocessed files in place, on request from the engine.
+
+One process serves many compiles, since they share nearly all their text. A request is a line of
+JSON on standard input, and its answer a line on standard output. Before an answer, and when the
+requests end, the process may turn to the engine's cache.
+"""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+from cupola.lean.trimmer.hazards import refuse_lossy_pragmas
+from cupola.lean.trimmer.index import INDEX, BlobStore, encode
+from cupola.lean.trimmer.program import Program
+from cupola.lean.trimmer.splicing import Splicer
+from cupola.lean.trimmer.text import Origin, Reader, UnsureError
+
+# With less library text than this, trimming costs more time than it saves.
+_WORTHWHILE_CHARACTERS = 1_000_000
+
+# A conda environment has every other package's headers in the same folder as these.
+_TORCHS_FOLDERS = ("ATen", "c10", "caffe2", "torch", "pybind11", "fmt")
+
+_splicer = cache(Splicer)
+
+
+@cache
+def _reader(libraries: tuple[str, ...]) -> Reader:
+    return Reader([os.path.join(root, name) for root in libraries for name in _TORCHS_FOLDERS])
+
+
+class _EnginesCache:
+    """Data travels after a line that gives its size."""
+
+    def get(self, key: str) -> bytes:
+        _send({"key": key})
+        return sys.stdin.buffer.read(int(sys.stdin.buffer.readline()))
+
+    def put(self, key: str, data: bytes) -> None:
+        _send({"key": key, "size": len(data)}, data)
+
+
+def main() -> None:
+    # Collecting garbage as it arises would take a fifth of the time.
+    gc.disable()
+    shelf = _EnginesCache()
+    for line in sys.stdin.buffer:
+        request = json.loads(line)
+        try:
+            trimmed = _trim(
+                list(map(Path, request["files"])),
+                tuple(request["libraries"]),
+                request["stand_ins"],
+                shelf if request["cache"] else None,
+                cut_bodies=request["cut_bodies"],
+                split=request["split"],
+            )
+            _send({"trimmed": trimmed})
+        except (UnsureError, OSError) as error:
+            _send({"error": str(error)})
+        gc.freeze()
+    INDEX.save(shelf)
+    os._exit(0)
+
+
+def _send(message: dict[str, object], data: bytes = b"") -> None:
+    sys.stdout.buffer.writelines([json.dumps(message).encode(), b"\n", data])
+    sys.stdout.buffer.flush()
+
+
+def _trim(
+    files: list[Path],
+    libraries: tuple[str, ...],
+    stand_ins: str,
+    shelf: BlobStore | None,
+    *,
+    cut_bodies: bool,
+    split: bool,
+) -> bool:
+    """`stand_ins` is their folder, if the preprocessor read any.
+
+    With `split`, the plain compile would not have run the preprocessor by itself.
+    """
+    reader = _reader(libraries)
+    if stand_ins:
+        passes = _splicer(stand_ins, libraries[0], reader).spliced(map(Path.read_bytes, files))
+    else:
+        passes = [list(reader.sections(files[0].read_bytes()))]
+        library = (each for each in passes[0] if each.origin is Origin.LIBRARY)
+        size = sum(len(each.raw) for each in library if "intrin.h" not in each.raw[:200])
+        if size < _WORTHWHILE_CHARACTERS:
+            return False
+        passes += [list(reader.sections(file.read_bytes())) for file in files[1:]]
+    if split:
+        refuse_lossy_pragmas(passes[0])
+    program = Program(passes)
+    if shelf is None:
+        answer = program.answer(cut_bodies=cut_bodies)
+    elif stored := shelf.get(key := program.key(cut_bodies=cut_bodies)):
+        answer = json.loads(stored)
+    else:
+        INDEX.load(shelf, libraries)
+        answer = program.answer(cut_bodies=cut_bodies)
+        shelf.put(key, encode(answer).encode())
+    for file, text in zip(files, program.edited(answer), strict=True):
+        file.write_bytes(text)
+    return True

@@ -1,0 +1,69 @@
+"""The uses in a piece of library code, less the names that something nearer hides."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import Any, NamedTuple
+
+from cupola.lean.trimmer.index import INDEX
+from cupola.lean.trimmer.members import Role, roles_by_name
+from cupola.lean.trimmer.uses import Form, Use, revive_uses, template_parameters, uses, variables
+
+_UNQUALIFIED = (Form.BARE, Form.CALL, Form.EMPTY_CALL, Form.BEFORE_ANGLE)
+_NEED_A_CALL = (Role.METHOD, Role.VIRTUAL)
+_ENUMERATOR = re.compile(r"(?<=[{,])\s*\w+\s*(?=[,}=])")
+# A using-declaration, or an inner class's base, can bring a hidden name back into view.
+_UNHIDES = re.compile(r"\busing\s+(?!\w+\s*=)|\b(?:struct|class)\s+\w+[^;{(>,]*:[^;]*\{", re.ASCII)
+
+
+class Class(NamedTuple):
+    name: str
+    code: str
+
+
+class CodeUses(NamedTuple):
+    uses: frozenset[Use]
+    probable_variables: frozenset[Use]
+    """The uses of names that the same code declares as variables. They may still mean functions."""
+    own: frozenset[str]
+    """The members of its own class that it may call."""
+
+
+def _revive(stored: Any) -> CodeUses:
+    return CodeUses(revive_uses(stored[0]), revive_uses(stored[1]), frozenset(stored[2]))
+
+
+@cache
+@INDEX.keeps(_revive)
+def read(code: str, owner: Class | None, *, inside: bool, declares: str = "") -> CodeUses:
+    """`code` belongs to the class `owner`, and stands `inside` its braces or after them.
+
+    `declares` is the class whose head this is.
+    """
+    roles = roles_by_name(owner.code, owner.name) if owner else {}
+    hides = not _UNHIDES.search(code)
+    local = {*template_parameters(code), declares}
+    if owner and inside:
+        local.update((*template_parameters(owner.code), owner.name))
+    if code.lstrip().startswith("enum"):
+        code = _ENUMERATOR.sub("", code)
+    found, probable_variables, own = set(), set(), set()
+    for form, name, qualifier in uses(code):
+        if form is Form.DECLARED and "friend" not in code:
+            continue
+        if name in local and (form in _UNQUALIFIED or form is Form.TYPE):
+            continue
+        if owner and (role := roles.get(name)):
+            hidden = form in _UNQUALIFIED or (form is Form.TYPE and role is Role.TYPE)
+            is_other = form is Form.BARE and role in _NEED_A_CALL
+            if qualifier == owner.name or (hidden and not is_other):
+                own.add(name)
+            # The return type of a member defined outside its class is not in the class's scope.
+            if hides and hidden and (inside or form in (Form.CALL, Form.EMPTY_CALL)):
+                continue
+        if form in (Form.BARE, Form.BEFORE_ANGLE) and name in variables(code):
+            probable_variables.add(Use(form, name))
+        else:
+            found.add(Use(form, name, qualifier))
+    return CodeUses(frozenset(found), frozenset(probable_variables), frozenset(own))

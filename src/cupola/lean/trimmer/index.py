@@ -1,0 +1,88 @@
+"""What one trimmer leaves for the next, since reading torch's headers is most of its work.
+
+Everything is known by the text that it came from and by the trimmer's own code, so nothing can be
+out of date. The shelf is to hand back only what it was given, whole.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from functools import cache, wraps
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, ParamSpec, Protocol, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+# Less new text than this is read again sooner than the index is written.
+_CHARACTERS_WORTH_SAVING = 500_000
+_MOST_RESULTS = 60_000
+
+_OWN_CODE = [file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py"))]
+
+encode = json.JSONEncoder(default=sorted, separators=(",", ":"), check_circular=False).encode
+
+
+class BlobStore(Protocol):
+    def get(self, key: str) -> bytes:
+        """Empty if there is nothing."""
+
+    def put(self, key: str, data: bytes) -> None: ...
+
+
+@cache
+def digest(value: object) -> str:
+    return sha256(str(value).encode()).hexdigest()[:32]
+
+
+def key_for(*facts: object) -> str:
+    return sha256(b"\0".join([*_OWN_CODE, encode([sys.version, facts]).encode()])).hexdigest()
+
+
+class Index:
+    """The results of pure functions of a text."""
+
+    def __init__(self) -> None:
+        self._key = ""
+        self._loaded: dict[str, str] = {}
+        self._used: dict[str, str] = {}
+        self._new: dict[str, object] = {}
+        self._new_characters = 0
+
+    def keeps(self, revive: Callable[[Any], _T]) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+        """Decorates such a function. `revive` makes its result again from the result's JSON."""
+
+        def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
+            @wraps(function)
+            def recalled(*arguments: _P.args, **options: _P.kwargs) -> _T:
+                if not self._key:
+                    return function(*arguments, **options)
+                key = digest.__wrapped__((function.__name__, *map(digest, arguments), options))
+                if text := self._loaded.get(key):
+                    self._used[key] = text
+                    return revive(json.loads(text))
+                self._new[key] = result = function(*arguments, **options)
+                self._new_characters += len(str(arguments[0]))
+                return result
+
+            return recalled
+
+        return decorate
+
+    def load(self, shelf: BlobStore, libraries: object) -> None:
+        if not self._key:
+            self._key = key_for("index", libraries)
+            lines = shelf.get(self._key).decode().splitlines()
+            self._loaded = dict(line.split(" ", 1) for line in lines)
+
+    def save(self, shelf: BlobStore) -> None:
+        if self._new_characters >= _CHARACTERS_WORTH_SAVING:
+            new = {key: encode(result) for key, result in self._new.items()}
+            latest_first = list((new | self._used | self._loaded).items())[:_MOST_RESULTS]
+            shelf.put(self._key, "\n".join(map(" ".join, latest_first)).encode())
+
+
+INDEX = Index()

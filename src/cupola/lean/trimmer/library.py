@@ -1,0 +1,226 @@
+"""The declarations of torch's headers in one compile, indexed for lookup."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from cupola.lean.trimmer import grammar
+from cupola.lean.trimmer.contents import own_places
+from cupola.lean.trimmer.members import Member, members_of, with_overrides
+from cupola.lean.trimmer.namespaces import Namespaces, Scopes
+from cupola.lean.trimmer.outline import NAME, Scope, skeleton
+from cupola.lean.trimmer.shapes import OPERAND, Kind, Shape, declares_in_another_scope
+from cupola.lean.trimmer.text import Section
+
+_TYPES = (Kind.CLASS, Kind.ENUM, Kind.ALIAS)
+_CONDITIONAL = (Kind.OPERATOR, Kind.SPECIALIZATION, Kind.ASSERTION)
+_INSTANTIATION = re.compile(r"template(?<!extern template)\s+(?:class|struct|union)\b[^;{]*;")
+_EXTERN_TEMPLATE = re.compile(r"extern\s+template\b")
+_VIRTUAL = re.compile(r"virtual\b[^;{]*(?:\{\}[^;{]*)*")
+_C_TYPE = re.compile(r"Py\w*Object|\w+_t")
+_NOT_A_WORD = str.maketrans(dict.fromkeys(string.punctuation.replace("_", "") + "\0", " "))
+_STATEMENTS = frozenset(
+    "asm break case catch continue do else for goto if return switch throw try while".split()  # noqa: SIM905
+)
+_CALLED = re.compile(r"(\w+)\s*\(")
+
+
+@dataclass(eq=False, slots=True)
+class Declaration:
+    scope: Scope
+    code: str
+    shape: Shape
+    namespaces: Namespaces
+    """As the using-directives before it leave them."""
+    home: Scope | None = None
+    """The namespace that a qualified name belongs to, where that is known."""
+
+    @property
+    def name(self) -> str:
+        return self.shape.names[0]
+
+    @property
+    def has_body(self) -> bool:
+        return "{" in self.code
+
+    @property
+    def is_class(self) -> bool:
+        return self.shape.kind is Kind.CLASS or (
+            self.shape.kind is Kind.SPECIALIZATION and grammar.is_class(self.code)
+        )
+
+    @property
+    def is_function(self) -> bool:
+        """Whether it surely is one: a using-declaration may name a type."""
+        return self.shape.kind is Kind.FUNCTION and not self.code.startswith("using")
+
+
+class Marks(NamedTuple):
+    """Names that a section makes special wherever they are declared."""
+
+    virtual: set[str]
+    instantiated: set[str]
+    external: set[str]
+
+
+class Library:
+    def __init__(
+        self,
+        declarations: Collection[Declaration],
+        namespaces: Namespaces,
+        marked: Iterable[Marks],
+    ) -> None:
+        """`marked` is from all of the program, inside the library and out."""
+        self.namespaces = namespaces
+        self.by_name: dict[str, list[Declaration]] = defaultdict(list)
+        self.roots: list[Declaration] = []
+        self.conditional: list[Declaration] = []
+        self.outside: dict[tuple[Scope, str], list[Declaration]] = defaultdict(list)
+        """Members defined outside their class, by the class."""
+        self.virtual: set[str] = set()
+        self.instantiated: set[str] = set()
+        """Names in explicit instantiations, which emit every member of a class."""
+        self.external: set[str] = set()
+        """The templates that `extern template` leaves to another object."""
+        self.specialized = {
+            each.name for each in declarations if each.shape.kind is Kind.SPECIALIZATION
+        }
+        self.members = cache(self._members)
+        self.visible = cache(self._visible)
+        for virtual, instantiated, external in marked:
+            self.virtual |= virtual
+            self.external |= external
+            self.instantiated |= instantiated
+        self._index(declarations)
+
+    def lookup(self, name: str, scopes: Scopes) -> list[Declaration]:
+        return [each for each in self.by_name.get(name, ()) if each.scope in scopes]
+
+    def _index(self, declarations: Collection[Declaration]) -> None:
+        types = {each.name for each in declarations if each.shape.kind in _TYPES}
+        classes = types - self.namespaces.by_name.keys()
+        # A constructor defined outside its class has the class's name, and is no free function.
+        functions = {
+            each.name
+            for each in declarations
+            if each.is_function and classes.isdisjoint(each.shape.qualifiers)
+        }
+        homes: dict[str, set[Scope]] = defaultdict(set)
+        qualified = []
+        for each in declarations:
+            if each.shape.kind is Kind.AMBIGUOUS:
+                typed = any(_is_type(operand, each, homes) for operand in each.shape.operands)
+                each.shape = each.shape._replace(
+                    kind=Kind.FUNCTION if typed else Kind.ALWAYS, operands=()
+                )
+            using = each.shape.kind is Kind.FUNCTION and not each.is_function
+            if each.name in types and (using or each.shape.kind in _TYPES):
+                homes[each.name].add(each.scope)
+                if using and each.name not in functions and "std" not in each.code:
+                    each.shape = each.shape._replace(kind=Kind.ALIAS)
+            kind = each.shape.kind
+            if kind is Kind.ALWAYS:
+                self.roots.append(each)
+            elif each.shape.qualifiers:
+                qualified.append(each)
+            elif kind in _CONDITIONAL:
+                self.conditional.append(each)
+            else:
+                for name in each.shape.names:
+                    self.by_name[name].append(each)
+        for each in sorted(qualified, key=lambda each: each.shape.kind is not Kind.CLASS):
+            self._place(each)
+
+    def _place(self, declaration: Declaration) -> None:
+        scope = declaration.scope
+        for qualifier in declaration.shape.qualifiers:
+            found = self.lookup(qualifier, frozenset([scope]))
+            if found and all(each.shape.kind is Kind.CLASS for each in found):
+                declaration.home = scope
+                self.outside[scope, qualifier].append(declaration)
+                return
+            if (*scope, qualifier) in self.namespaces.all:
+                scope = (*scope, qualifier)
+            elif qualifier in scope:
+                scope = scope[: len(scope) - scope[::-1].index(qualifier)]
+            else:
+                self.roots.append(declaration)
+                return
+        declaration.scope = scope
+        declaration.shape = declaration.shape._replace(qualifiers=())
+        if declaration.shape.kind in _CONDITIONAL:
+            self.conditional.append(declaration)
+        else:
+            self.by_name[declaration.name].append(declaration)
+
+    def _members(self, declaration: Declaration) -> list[Member]:
+        members = members_of(declaration.code, declaration.name)
+        return with_overrides(members, declaration.code, self.virtual)
+
+    def _visible(self, declaration: Declaration) -> Scopes:
+        """Where the declaration's unqualified names look."""
+        around = declaration.namespaces.around
+        if declaration.home is not None:
+            return around(declaration.home)
+        if not declaration.shape.qualifiers and declaration.shape.kind is not Kind.ALWAYS:
+            return around(declaration.scope)
+        if declaration.shape.kind is Kind.ALWAYS and not declares_in_another_scope(
+            declaration.code
+        ):
+            return around(declaration.scope)
+        head = NAME.findall(skeleton(declaration.code))
+        scopes = {declaration.scope}.union(
+            *(self.namespaces.by_name.get(name, ()) for name in head)
+        )
+        scopes.update(each.scope for name in head for each in self.by_name.get(name, ()))
+        return frozenset().union(*map(around, scopes))
+
+
+def _is_type(operand: str, where: Declaration, homes: dict[str, set[Scope]]) -> bool:
+    """`homes` has the namespaces that declare each type: `ScalarType::Half` is not the class."""
+    match = OPERAND.fullmatch(operand)
+    if match is None:
+        return False
+    name, qualifier = match.group("name", "qualifier")
+    if qualifier == "std" and name in homes:
+        return True
+    view = where.namespaces
+    scopes = view.named(qualifier) if qualifier else view.around(where.scope)
+    return bool(_C_TYPE.fullmatch(name)) or not scopes.isdisjoint(homes.get(name, ()))
+
+
+@cache
+def marks(section: Section) -> Marks:
+    code = section.code
+    virtual = _CALLED.findall(" ".join(_VIRTUAL.findall(code))) if "virtual" in code else ()
+    instantiated = (
+        NAME.findall(" ".join(_INSTANTIATION.findall(code))) if "template" in code else ()
+    )
+    external = {
+        name
+        for place in (own_places(section) if "extern" in code and "template" in code else ())
+        if _EXTERN_TEMPLATE.search(place.code)
+        for name in _instantiated_names(place.code)
+    }
+    return Marks(set(virtual), set(instantiated), external)
+
+
+def _instantiated_names(code: str) -> list[str]:
+    outer = skeleton(_EXTERN_TEMPLATE.sub("", code))
+    if match := grammar.CLASS.fullmatch(outer):
+        return [match["name"]]
+    if match := grammar.FUNCTION.fullmatch(outer):
+        return [grammar.function_name(match)]
+    return NAME.findall(outer)
+
+
+@cache
+def words_of(section: Section) -> set[str]:
+    """All that might be the name of something in it."""
+    return set(section.code.translate(_NOT_A_WORD).split()) - _STATEMENTS

@@ -1,0 +1,179 @@
+"""Keeps the preprocessor away from torch's generated headers, of which there are three an operator.
+
+Opening those thousands of files takes gcc twice as long as all the rest. Each header that lists
+them gets a stand-in, which leaves a mark in place of every run of plain ones. A plain header has
+no effect but to declare structs and functions by name, and expands to itself unless one of its
+words is a macro. The stand-in tests for that, and includes the real headers if so.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import groupby
+from typing import NamedTuple
+
+from cupola.lean.trimmer.text import UnsureError
+
+UMBRELLAS = (
+    "ATen/MethodOperators.h",
+    "ATen/Operators.h",
+    "ATen/Functions.h",
+    "ATen/NativeFunctions.h",
+)
+FOLDER = "ATen/ops/"
+EXPORTS = ("TORCH_API", "TORCH_CUDA_CPP_API")
+"""The only macros that a plain header may use. Their expansions follow the mark."""
+MARK = '"operators left out"'
+CATALOGUE = "catalogue.json"
+
+_EXPORT = f"(?:{'|'.join(EXPORTS)})"
+_LISTED = re.compile(rf"#include <({FOLDER}\w+\.h)>\s*")
+_INCLUDE = re.compile(r"\n#include <(.*)>")
+_HEADER = re.compile(
+    r"(?:#if (?P<condition>[!&\w() ]+)\n)?#pragma once(?P<includes>(?:\n+(?://|#include <).*)*)\n"
+    r"(?P<body>[^#]*)(?(condition)#else\n#error .*\n#endif.*\s*)"
+)
+_GUARDED = re.compile(r"\w+|(?:ATen|c10|torch)/[\w/.]+")
+_COMMENT = re.compile(r"\n *//.*| // namespace.*")
+_STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
+_PARAMETERS = r"\([^(){};]*(?:(?:\{\}|\([^(){};]*\))[^(){};]*)*\)"
+_ITEM = re.compile(
+    rf"\s*(?:namespace (\w+) \{{|\}}|struct {_EXPORT} (\w+) (?:: public [\w:]+ )?\{{[^{{}}]*\}};"
+    rf"|(?:inline|{_EXPORT}|template <typename T, [^(){{}};]*>\n) [\w:,&*<> ]* (\w+){_PARAMETERS}"
+    r"(?:;| \{[^{}]*\})|(\S))"
+)
+# What is left is checked by `_ODD_WORD`.
+_BETWEEN_WORDS = str.maketrans(dict.fromkeys("(){}[]<>:;,.=&*+-?!", " "))
+# These act without being named, or can't follow `defined`, or look like macros, or are no words.
+_ODD_WORD = re.compile(
+    r"operator|friend|extern|asm|defined|_Pragma|__attribute__|(?:and|or|not|xor)(?:_eq)?"
+    rf"|bit(?:and|or)|compl|(?!{_EXPORT}$)(?:[A-Z][A-Z0-9]+_[A-Z0-9_]+|.*(?:{_EXPORT}|\W).*)",
+    re.ASCII,
+)
+
+
+class StubHeader(NamedTuple):
+    text: str
+    headers: list[str]
+    """Those of torch's whose place it takes."""
+
+
+class Plain(NamedTuple):
+    condition: str
+    """Unless it holds, the header is an error."""
+    includes: list[str]
+    names: list[str]
+    namespaces: set[str]
+    words: set[str]
+
+
+class Catalogue(NamedTuple):
+    runs: dict[str, list[str]]
+    """The headers that each mark stands for, by the file that holds the mark."""
+    includes: dict[str, list[str]]
+    """For each header, the others that it includes."""
+    declaring: dict[str, list[str]]
+    """For each name, the headers that declare it."""
+
+
+def stand_ins(read: Callable[[str], str]) -> dict[str, StubHeader]:
+    """Each new file, by its name. `read` gives the text of one of torch's, if it exists."""
+    files: dict[str, StubHeader] = {}
+    catalogue = Catalogue({}, {}, {})
+    plain = cache(lambda name: _plain(read(name)))
+    for umbrella in filter(read, UMBRELLAS):
+        lines: list[str] = []
+        for skipped, group in groupby(_lines(read(umbrella), plain), key=lambda it: bool(it[1])):
+            listed, reached = zip(*group, strict=True)
+            if not skipped:
+                lines += listed
+                continue
+            run = f"ATen/operators{len(catalogue.runs)}.run"
+            headers = {name: found for each in reached for name, found in each.items()}
+            files[run] = StubHeader(_run(listed, headers), list(headers))
+            catalogue.runs[run] = [next(iter(each)) for each in reached]
+            _enter(headers, catalogue)
+            lines += [f"#include <{run}>", *[""] * (len(listed) - 1)]
+        files[umbrella] = StubHeader("\n".join(lines), [umbrella])
+    return files | {CATALOGUE: StubHeader(json.dumps(catalogue), [])}
+
+
+def preprocessed(text: str, exports: str) -> tuple[int, str]:
+    """The line on which a plain header's code starts, and that code. `exports` follows the mark."""
+    expansions = [each.strip() for each in exports.split(";")[:-1]]
+    if len(expansions) != len(EXPORTS):
+        raise UnsureError("one of torch's export macros holds a semicolon")
+    if not (header := _HEADER.fullmatch(text)):
+        raise UnsureError("one of torch's headers changed during the compile")
+    code = _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n"), header["body"])
+    code = re.sub(_EXPORT, lambda macro: expansions[EXPORTS.index(macro[0])], code)
+    return text.count("\n", 0, header.start("body")) + 1, code
+
+
+def _lines(
+    umbrella: str, plain: Callable[[str], Plain | None]
+) -> Iterator[tuple[str, dict[str, Plain]]]:
+    """Each line, with the headers that it reaches if they can be skipped."""
+    brought: set[str] = set()
+    for line in umbrella.split("\n"):
+        listed = _LISTED.fullmatch(line)
+        reached = _reached(listed[1], plain) if listed else {}
+        brings = {name for each in reached.values() for name in (*each.includes, *each.namespaces)}
+        brings.difference_update(reached)
+        # The first to include another header or to open a namespace does so for the rest.
+        yield line, reached if brings <= brought else {}
+        brought |= brings
+
+
+def _reached(first: str, plain: Callable[[str], Plain | None]) -> dict[str, Plain]:
+    """It and the operators' headers that it includes. Nothing, unless all are plain."""
+    reached, names = {}, [first]
+    for name in names:
+        if not (header := plain(name)):
+            return {}
+        reached[name] = header
+        names += [each for each in header.includes if each.startswith(FOLDER) and each not in names]
+    return reached
+
+
+def _plain(text: str) -> Plain | None:
+    if "\\\n" in text or not (header := _HEADER.fullmatch(text)):
+        return None
+    code = _STRING.sub(" ", _COMMENT.sub(" ", header["body"]))
+    words = set(code.translate(_BETWEEN_WORDS).split())
+    includes = _INCLUDE.findall(header["includes"])
+    namespaces, structs, functions, rest = zip(("",) * 4, *_ITEM.findall(code), strict=True)
+    if (
+        any(rest)
+        or code.count("{") != code.count("}")
+        or any(map(_is_odd, words))
+        or (any(structs) and "inline" in words)
+        or any(text.count(each) != code.count(each) for each in EXPORTS)
+        or not all(map(_is_guarded, includes))
+    ):
+        return None
+    names = sorted({*structs, *functions} - {""})
+    return Plain(header["condition"] or "1", includes, names, {*namespaces} - {""}, words)
+
+
+_is_odd = cache(_ODD_WORD.fullmatch)
+_is_guarded = cache(_GUARDED.fullmatch)
+
+
+def _run(lines: tuple[str, ...], headers: dict[str, Plain]) -> str:
+    words = set[str]().union(*(each.words for each in headers.values())) - {*EXPORTS}
+    tests = [f"!({condition})" for condition in {each.condition for each in headers.values()}]
+    tests += [f"defined {word}" for word in words if word.isidentifier()]
+    real = "\n".join(lines)
+    return f"#if {'||'.join(sorted(tests))}\n{real}\n#else\n{MARK} {'; '.join(EXPORTS)};\n#endif\n"
+
+
+def _enter(headers: dict[str, Plain], catalogue: Catalogue) -> None:
+    for name, header in headers.items():
+        if name not in catalogue.includes:
+            catalogue.includes[name] = [each for each in header.includes if each in headers]
+            for declared in header.names:
+                catalogue.declaring.setdefault(declared, []).append(name)

@@ -1,0 +1,166 @@
+"""Cuts C++ code into namespaces and declarations by its brackets alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from cupola.lean.trimmer.text import UnsureError
+
+Scope = tuple[str, ...]
+"""A namespace's path. An unnamed namespace is the empty string."""
+
+MAX_NESTING = 48
+# Each brace in one declaration has the text before it read again.
+_MAX_BRACE_GROUPS = 500
+_TOO_DEEP = f"brackets do not balance, or nest more than {MAX_NESTING} deep"
+NAME = re.compile(r"\b[A-Za-z_]\w*", re.ASCII)
+
+
+def _balanced(opening: str, closing: str) -> str:
+    other = f"[^{opening}{closing}]*"
+    pattern = rf"\{opening}{other}\{closing}"
+    for _ in range(MAX_NESTING - 1):
+        pattern = rf"\{opening}{other}(?:{pattern}{other})*\{closing}"
+    return pattern
+
+
+PARENS = re.compile(_balanced("(", ")"))
+BRACES = re.compile(_balanced("{", "}"))
+ATTRIBUTE = re.compile(
+    rf"__(?:attribute__|declspec)\s*{PARENS.pattern}|alignas\s*{PARENS.pattern}"
+    r"|\[\[[^\]]*\]\]|__extension__"
+)
+_HEAD = re.compile(rf"[^;{{}}()]*(?:{PARENS.pattern}[^;{{}}()]*)*")
+_SCOPE_EDGE = re.compile(
+    r'\s*(?:(\})|(;)|(?:__extension__\s+)?extern\s*""\s*(\{)|(inline\s+)?namespace\b([^;{}=]*)\{|(\Z))'
+)
+_ACCESS = re.compile(r"(?:\s*(?:(?:public|protected|private)\s*:|;))*")
+_NEXT = re.compile(r"\s*(catch\b|::|\S|\Z)")
+_OPENS_NAMESPACE = re.compile(r"\bnamespace\b")
+_REQUIREMENTS = re.compile(r"\brequires\s*(?:\(\)\s*)?$")
+_CLASS_HEAD = re.compile(r"\b(?:struct|class|union|enum)\b(?!.*\(\))|\btypedef\b", re.DOTALL)
+_OPERATOR = re.compile(
+    r"\boperator\s*(?:\(\s*\)|\[\s*\]|\"\"\s*\w+|[-+*/%^&|~!=<>,]+|(?=[\w:]))|\boperator\b"
+)
+_COMPARISON = re.compile(r"<=>|<=|>=|==|!=|->|<<")
+_ANGLES = re.compile(r"<[^<>]*>")
+_DECLTYPE = re.compile(r"\b(?:decltype|__decltype|__typeof__|typeof)\s*\(\)")
+_SPECIFIER_CALL = re.compile(r"\b(noexcept|explicit|throw)\s*\(\)")
+
+
+@cache
+def skeleton(head: str) -> str:
+    """The outermost level of a declaration: `()` stands for parentheses and `@` for angles."""
+    if "{" in head:
+        head = BRACES.sub("{}", head)
+    if "__" in head or "[[" in head or "alignas" in head:
+        head = ATTRIBUTE.sub(" ", head)
+    if "operator" in head:
+        head = _OPERATOR.sub("operator ", head)
+    head = PARENS.sub("()", head)
+    if "<" in head:
+        head = _without_angles(head)
+    if "decltype" in head or "typeof" in head:
+        head = _DECLTYPE.sub("decltype@", head)
+    if "noexcept" in head or "explicit" in head or "throw" in head:
+        head = _SPECIFIER_CALL.sub(r"\1 ", head)
+    return " ".join(head.split())
+
+
+def _without_angles(head: str) -> str:
+    # NUL stands in for an arrow, whose `>` closes nothing.
+    head = _COMPARISON.sub(lambda match: "\0" if match[0] == "->" else "?", head)
+    for _ in range(MAX_NESTING):
+        head, count = _ANGLES.subn("@", head)
+        if not count:
+            return head.replace("\0", "->")
+    raise UnsureError(_TOO_DEEP)
+
+
+def declarations(code: str, inline_scopes: set[Scope]) -> Iterator[tuple[Scope, int, int]]:
+    """Each declaration at namespace scope, with the blank text before it."""
+    scopes: list[Scope] = [()]
+    position = 0
+    while True:
+        edge = _SCOPE_EDGE.match(code, position)
+        if edge is None:
+            end = end_of_declaration(code, position)
+            yield scopes[-1], position, end
+            position = end
+            continue
+        closing, _, linkage, inline, name, finish = edge.groups()
+        position = edge.end()
+        if finish is not None or (closing and len(scopes) == 1):
+            if closing or len(scopes) > 1:
+                raise UnsureError("the braces do not balance")
+            return
+        if closing:
+            scopes.pop()
+        elif linkage:
+            scopes.append(scopes[-1])
+        elif name is not None:
+            scope = scopes[-1]
+            for part in ATTRIBUTE.sub(" ", name).split("::"):
+                *specifiers, last = part.split() or [""]
+                scope = (*scope, last)
+                if inline or specifiers or not last:
+                    inline_scopes.add(scope)
+            if len(scope) > MAX_NESTING:
+                raise UnsureError(_TOO_DEEP)
+            scopes.append(scope)
+
+
+def member_spans(code: str, start: int) -> Iterator[tuple[int, int]]:
+    """Each member of the class whose body opens at `start`, with the blank text before it."""
+    position = start + 1
+    while True:
+        position = _matched(_ACCESS, code, position).end()
+        if _matched(_NEXT, code, position)[1] == "}":
+            return
+        end = end_of_declaration(code, position)
+        yield position, end
+        position = end
+
+
+def body_start(declaration: str) -> int:
+    """Where the first brace or semicolon outside all parentheses stands."""
+    return _matched(_HEAD, declaration, 0).end()
+
+
+def end_of_declaration(code: str, start: int) -> int:
+    position = start
+    for _ in range(_MAX_BRACE_GROUPS):
+        head_end = _matched(_HEAD, code, position).end()
+        if code.startswith(";", head_end):
+            return head_end + 1
+        head = code[position:head_end]
+        if "namespace" in head and _OPENS_NAMESPACE.search(PARENS.sub("", head)):
+            raise UnsureError("a namespace opens inside a declaration")
+        position = _matched(BRACES, code, head_end).end()
+        following = _matched(_NEXT, code, position)
+        if following[1] == ";":
+            return following.end()
+        if following[1] in ("}", ""):
+            return position
+        continues = following[1] == "catch" or following[1] in ",{>&|(.=?*+-<"
+        if not continues and _is_function(code[start:head_end]):
+            return position
+    raise UnsureError(f"a declaration has more than {_MAX_BRACE_GROUPS} pairs of braces in a row")
+
+
+def _is_function(head: str) -> bool:
+    if head.rstrip().endswith(")") and not re.search(r"requires|struct|class|union|enum|=", head):
+        return True
+    shape = skeleton(head)
+    if "()" not in shape or _REQUIREMENTS.search(shape) or "=" in shape.partition("()")[0]:
+        return False
+    return not _CLASS_HEAD.search(shape)
+
+
+def _matched(pattern: re.Pattern[str], code: str, position: int) -> re.Match[str]:
+    match = pattern.match(code, position)
+    if match is None:
+        raise UnsureError(_TOO_DEEP)
+    return match

@@ -1,0 +1,164 @@
+"""Decides which declarations stay: all that any lookup in the remaining text could find."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+from cupola.lean.trimmer.bodies import Cut
+from cupola.lean.trimmer.library import Declaration, Library
+from cupola.lean.trimmer.members import Member, Role
+from cupola.lean.trimmer.outline import Scope, skeleton
+from cupola.lean.trimmer.shapes import Kind
+from cupola.lean.trimmer.text import Edit
+from cupola.lean.trimmer.uses import Form, uses
+from cupola.lean.trimmer.walk import CALLED, NAMED, Walk, called_in
+
+# Anything by which a signature could depend on a class's contents, and not just on its name. A
+# template may look inside its arguments, through an alias or a default.
+_LOOKS_INSIDE = re.compile(r"[{<]|=(?!\s*0\s*;)|\b(?:decltype|sizeof|alignof)\b")
+_CALLS = (Form.CALL, Form.EMPTY_CALL)
+
+Cutter = Callable[[Declaration, Member | None], Cut | None]
+"""Says where to cut off the body of a function, or of a class's member function."""
+
+
+class Reach(Walk):
+    def __init__(self, library: Library, cutter: Cutter) -> None:
+        super().__init__(library)
+        self._cutter = cutter
+        self._named: set[Declaration] = set()
+        self._kept: dict[Declaration, set[int]] = {}
+        """Where the members that stay begin, for each class that does."""
+        self._cuts: dict[tuple[Declaration, int], Cut] = {}
+
+    def associate(self, scopes: Iterable[Scope]) -> None:
+        """Counts namespaces in which code outside the library may declare types."""
+        self._associated.update(map(self.library.namespaces.home, scopes))
+
+    def edits(self, declaration: Declaration) -> Iterator[Edit] | None:
+        """What to change inside a declaration that stays; None if it goes."""
+        if declaration in self.used or declaration in self._named:
+            return self._edits(declaration)
+        return None
+
+    def _edits(self, declaration: Declaration) -> Iterator[Edit]:
+        if cut := self._cuts.get((declaration, 0)):
+            yield cut.start, len(declaration.code), cut.replacement
+        for member in self.library.members(declaration) if declaration in self._kept else ():
+            start, end = member.span
+            if start not in self._kept[declaration]:
+                yield start, end, ""
+            elif cut := self._cuts.get((declaration, start)):
+                yield start + cut.start, end, cut.replacement
+            elif member.role is Role.VIRTUAL and self._is_cut_outside(declaration, member):
+                # The file that defines a class's first virtual function that isn't declared inline
+                # gets its vtable, needed or not, and with it every virtual function.
+                first = end - len(member.code.lstrip())
+                yield first, first, "inline "
+
+    def _is_cut_outside(self, owner: Declaration, member: Member) -> bool:
+        if re.search(r"[{=]|\[\[|\b(?:inline|template)\b", member.code):
+            return False
+        outside = self.library.outside.get((owner.scope, owner.name), ())
+        overloads = [each for each in self.library.members(owner) if each.name == member.name]
+        return len(overloads) == 1 and any(
+            each.name == member.name
+            and each.shape.qualifiers[-1] == owner.name
+            and (each, 0) in self._cuts
+            for each in outside
+        )
+
+    def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
+        self._read(self._remainder(declaration, None), declaration, owner)
+        if declaration.shape.kind is Kind.ALWAYS:
+            # Another declaration of the same thing may hold its body, linkage or attributes.
+            for form, name, _ in uses(skeleton(declaration.code)):
+                if form is Form.DECLARED:
+                    self._find(name, self.library.visible(declaration))
+
+    def _remainder(self, declaration: Declaration, member: Member | None) -> str:
+        code = member.code if member else declaration.code
+        cut = self._cutter(declaration, member) if "{" in code else None
+        if cut is None:
+            return code
+        self._cuts[declaration, member.span[0] if member else 0] = cut
+        return code[: cut.start]
+
+    def _enter_class(self, declaration: Declaration) -> None:
+        self._kept[declaration] = set()
+        self._read_head(declaration)
+        name = declaration.name
+        whole = name in self.library.instantiated
+        for member in self.library.members(declaration):
+            self._await(declaration, member, Role.OTHER if whole else member.role)
+        for outside in self.library.outside.get((declaration.scope, name), ()):
+            reach = partial(self._reach_member, outside, declaration)
+            by_name = outside.is_function and outside.name.isidentifier() and outside.name != name
+            if by_name and outside.shape.qualifiers[-1] == name and not whole:
+                self._when([CALLED, f"kept in {name}"], outside.name, reach)
+            else:
+                reach()
+
+    def _await(self, owner: Declaration, member: Member, role: Role) -> None:
+        calls = [CALLED, called_in(owner.name)]
+        if role is Role.METHOD:
+            self._when(calls, member.name, partial(self._keep, owner, member))
+        elif role is Role.STATIC:
+            self._when([*calls, NAMED], member.name, partial(self._keep, owner, member))
+        elif role is Role.FRIEND_CLASS:
+            self._keep_signature(owner, member)
+        elif role is Role.VIRTUAL and not _LOOKS_INSIDE.search(member.code):
+            self._keep_signature(owner, member)
+            self._when(calls, member.name, partial(self._read, member.code, owner, owner))
+        else:
+            self._keep(owner, member)
+
+    def _keep(self, owner: Declaration, member: Member) -> None:
+        if member.span[0] not in self._kept[owner]:
+            self._note_kept(owner, member)
+            # Overloads stay or go together, so that resolution among them can't change.
+            self._establish(called_in(owner.name), member.name)
+            self._read(self._remainder(owner, member), owner, owner)
+
+    def _keep_signature(self, owner: Declaration, member: Member) -> None:
+        self._note_kept(owner, member)
+        self._read_signature(member.code, owner, member.name)
+
+    def _note_kept(self, owner: Declaration, member: Member) -> None:
+        self._kept[owner].add(member.span[0])
+        for name in member.declared:
+            self._establish(f"kept in {owner.name}", name)
+
+    def _read_signature(self, code: str, where: Declaration, declared: str) -> None:
+        """Follows code that no expression involves, so that a class's name alone will do."""
+        visible = self.library.visible(where)
+        found = uses(code)
+        looked_into = {use.qualifier for use in found}
+        for use in found:
+            form, name, qualifier = use
+            if name in looked_into:
+                self._follow(use, visible)
+            elif form is not Form.DECLARED and not (name == declared and form in _CALLS):
+                qualified = form is Form.QUALIFIED
+                scopes = self.library.namespaces.named(qualifier) if qualified else visible
+                by_scope = defaultdict(list)
+                for each in self.library.lookup(name, scopes):
+                    if not each.is_function:
+                        by_scope[each.scope].append(each)
+                for group in by_scope.values():
+                    self._name_only(group)
+
+    def _name_only(self, group: list[Declaration]) -> None:
+        """Keeps a forward declaration or an alias if one comes first, and otherwise everything."""
+        first = group[0]
+        nameable = first.shape.kind in (Kind.CLASS, Kind.ALIAS, Kind.FUNCTION)
+        enough = nameable and not _LOOKS_INSIDE.search(first.code.replace("=", " ", 1))
+        for each in group:
+            if not enough:
+                self._reach(each)
+            elif each not in self._named and not each.has_body:
+                self._named.add(each)
+                self._read_signature(each.code, each, "")

@@ -1,0 +1,170 @@
+"""A preprocessor's output, cut into sections that each hold whole declarations."""
+
+from __future__ import annotations
+
+import enum
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from cupola.lean.trimmer import pragmas
+
+Span = tuple[int, int]
+Edit = tuple[int, int, str]
+"""A span, and the text that takes its place."""
+
+
+class UnsureError(Exception):
+    """The text holds something whose meaning the analysis can't vouch for."""
+
+
+class Origin(enum.IntEnum):
+    LIBRARY = enum.auto()
+    """A header whose unused declarations may go."""
+    SYSTEM = enum.auto()
+    USER = enum.auto()
+
+
+_FILE_CHANGE = re.compile(r'\n(?=# \d+ "[^\n]*" [12])')
+_MARKER = re.compile(r'\n# \d+ "(.*)"([ \d]*)')
+# A lone quote is a digit separator, unless it follows `u8` or a keyword such as `case`.
+_OPAQUE = re.compile(
+    r"""\n[ \t]*\#[^\n]*
+      | "(?<=R")(?:([^\s()\\]{0,16})\((?s:.*?)\)\1")?
+      | "[^"\\\n]*(?:\\.[^"\\\n]*)*"
+      | '(?<=[0-9a-fA-F]')(?<!\bu8')(?<![g-wyz][a-f]')
+      | '[^'\\\n]*(?:\\.[^'\\\n]*)*'
+      | /[/*]""",
+    re.VERBOSE,
+)
+# Outside literals, these can only be part of a name: g++ writes an accent as `\U000000e9`.
+_ODD_LETTER = re.compile(r"[\\$\x80-\xff]")
+_DIRECTIVE = re.compile(r"\n[ \t]*#[^\n]*")
+_ESCAPE = re.compile(r"\\([0-7]{3}|.)")
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Section:
+    raw: str
+    code: str
+    """`raw` with directives and literals blanked and names made ASCII, at the same offsets."""
+    origin: Origin
+    pragmas: tuple[str, ...]
+
+    def edited(self, edits: Iterable[Edit]) -> str:
+        """The text after the ordered edits, with every other token still on its file and line."""
+        parts = []
+        position = 0
+        for start, end, replacement in edits:
+            parts += [self.raw[position:start], replacement]
+            position = start
+            for match in _DIRECTIVE.finditer(self.raw, start, end):
+                in_literal = "\0" in self.code[match.start() : match.end()]
+                if not in_literal and not pragmas.is_local(match[0]):
+                    parts += ["\n" * self.raw.count("\n", position, match.start()), match[0]]
+                    position = match.end()
+            parts.append("\n" * self.raw.count("\n", position, end) or " ")
+            position = end
+        parts.append(self.raw[position:])
+        return "".join(parts)
+
+
+class Reader:
+    """Reads the passes of one compile. What they have in common becomes the same sections."""
+
+    def __init__(self, libraries: Sequence[str]) -> None:
+        self._libraries = tuple(os.path.join(os.path.realpath(path), "") for path in libraries)
+        self._real = cache(os.path.realpath)
+        self._piece = cache(self._read_piece)
+        self._origin = cache(self._origin_of)
+        self._merged = cache(_merge)
+
+    def sections(self, data: bytes) -> Iterator[Section]:
+        # Latin-1 maps bytes to characters one to one, so any encoding survives the round trip.
+        pending: list[Section] = []
+        depth, open_ended = 0, False
+        for raw in _FILE_CHANGE.split(data.decode("latin-1")):
+            piece, opened, last = self._piece(raw)
+            depth += opened
+            open_ended = last not in ";}" if last else open_ended
+            if depth or open_ended or pending:
+                pending.append(piece)
+                if depth == 0 and not open_ended:
+                    yield self._merged(tuple(pending))
+                    pending.clear()
+            else:
+                yield piece
+        if pending:
+            raise UnsureError("the text ends inside a declaration")
+
+    def piece(self, raw: str) -> Section:
+        """Whole declarations of one file, from the line break before their line marker."""
+        return self._piece(raw[1:])[0]
+
+    def _read_piece(self, text: str) -> tuple[Section, int, str]:
+        raw = "\n" + text
+        directives: list[str] = []
+
+        def blank(match: re.Match[str]) -> str:
+            found = match[0]
+            if found[0] == "\n":
+                if found[3:4].isalpha() or found[2:3] != " ":
+                    directives.append(_ODD_LETTER.sub("X", found))
+                return " " * len(found)
+            if found == "'":
+                return "0"
+            if found[0] == "/" or len(found) == 1:
+                raise UnsureError("the preprocessed text has comments or an open raw string")
+            return '""'.ljust(len(found), "\0" if "\n" in found else " ")
+
+        code = _OPAQUE.sub(blank, raw)
+        if not code.isascii() or "\\" in code or "$" in code:
+            code = _ODD_LETTER.sub("X", code)
+        if "<%" in code:
+            raise UnsureError("a brace is spelled as a digraph")
+        marker = _MARKER.match(raw)
+        origin = self._origin(marker[1], "3" in marker[2]) if marker else Origin.USER
+        named = filter(pragmas.may_name_a_declaration, directives)
+        if origin is Origin.LIBRARY and not all(map(pragmas.is_local, named)):
+            origin = Origin.USER
+        opened = code.count("{") - code.count("}")
+        return Section(raw, code, origin, tuple(directives)), opened, code.rstrip()[-1:]
+
+    def _origin_of(self, quoted: str, system: bool) -> Origin:
+        folder, file = os.path.split(unquoted(quoted))
+        path = os.path.join(self._real(folder), file)
+        if path.startswith(self._libraries) or (system and path.endswith("intrin.h")):
+            return Origin.LIBRARY
+        return Origin.SYSTEM if system else Origin.USER
+
+
+def unquoted(name: str) -> str:
+    """The path that stands between a line marker's quotes."""
+    name = _ESCAPE.sub(lambda m: chr(int(m[1], 8)) if m[1][1:] else m[1], name)
+    return os.fsdecode(name.encode("latin-1"))
+
+
+def _merge(pieces: tuple[Section, ...]) -> Section:
+    origins = {piece.origin for piece in pieces if not piece.code.isspace()}
+    return Section(
+        "".join(piece.raw for piece in pieces),
+        "".join(piece.code for piece in pieces),
+        origins.pop() if len(origins) == 1 else Origin.USER,
+        tuple(pragma for piece in pieces for pragma in piece.pragmas),
+    )
+
+
+def joined(edits: Iterable[Edit]) -> Iterator[Edit]:
+    """Each removal becomes part of the edit that it touches."""
+    current = None
+    for edit in edits:
+        if current and current[1] == edit[0] and not edit[2]:
+            current = (current[0], edit[1], current[2])
+        else:
+            if current:
+                yield current
+            current = edit
+    if current:
+        yield current

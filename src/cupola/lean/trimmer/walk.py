@@ -1,0 +1,214 @@
+"""Follows names from the user's code into the library, until nothing new is found.
+
+Lookup is modelled generously: it finds every declaration that a compiler could consider, and
+many that it would not.
+"""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from functools import partial
+
+from cupola.lean.trimmer.code_uses import Class, CodeUses, read
+from cupola.lean.trimmer.library import Declaration, Library
+from cupola.lean.trimmer.namespaces import Scopes
+from cupola.lean.trimmer.operands import Operands
+from cupola.lean.trimmer.outline import NAME, Scope, body_start
+from cupola.lean.trimmer.shapes import Kind
+from cupola.lean.trimmer.uses import Form, Use
+
+Action = Callable[[], None]
+
+# The ways in which a member's name may have been seen.
+CALLED = "called"
+NAMED = "named"
+
+# The language calls these for loops, structured bindings and coroutines without naming them.
+_CALLED_IMPLICITLY = """begin end get size data await_ready await_suspend await_resume
+    await_transform initial_suspend final_suspend get_return_object return_value return_void
+    get_return_object_on_allocation_failure yield_value unhandled_exception""".split()  # noqa: SIM905
+_MAY_DECLARE_TYPE = re.compile(r"\b(?:struct|class|union|enum|auto)\b", re.ASCII)
+_STRING_LITERAL = re.compile(r'^[^({]*operator\s*""\s*(\w+)\s*\([^,()]*,')
+AFTER_OBJECT = frozenset({Form.FIELD, Form.MEMBER_CALL, Form.EMPTY_MEMBER_CALL})
+_NOT_A_MEMBER = (Form.TYPE, Form.DECLARED)
+_SURELY_NAMESPACES = ("std", "at", "c10", "torch")
+
+
+def called_in(class_name: str) -> str:
+    return f"{CALLED} in {class_name}"
+
+
+class Walk(ABC):
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.used: set[Declaration] = set()
+        self._mentioned = set(_CALLED_IMPLICITLY)
+        self._outer_names: set[str] = set()
+        self._operands = Operands(library, self.used, self._outer_names)
+        self._waiting = list(library.conditional)
+        self._queue: list[Action] = []
+        self._followed: dict[Scopes, set[Use]] = defaultdict(set)
+        self._called_on_arguments = set(_CALLED_IMPLICITLY)
+        self._associated: set[Scope] = {()}
+        self._facts = {(CALLED, name) for name in _CALLED_IMPLICITLY}
+        self._upon: dict[tuple[str, str], list[Action]] = defaultdict(list)
+
+    def start_from(self, found: Collection[Use], visible: Scopes, *, system: bool) -> None:
+        """Counts code from outside the library, with those namespaces open to its names."""
+        for use in found:
+            self._follow(use, visible, system=system)
+            if use.form in (Form.TYPE, Form.BARE, Form.DECLARED, Form.BEFORE_ANGLE):
+                self._outer_names.add(use.name)
+
+    def settle(self) -> None:
+        for root in self.library.roots:
+            self._reach(root)
+        while True:
+            while self._queue:
+                self._queue.pop()()
+            for name in self._called_on_arguments & self.library.by_name.keys():
+                for each in filter(self._is_associated, self.library.by_name[name]):
+                    self._reach(each)
+            for each in filter(self._is_needed, self._waiting):
+                self._reach(each)
+            self._waiting = [each for each in self._waiting if each not in self.used]
+            if not self._queue and not self._stalled():
+                return
+
+    @abstractmethod
+    def _enter_class(self, declaration: Declaration) -> None:
+        """Follows a class that has been reached, with its members inside and out."""
+
+    @abstractmethod
+    def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
+        """Follows any other declaration that has been reached."""
+
+    def _stalled(self) -> bool:
+        """A last chance to find more, once all else is done."""
+        return False
+
+    def _reach(self, declaration: Declaration, owner: Declaration | None = None) -> None:
+        if declaration in self.used:
+            return
+        self.used.add(declaration)
+        if _MAY_DECLARE_TYPE.search(declaration.code):
+            self._associated.add(self.library.namespaces.home(declaration.scope))
+        if declaration.is_class:
+            self._queue.append(partial(self._enter_class, declaration))
+        else:
+            self._queue.append(partial(self._enter, declaration, owner))
+
+    def _reach_member(self, outside: Declaration, owner: Declaration) -> None:
+        """Reaches a member defined outside its class: at once, unless it is a specialization."""
+        if outside.shape.operands and outside.shape.kind is not Kind.OPERATOR:
+            self._waiting.append(outside)
+        else:
+            # The names of the class are known only for the direct members of a primary template.
+            direct = outside.shape.qualifiers[-1] == owner.name and owner.has_body
+            self._reach(
+                outside, owner if direct and owner.name not in self.library.specialized else None
+            )
+
+    def _establish(self, how: str, name: str) -> None:
+        fact = how, name
+        if fact not in self._facts:
+            self._facts.add(fact)
+            self._queue += self._upon.pop(fact, ())
+
+    def _when(self, hows: Collection[str], name: str, action: Action) -> None:
+        """Acts once or more, as soon as the name has been seen in any of those ways."""
+        for how in hows:
+            if (how, name) in self._facts:
+                self._queue.append(action)
+                return
+            self._upon[how, name].append(action)
+
+    def _read_head(self, declaration: Declaration) -> None:
+        head = declaration.code[: body_start(declaration.code)]
+        primary = declaration.shape.kind is Kind.CLASS and ":" not in head
+        declares = declaration.name if primary else ""
+        self._take(read(head, None, inside=False, declares=declares), declaration)
+
+    def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
+        """Follows code of the declaration `where`, which may be a member of the class `owner`."""
+        reading = read(code, owner and Class(owner.name, owner.code), inside=owner is where)
+        if owner:
+            for name in reading.own:
+                self._establish(called_in(owner.name), name)
+        self._take(reading, where)
+
+    def _take(self, reading: CodeUses, where: Declaration) -> None:
+        visible = self.library.visible(where)
+        followed = self._followed[visible]
+        new = self._uses_in(reading) - followed
+        followed |= new
+        for use in new:
+            self._follow(use, visible)
+
+    def _uses_in(self, reading: CodeUses) -> frozenset[Use]:
+        return reading.uses | reading.probable_variables
+
+    def _follow(self, use: Use, visible: Scopes, *, system: bool = False) -> None:
+        form, name, qualifier = use
+        self._mentioned.add(name)
+        if form is Form.QUALIFIED:
+            scopes = self.library.namespaces.named(qualifier)
+            if not qualifier:
+                # In a system header, a space may have parted the name from its qualifier.
+                scopes = visible if system else scopes & visible
+            found = self._find(name, scopes)
+            if qualifier not in ("", "std") and self._may_be_class(qualifier, has_name=found):
+                self._establish(CALLED, name)
+            return
+        if form not in AFTER_OBJECT:
+            self._find(name, visible, types_only=form is Form.TYPE)
+            if form in (Form.CALL, Form.BEFORE_ANGLE):
+                self._called_on_arguments.add(name)
+        if form not in _NOT_A_MEMBER:
+            self._note_member(use, system=system)
+
+    def _may_be_class(self, qualifier: str, *, has_name: bool) -> bool:
+        """A class or a template's parameter may be called like a namespace that has the name."""
+        return not has_name or qualifier not in _SURELY_NAMESPACES
+
+    def _note_member(self, use: Use, *, system: bool) -> None:
+        """A function that can't be used in this way still hides another member of its name."""
+        self._establish(NAMED if use.form is Form.BARE else CALLED, use.name)
+
+    def _find(self, name: str, scopes: Scopes, *, types_only: bool = False) -> bool:
+        found = False
+        for each in self.library.by_name.get(name, ()):
+            if each.scope in scopes and not (types_only and each.is_function):
+                self._reach(each)
+                found = True
+        return found
+
+    def _is_associated(self, each: Declaration) -> bool:
+        """Whether a call's arguments could lead to this function."""
+        if each.shape.kind is not Kind.FUNCTION or each in self.used:
+            return False
+        return self.library.namespaces.home(each.scope) in self._associated
+
+    def _is_needed(self, declaration: Declaration) -> bool:
+        """Whether the program could meet an operator, a specialization or an assertion."""
+        kind, _, qualifiers, operands = declaration.shape
+        if kind is Kind.ASSERTION:
+            everywhere = self.library.namespaces.all
+            names = NAME.findall(declaration.code)
+            return not any(self._operands.is_unused(name, everywhere) for name in names)
+        if kind is Kind.OPERATOR:
+            # An operand may be converted to a type that the program never names.
+            literal = _STRING_LITERAL.search(declaration.code)
+            return literal is None or literal[1] in self._mentioned
+        if not qualifiers:
+            primaries = self.library.lookup(declaration.name, frozenset([declaration.scope]))
+            if (
+                self.used.isdisjoint(primaries)
+                if primaries
+                else declaration.name not in self._mentioned
+            ):
+                return False
+        return not any(self._operands.fits_no_argument(each, declaration) for each in operands)

@@ -1,1 +1,0 @@
-"""Explains a recorded build."""

@@ -1,0 +1,1 @@
+"""Builds the targets of a `pyproject.toml` project, and makes them usable in place."""

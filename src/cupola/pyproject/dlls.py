@@ -1,0 +1,28 @@
+"""Where the DLLs of a module or a program are, since on Windows it can't say so itself."""
+
+from __future__ import annotations
+
+import posixpath
+
+from cupola.config.dependencies import TORCHES
+from cupola.config.resolved import ResolvedProject
+from cupola.model.system import System
+from cupola.plan.run_paths import ORIGIN, run_folders
+from cupola.probe.machine import find_python
+
+
+def dll_folders(description: ResolvedProject, name: str) -> list[str]:
+    """Those that are not absolute start from site-packages."""
+    facts, places = description.checkout.facts, description.layout.places
+    if facts.system is not System.WINDOWS:
+        return []
+    loaded = {name, *description.graph.loaded(name)}
+    torch = None if TORCHES.isdisjoint(loaded) else facts.torch
+    project, python = description.project, find_python()
+    folders = (
+        posixpath.normpath(folder.replace(ORIGIN, str(places[target.name].parent), 1))
+        for target in project.targets
+        if target.name in loaded and target.name in places
+        for folder in run_folders(project, target, python, torch, facts.cuda_if_asked_for)
+    )
+    return list(dict.fromkeys(folders))

@@ -1,0 +1,81 @@
+"""The Python files that stand between a user and a built module or program."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable
+from pathlib import PurePosixPath
+
+from cupola.config.checks import WRITTEN_BY_CUPOLA
+from cupola.config.dependencies import TORCHES
+from cupola.config.resolved import ResolvedProject
+from cupola.model.project import Kind
+from cupola.model.system import System
+from cupola.pyproject import runtime
+from cupola.pyproject.dlls import dll_folders
+
+
+def python_file(code: str, *functions: Callable[..., object], first_line: str = "") -> bytes:
+    parts = [first_line + WRITTEN_BY_CUPOLA, *map(inspect.getsource, functions), f"{code}\n"]
+    return "\n\n".join(parts).encode()
+
+
+def module_loaders(
+    description: ResolvedProject, names: Iterable[str]
+) -> dict[PurePosixPath, bytes]:
+    """For each module that needs torch checked or its DLLs found, a package that does so first.
+
+    Python prefers a package to a module of the same name, so the module keeps its usual place.
+    """
+    loaders = {}
+    for name in filter(description.layout.module, names):
+        module, place = description.layout.module(name), description.layout.places[name]
+        is_plugin, torch = description.graph.kind(name) is Kind.PLUGIN, description.torch_use(name)
+        folders = dll_folders(description, name)
+        if not (torch or (folders and not is_plugin)):
+            continue
+        functions: list[Callable[..., object]] = [runtime.load_module]
+        lines = ["import os\n", "here = os.path.dirname(os.path.dirname(__file__))", 'advice = ""']
+        if torch:
+            functions.append(runtime.check_torch)
+            lines[-1:] = [f"advice = {_check(description, name, module)}", "import torch"]
+        if folders:
+            functions.append(runtime.add_dll_folders)
+            lines.append(f"add_dll_folders(here + {'/..' * module.count('.')!r}, {folders!r})")
+        lines.append(
+            f"load_module(__name__, os.path.join(here, {place.name!r}), {is_plugin}, advice)"
+        )
+        loader = python_file("\n".join(lines), *functions)
+        loaders[PurePosixPath(*module.split("."), "__init__.py")] = loader
+    return loaders
+
+
+def launchers(description: ResolvedProject, *, editable: bool) -> dict[str, bytes]:
+    """Scripts for PATH. The programs stay in the package, where they find its libraries."""
+    scripts = {}
+    for name in description.names:
+        if description.graph.kind(name) is Kind.EXECUTABLE and name in description.layout.shipped:
+            place = description.layout.places[name]
+            path = description.checkout.build_dir / "bin" / place.name if editable else place
+            loaded = description.graph.loaded(name)
+            shown, code = place.name, f"launch({str(path)!r}, {'libpython' in loaded})"
+            functions: list[Callable[..., object]] = [runtime.launch]
+            if description.checkout.facts.system is System.WINDOWS:
+                arguments = f"__file__ + '/..', {str(path)!r}, {dll_folders(description, name)!r}"
+                shown, code = place.stem, f"def main():\n    return launch_on_windows({arguments})"
+                functions = [runtime.launch_on_windows]
+            if not TORCHES.isdisjoint(loaded):
+                functions.append(runtime.check_torch)
+                code = (
+                    f"try:\n    {_check(description, name, shown)}\n"
+                    "except ImportError as error:\n"
+                    f'    raise SystemExit(f"error: {{error}}")\n{code}'
+                )
+            scripts[shown] = python_file(code, *functions, first_line="#!python\n")
+    return scripts
+
+
+def _check(description: ResolvedProject, name: str, shown: str) -> str:
+    dependencies = description.checkout.dependencies
+    oldest = dependencies.stable_target() if description.torch_use(name) == "torch.stable" else None
+    return f"check_torch({shown!r}, {dependencies.torch().version!r}, {oldest!r})"

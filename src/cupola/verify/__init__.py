@@ -1,0 +1,1 @@
+"""Builds a project both plain and lean, and compares the objects."""

@@ -1,0 +1,146 @@
+"""Compares two objects made from one source, by what they would do rather than by their bytes.
+
+Both should be compiled with `-ffunction-sections -fdata-sections`: otherwise a whole section
+counts as one function or variable, and any reordering is a difference. GPU code must be left
+uncompressed, with nvcc's `-Xfatbin -compress=false`. With gcc, `-Wa,-L` avoids a false alarm
+beside a string of which only the tail is used.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from cupola.binary.dynamic import demangle
+from cupola.binary.elf import ET_REL, Elf, reading
+from cupola.binary.fatbin import CUBIN, PTX, Image, read_images
+from cupola.model.errors import CupolaError
+from cupola.verify.cubin import read_cubin
+from cupola.verify.graph import Atom, Program, Role
+from cupola.verify.host import read_host
+from cupola.verify.matching import ONLY_IN, Mismatch, match
+from cupola.verify.ptx import read_ptx
+from cupola.verify.spelling import Spelling
+
+Kind = Literal["GPU code", "host function", "initializer", "data"]
+
+_HOST_KINDS: dict[Role, Kind] = {
+    Role.CODE: "host function",
+    Role.INITIALIZER: "initializer",
+    Role.DATA: "data",
+    Role.EXTERNAL: "initializer",
+}
+_ORDER: tuple[Kind, ...] = ("GPU code", "host function", "initializer", "data")
+# What gcc puts after a clone's name, and nvcc before a static one's under separate compilation.
+_DECORATION = re.compile(
+    r"(\.(cold|part|isra|constprop|localalias)(\.\d+)?)+$|^__nv_static_\w+?_(?=_Z)"
+)
+_LONGEST_QUOTED_NAME = 80
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Kind
+    name: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    differences: tuple[Difference, ...]
+    kernels: int
+    """Kernels and device functions on both sides, each counted once however many archs it has."""
+    functions: int
+    initializers: int
+
+
+def compare(left: Path, right: Path) -> Comparison:
+    """Name all that can be reached in one object and is missing or different in the other."""
+    first, second = _read(left), _read(right)
+    if first.machine != second.machine:
+        raise CupolaError(f"{left} and {right} were compiled for different processors")
+    host = match(first.host, second.host)
+    findings = [
+        _Finding(_HOST_KINDS[each.atom.role], each, "")
+        for each in host.mismatches
+        # Where only one side has split off a function's cold part, that function differs too.
+        if not (each.atom.label.endswith(".cold") and each.detail in ONLY_IN)
+    ]
+    kernels: set[frozenset[str]] = set()
+    for arch in {**first.gpu, **second.gpu}:
+        if arch in first.gpu and arch in second.gpu:
+            outcome = match(first.gpu[arch], second.gpu[arch])
+            findings += (_Finding("GPU code", each, arch) for each in outcome.mismatches)
+            kernels.update(atom.names for atom in outcome.compared if atom.role is Role.CODE)
+        else:
+            absent = Mismatch(Atom(arch, Role.CODE), ONLY_IN[arch in second.gpu])
+            findings.append(_Finding("GPU code", absent, ""))
+    compared = set(host.compared)
+    return Comparison(
+        differences=tuple(_describe(findings)),
+        kernels=len(kernels),
+        functions=sum(atom.role is Role.CODE and ".cold" not in atom.label for atom in compared),
+        initializers=sum(a in compared for array in first.host.schedule.values() for a in array),
+    )
+
+
+class _Object(NamedTuple):
+    machine: int
+    host: Program
+    gpu: dict[str, Program]
+
+
+class _Finding(NamedTuple):
+    kind: Kind
+    mismatch: Mismatch
+    arch: str
+
+
+def _read(path: Path) -> _Object:
+    with reading(path):
+        elf = Elf.open(path)
+        if elf.type != ET_REL:
+            raise CupolaError(f"{path} is not a relocatable object, as `-c` makes")
+        if any(symbol.name == "__gnu_lto_slim" for symbol in elf.symbols):
+            raise CupolaError(
+                f"{path} holds no machine code to compare", fix="compile it with -fno-lto"
+            )
+        spelling = Spelling(elf)
+        gpu = {name: _read_image(each, path, spelling) for name, each in read_images(elf).items()}
+        return _Object(elf.machine, read_host(elf, spelling), gpu)
+
+
+def _read_image(image: Image, path: Path, spelling: Spelling) -> Program:
+    if image.kind == CUBIN:
+        return read_cubin(Elf(image.content, path), image.arch, spelling)
+    if image.kind == PTX:
+        return read_ptx(image.content, spelling)
+    whole = Atom("the whole image", Role.DATA, image.content, frozenset([""]))
+    return Program(atoms=[whole], required=[whole])
+
+
+def _describe(findings: Sequence[_Finding]) -> Iterator[Difference]:
+    """One line for each finding, whatever the number of archs and clones that it shows in."""
+    symbols = {each.mismatch.atom.label for each in findings}
+    symbols.update(uses[0] for each in findings for uses in each.mismatch.uses or () if uses)
+    undecorated = (_DECORATION.sub("", each) for each in symbols)
+    plain = dict(zip(symbols, demangle(undecorated), strict=True))
+    archs: dict[tuple[Kind, str, str], dict[str, None]] = {}
+    for kind, (atom, detail, uses), arch in findings:
+        for side, used in zip(("first", "second"), uses or (), strict=False):
+            if used:
+                more = f" and {len(used) - 1} more" if used[1:] else ""
+                detail += f"; only the {side} uses {_shorten(plain[used[0]])}{more}"
+        archs.setdefault((kind, plain[atom.label], detail), {})[arch] = None
+    # What only one side has is mostly a consequence of something that differs, so it comes after.
+    for key in sorted(archs, key=lambda key: (key[2] in ONLY_IN, _ORDER.index(key[0]), key[1:])):
+        kind, name, detail = key
+        where = ", ".join(archs[key])
+        yield Difference(kind, name, f"{detail} ({where})" if where else detail)
+
+
+def _shorten(name: str) -> str:
+    return name if len(name) <= _LONGEST_QUOTED_NAME else name[: _LONGEST_QUOTED_NAME - 3] + "..."

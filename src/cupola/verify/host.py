@@ -1,0 +1,261 @@
+"""The host half of a relocatable object, as a graph."""
+
+from __future__ import annotations
+
+import re
+import struct
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from cupola.binary.elf import (
+    SHF_ALLOC,
+    SHF_EXECINSTR,
+    SHF_GNU_RETAIN,
+    SHF_MERGE,
+    SHF_TLS,
+    SHT_GROUP,
+    SHT_NOBITS,
+    STB_GLOBAL,
+    STB_LOCAL,
+    STT_FILE,
+    STT_SECTION,
+    Elf,
+    Relocation,
+    Section,
+    Symbol,
+)
+from cupola.binary.fatbin import FATBIN_SECTIONS
+from cupola.verify import pools
+from cupola.verify.graph import Atom, Program, Reference, Role, reachable
+from cupola.verify.spelling import Spelling, is_nameless
+
+_ARRAY = re.compile(r"\.(preinit_array|init_array|fini_array|ctors|dtors)(\.\d+)?")
+_INITIALIZER = re.compile(r"__static_initialization_and_destruction_|__cxx_global_var_init")
+_REGISTRATION = re.compile(r"__nv_cudaEntityRegisterCallback|__sti____cudaRegisterAll")
+_UNWIND = ".eh_frame"
+
+
+def read_host(elf: Elf, spelling: Spelling) -> Program:
+    return _Reader(elf, spelling).read()
+
+
+class _Reader:
+    def __init__(self, elf: Elf, spelling: Spelling) -> None:
+        self._elf = elf
+        self._spelling = spelling
+        self._program = Program()
+        self._sections = {i: each for i, each in enumerate(elf.sections) if each.flags & SHF_ALLOC}
+        self._symbols: dict[int, list[Symbol]] = defaultdict(list)
+        for symbol in elf.symbols:
+            if symbol.section and symbol.type not in (STT_SECTION, STT_FILE):
+                self._symbols[symbol.section].append(symbol)
+        self._pools = {
+            index
+            for index, section in self._sections.items()
+            if pools.is_pool(section, self._symbols[index])
+        }
+        self._starts: dict[int, list[int]] = {}
+        self._atoms: dict[int, list[Atom]] = {}
+        self._sectionless: dict[int, Atom] = {}
+        self._bindings: dict[Atom, set[int]] = {}
+
+    def read(self) -> Program:
+        self._make_atoms()
+        for index, section in self._sections.items():
+            self._link(index, section)
+        for index, section in self._sections.items():
+            if section.name == _UNWIND:
+                self._attach_unwind_records(index)
+            elif _ARRAY.fullmatch(section.name):
+                self._schedule(index, section)
+            elif _is_kept_by_linker(section):
+                self._program.required += (atom for atom in self._atoms[index] if atom.names)
+        self._choose_roots()
+        self._open_registration()
+        return self._program
+
+    def _make_atoms(self) -> None:
+        elf = self._elf
+        uses: dict[int, list[pools.Use]] = defaultdict(list)
+        for index, relocations in elf.relocations.items():
+            for relocation in relocations:
+                target = elf.symbols[relocation.symbol].section
+                if target in self._pools:
+                    uses[target].append(pools.locate(elf, elf.sections[index], relocation))
+        for index, section in self._sections.items():
+            opaque = section.type == SHT_NOBITS or section.name in FATBIN_SECTIONS
+            data = b"" if opaque else elf.data(section)
+            if section.name == _UNWIND:
+                starts = list(_unwind_records(data)) or [0]
+            elif index in self._pools:
+                starts = pools.cut(section, data, self._symbols[index], uses[index])
+            else:
+                starts = [0]
+            owned: list[list[Symbol]] = [[] for _ in starts]
+            for symbol in self._symbols[index]:
+                owned[bisect_right(starts, symbol.value) - 1].append(symbol)
+            self._starts[index] = starts
+            self._atoms[index] = [
+                self._make_atom(index, start, data[start:end], symbols)
+                for start, end, symbols in zip(starts, [*starts[1:], len(data)], owned, strict=True)
+            ]
+        for index, symbol in enumerate(elf.symbols):
+            if symbol.section <= 0 and symbol.type != STT_FILE:
+                self._sectionless[index] = self._make_sectionless(symbol)
+
+    def _make_atom(self, index: int, start: int, body: bytes, symbols: Sequence[Symbol]) -> Atom:
+        section = self._sections[index]
+        role = Role.CODE if section.flags & SHF_EXECINSTR else Role.DATA
+        atom = Atom(_describe(section), role, body, writable=pools.is_writable(section))
+        named = [symbol for symbol in symbols if _has_own_name(symbol)]
+        if named:
+            self._name(atom, named, start)
+            if role is Role.CODE and _INITIALIZER.search(atom.label):
+                atom.role = Role.INITIALIZER
+            if index not in self._pools:
+                atom.traits += (section.alignment, atom.writable, section.flags & SHF_TLS)
+        if section.type == SHT_NOBITS:
+            atom.body = b"%d zeros" % section.size
+        elif role is Role.DATA:
+            atom.body = self._spelling.data(body)
+            if index in self._pools and not named and not section.flags & SHF_MERGE:
+                # The padding after a piece depends on what happens to follow it.
+                atom.body = atom.body.rstrip(b"\0")
+        return atom
+
+    def _make_sectionless(self, symbol: Symbol) -> Atom:
+        if symbol.section:
+            atom = Atom("", Role.DATA, b"%d %d" % (symbol.value, symbol.size))
+            self._name(atom, [symbol], symbol.value)
+            return atom
+        names = frozenset([self._spelling.name(symbol.name)])
+        return Atom(symbol.name, Role.EXTERNAL, names=names, traits=(symbol.binding, symbol.other))
+
+    def _name(self, atom: Atom, symbols: Sequence[Symbol], start: int) -> None:
+        names = [self._spelling.name(symbol.name) for symbol in symbols]
+        # An inline constructor gets its second name only where something calls it by that name.
+        exports = {
+            (
+                name * (symbol.binding == STB_GLOBAL),
+                symbol.value - start,
+                symbol.binding,
+                symbol.type,
+                symbol.other,
+            )
+            for name, symbol in zip(names, symbols, strict=True)
+            if symbol.binding != STB_LOCAL
+        }
+        atom.label = min(symbols, key=lambda each: (each.binding == STB_LOCAL, each.name)).name
+        atom.names = frozenset(names)
+        atom.traits = tuple(sorted(exports))
+        self._bindings[atom] = {symbol.binding for symbol in symbols}
+        self._program.atoms.append(atom)
+
+    def _link(self, index: int, section: Section) -> None:
+        starts, atoms = self._starts[index], self._atoms[index]
+        for relocation in self._elf.relocations.get(index, ()):
+            piece = bisect_right(starts, relocation.offset) - 1
+            target, addend = self._resolve(section, relocation)
+            site = relocation.offset - starts[piece]
+            atoms[piece].references.append(Reference(site, relocation.type, addend, target))
+
+    def _resolve(self, source: Section, relocation: Relocation) -> tuple[Atom, int]:
+        symbol = self._elf.symbols[relocation.symbol]
+        if symbol.section <= 0:
+            return self._sectionless[relocation.symbol], relocation.addend
+        starts, piece = self._starts[symbol.section], 0
+        if len(starts) > 1:
+            offset = pools.locate(self._elf, source, relocation).offset
+            piece = max(bisect_right(starts, offset) - 1, 0)
+        return self._atoms[symbol.section][piece], symbol.value + relocation.addend - starts[piece]
+
+    def _attach_unwind_records(self, index: int) -> None:
+        """Hang each record on its function: nothing else leads to the function's catch clauses."""
+        records = dict(zip(self._starts[index], self._atoms[index], strict=True))
+        data = self._elf.data(self._sections[index])
+        for start, record in records.items():
+            parent = int.from_bytes(data[start + 4 : start + 8], "little")
+            record.body = record.body[8:].rstrip(b"\0")
+            if parent:
+                function = record.references[0].target
+                record.references.append(Reference(-1, 0, 0, records[start + 4 - parent]))
+                function.references.append(Reference(-1, 0, 0, record))
+
+    def _schedule(self, index: int, section: Section) -> None:
+        entries = [each.target for atom in self._atoms[index] for each in atom.references]
+        for entry in entries:
+            if entry.role is Role.CODE:
+                entry.role = Role.INITIALIZER
+        self._program.schedule.setdefault(section.name, []).extend(entries)
+
+    def _choose_roots(self) -> None:
+        program = self._program
+        groups = list(self._groups())
+        grouped = {atom for group in groups for atom in group}
+        users = [entry for entries in program.schedule.values() for entry in entries]
+        for atom, bindings in self._bindings.items():
+            if STB_GLOBAL in bindings:
+                program.required.append(atom)
+                users.append(atom)
+            elif bindings != {STB_LOCAL}:
+                program.optional.append(atom)
+                # A vtable lands wherever its class's key function is defined, used or not.
+                if atom.label.startswith("_ZTV"):
+                    users.append(atom)
+            elif atom not in grouped and "." not in atom.label:
+                users.append(atom)
+        # A weak definition is there because something uses it, if only a dead static function,
+        # or because it shares a group with one that is used. Any other was asked for explicitly.
+        used = reachable(users)
+        while riders := [
+            atom for group in groups if not used.isdisjoint(group) for atom in group - used
+        ]:
+            used |= reachable(riders)
+        program.required += (atom for atom in program.optional if atom not in used)
+
+    def _groups(self) -> Iterator[set[Atom]]:
+        for section in self._elf.sections:
+            if section.type == SHT_GROUP:
+                members = struct.iter_unpack("<I", self._elf.data(section)[4:])
+                atoms = (atom for (index,) in members for atom in self._atoms.get(index, ()))
+                yield {atom for atom in atoms if atom.names}
+
+    def _open_registration(self) -> None:
+        """Replace nvcc's registration code with the kernels that it registers.
+
+        It lists every device variable, used or not, and says nothing that the GPU code doesn't.
+        """
+        for atom in self._program.atoms:
+            if atom.role is not Role.DATA and _REGISTRATION.search(atom.label):
+                targets = (reference.target for reference in atom.references)
+                self._program.required += (t for t in targets if t.names and t.role is Role.CODE)
+                atom.body, atom.references = b"", []
+
+
+def _has_own_name(symbol: Symbol) -> bool:
+    if symbol.binding == STB_LOCAL:
+        return not is_nameless(symbol.name)
+    # Exception tables reach a type through such a pointer, which is weak only to be shared.
+    return not symbol.name.startswith("DW.ref.")
+
+
+def _unwind_records(data: bytes) -> Iterator[int]:
+    start = 0
+    while start < len(data):
+        yield start
+        start += 4 + struct.unpack_from("<I", data, start)[0]
+
+
+def _is_kept_by_linker(section: Section) -> bool:
+    # A section named like a C identifier can be walked from `__start_NAME`, as registries do.
+    walkable = section.name.isidentifier() and not section.name.startswith("__nv_")
+    return walkable or bool(section.flags & SHF_GNU_RETAIN)
+
+
+def _describe(section: Section) -> str:
+    if section.name == _UNWIND:
+        return "unwind information"
+    if section.name.startswith(".gcc_except_table"):
+        return "exception handling"
+    return "code" if section.flags & SHF_EXECINSTR else "a string or constant"

@@ -1,0 +1,100 @@
+"""A PTX module, as a graph."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from cupola.verify.graph import Atom, Program, Reference, Role
+from cupola.verify.spelling import Spelling, is_nameless, is_static
+
+_NOISE = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*\.(?:file|loc)\b[^\n]*", re.MULTILINE | re.DOTALL)
+_HEADER = re.compile(r"^[ \t]*\.(?:version|target|address_size)\b[^\n]*", re.MULTILINE)
+_DEBUG_LABEL = re.compile(r"^\$?L__(?:tmp|func_begin|func_end)\d+:", re.MULTILINE)
+_NAME = r"[A-Za-z_$][\w$]*"
+_IDENTIFIER = re.compile(rf"(?<![\w$.%]){_NAME}")
+_FUNCTION = re.compile(
+    rf"[^{{]*?\.(entry|func)\b\s*(?:\.attribute\(.*?\)\s*)?(?:\([^)]*\)\s*)?({_NAME})"
+)
+_VARIABLE = re.compile(rf"[^={{]*?\.(?:global|const|shared|local)\b[^=]*?\s({_NAME})\s*[\[=;]")
+_BYTES = re.compile(r"(.*\.[bsu]8 \S+)\[(\d+)\] = \{([\d, ]*)\};")
+_NUMBERED = re.compile(
+    r"\$?L__BB\d+_\d+|\$L_brx_\d+|__local_depot\d+|prototype_\d+|.*__cuda_local_var_.*"
+)
+
+
+def read_ptx(content: bytes, spelling: Spelling) -> Program:
+    text = _NOISE.sub("", content.rstrip(b"\0").decode("latin-1"))
+    module = [" ".join(line.split()) for line in _HEADER.findall(text)]
+    program = Program()
+    atoms: dict[str, Atom] = {}
+    statements: dict[str, str] = {}
+    for statement in _statements(_DEBUG_LABEL.sub("", _HEADER.sub("", text))):
+        if statement.startswith(".section"):
+            continue
+        if match := _FUNCTION.match(statement):
+            name, role = match[2], Role.CODE if statement.endswith("}") else Role.EXTERNAL
+            if role is Role.EXTERNAL and name in atoms:
+                continue
+        elif match := _VARIABLE.match(statement):
+            name, role = match[1], Role.DATA
+        else:
+            module.append(spelling.text(statement))
+            continue
+        statements[name] = statement
+        if role is Role.DATA and is_nameless(name):
+            atoms[name] = Atom("a string or constant", role)
+        else:
+            atoms[name] = Atom(name, role, names=frozenset([spelling.name(name)]))
+
+    for name, atom in atoms.items():
+        statement = statements[name]
+        _fill(atom, statement, atoms, spelling)
+        if atom.names and atom.role is not Role.EXTERNAL:
+            program.atoms.append(atom)
+            exported = statement.startswith(".visible") and not is_static(name)
+            is_root = exported or ".entry " in statement.partition("(")[0]
+            (program.required if is_root else program.optional).append(atom)
+
+    directives = Atom("PTX directives", Role.DATA, "\n".join(module).encode(), frozenset([""]))
+    program.atoms.append(directives)
+    program.required.append(directives)
+    return program
+
+
+def _statements(text: str) -> Iterator[str]:
+    """The top-level declarations and definitions, with their white space made uniform."""
+    start = depth = 0
+    for match in re.finditer(r'"[^"\n]*"|[{}]|;', text):
+        mark = match[0]
+        depth += (mark == "{") - (mark == "}")
+        if depth or mark not in ("}", ";"):
+            continue
+        statement = " ".join(text[start : match.end()].split())
+        # An initializer's brace is followed by a semicolon; a function's is not.
+        if mark == ";" or "=" not in statement.partition("{")[0]:
+            start = match.end()
+            yield statement
+    if text[start:].strip():
+        raise ValueError("its PTX ends in the middle of a statement")
+
+
+def _fill(atom: Atom, statement: str, atoms: dict[str, Atom], spelling: Spelling) -> None:
+    content = b""
+    if atom.role is Role.DATA and (match := _BYTES.fullmatch(statement)):
+        # Strings are spelled as numbers, without their trailing zeros.
+        values = bytes(int(value) for value in match[3].split(","))
+        content = spelling.data(values)
+        statement = f"{match[1]} and {int(match[2]) - len(values)} zeros"
+    numbers: dict[str, int] = {}
+
+    def rename(found: re.Match[str]) -> str:
+        name = found[0]
+        if name in atoms:
+            atom.references.append(Reference(0, 0, 0, atoms[name]))
+            return "&"
+        if _NUMBERED.fullmatch(name):
+            return f"#{numbers.setdefault(name, len(numbers))}"
+        return name
+
+    atom.body = spelling.text(_IDENTIFIER.sub(rename, statement)).encode("latin-1") + content

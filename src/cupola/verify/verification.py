@@ -1,0 +1,117 @@
+"""Compiles each file both plain and lean, and compares the two objects."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from cupola.engine.console import Console
+from cupola.engine.scheduler import run_plan
+from cupola.model.project import Project
+from cupola.model.report import Report
+from cupola.model.settings import Settings
+from cupola.model.steps import Argv, Lean, Step
+from cupola.model.toolchain import Toolchain
+from cupola.plan.comparable import Level
+from cupola.plan.planner import plan
+from cupola.verify.compare import Comparison, Difference, compare
+from cupola.verify.matching import ONLY_IN
+
+VERIFY_VARIABLE = "_CUPOLA_VERIFY"
+_MOST_SHOWN = 20
+
+
+class _Pair(NamedTuple):
+    plain: Step
+    lean: Step
+
+
+def verify(
+    project: Project,
+    toolchain: Toolchain,
+    settings: Settings,
+    console: Console,
+    environ: Mapping[str, str],
+) -> Report:
+    """Compares each file that can be lean, and builds the modules from the plain objects."""
+    project = replace(project, build_folder=project.build_folder / "verify")
+    settings = replace(settings, lean=True, cache=False, launcher=None)
+    own = plan(project, toolchain, settings, comparison=Level.OWN)
+    lowest = plan(project, toolchain, settings, comparison=Level.LOWEST)
+    steps: list[Step] = []
+    files: list[list[_Pair]] = []
+    for step, unoptimized in zip(own.steps, lowest.steps, strict=True):
+        plain = replace(step, lean=None)
+        steps.append(plain)
+        if not (step.lean and step.lean.libraries):
+            continue
+        pairs = [_Pair(plain, _twin(step, "lean", step.lean))]
+        if unoptimized.argv != step.argv:
+            second = _twin(unoptimized, "unoptimized", None)
+            pairs.append(_Pair(second, _twin(unoptimized, "unoptimized.lean", unoptimized.lean)))
+            steps.append(second)
+        steps += (pair.lean for pair in pairs)
+        files.append(pairs)
+    report = run_plan(replace(own, steps=tuple(steps)), settings, console, environ)
+    for pairs in files:
+        # A file that turns out not to be lean leaves no lean object.
+        if made := [pair for pair in pairs if all(step.output.is_file() for step in pair)]:
+            found = [compare(plain.output, lean.output) for plain, lean in made]
+            report += _shown(pairs[0].plain.label, found, console)
+    return report
+
+
+def distinct_differences(levels: Sequence[Comparison]) -> list[Difference]:
+    """Names each difference once. The lowest level comes last, and tells best what was changed."""
+    *optimized, lowest = levels
+    named = {(each.kind, each.name) for each in lowest.differences}
+    further = [
+        each
+        for level in optimized
+        for each in level.differences
+        if (each.kind, each.name) not in named
+        # gcc may emit an inline function for dead code alone, and then drop the calls to it.
+        and not (each.kind == "host function" and each.detail in ONLY_IN)
+    ]
+    return [*lowest.differences, *further]
+
+
+def _shown(label: str, found: Sequence[Comparison], console: Console) -> Report:
+    """Prints the differences of one file."""
+    differences = distinct_differences(found)
+    if differences:
+        lines = [f"  {each.kind} {each.name}: {each.detail}" for each in differences]
+        if len(lines) > _MOST_SHOWN:
+            lines[_MOST_SHOWN:] = [f"  and {len(lines) - _MOST_SHOWN} more"]
+        heading = f"{label} differs between plain (first) and lean (second):"
+        console.say("\n".join([heading, *lines]))
+    return Report(
+        compared=1,
+        kernels=max(level.kernels for level in found),
+        functions=max(level.functions for level in found),
+        initializers=max(level.initializers for level in found),
+        differences=len(differences),
+    )
+
+
+def _twin(step: Step, name: str, lean: Lean | None) -> Step:
+    """The same compile, into an object that nothing links."""
+    output = step.output.with_suffix(f".{name}.o")
+    written = step.written.replace(str(step.output), str(output))
+
+    def redirected(argv: Argv) -> Argv:
+        return tuple(written if word == step.written else word for word in argv)
+
+    if lean:
+        halves = lean.halves and (lean.halves[0], redirected(lean.halves[1]))
+        lean = replace(lean, halves=halves, or_nothing=True)
+    return replace(
+        step,
+        # A target of its own keeps the twin out of the retry after a failed link.
+        target=f"{step.target} ({name})",
+        argv=redirected(step.argv),
+        output=output,
+        written=written,
+        lean=lean,
+    )
