@@ -1,4 +1,4 @@
-"""Writing outputs so that no reader sees half of one."""
+"""Writes files atomically, so that no reader sees half of one."""
 
 from __future__ import annotations
 
@@ -16,9 +16,10 @@ _LATEST_ZIP_TIME = 4354819198
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only if all goes well."""
+    """Yields a temporary path, which is renamed to `path` if the block raises nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.part")
+    # Threads share a process id, and so may containers that share a folder.
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.part")
     try:
         yield partial
         partial.replace(path)
@@ -36,7 +37,7 @@ def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
 
 
 def mode_of(source: Path | bytes) -> int:
-    """One of two modes, so that the umask leaves no trace."""
+    """Returns one of two modes, so that the umask leaves no trace."""
     runs = source.startswith(b"#!") if isinstance(source, bytes) else source.stat().st_mode & 0o100
     return 0o755 if runs else 0o644
 

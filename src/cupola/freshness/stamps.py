@@ -13,7 +13,10 @@ import sys
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cupola.freshness.files import Files
 
 MIRROR = "cupola-path-"
 """Starts the name of a temporary folder, below which a folder of PATH has a stand-in."""
@@ -63,6 +66,34 @@ def file_time(folder: Path) -> int:
     """Now, by the file system's clock, which is the one that dates an edit."""
     (folder / ".cupola-clock").write_text(".")
     return (folder / ".cupola-clock").stat().st_ctime_ns
+
+
+def stamp_build(
+    stamp: Path,
+    value: Any,
+    files: Files,
+    *,
+    since: int,
+    build_dir: Path,
+    outputs: Iterable[str],
+    more_inputs: Iterable[str] = (),
+    is_dir_shared: bool = False,
+) -> None:
+    """Stores `value`, which `stamped` returns until an input or an output changes.
+
+    No stamp is written if an input changed after `since`, as the build may have missed that.
+    Whatever the build read inside `build_dir` is its own output, and may be newer. Those files
+    are not watched if `is_dir_shared`, because other builds rewrite them.
+    """
+    if files.saw_volatile:
+        return
+    read = {*files.seen, *more_inputs, *probed_places()} - {str(build_dir)}
+    own = {path for path in read if path.startswith(f"{build_dir}/")}
+    made = {*outputs} if is_dir_shared else {*outputs, *own}
+    watched = read - own
+    write_stamp(
+        stamp, value, watched=watched, present=files.present, made=made - watched, since=since
+    )
 
 
 def write_stamp(
