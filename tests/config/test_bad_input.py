@@ -157,7 +157,7 @@ def test_the_backend_shows_an_error_without_a_traceback(described):
 NAMES = sorted(
     {
         name
-        for table in (keys.Config, keys.Target, keys.Condition, keys.Files)
+        for table in (keys.Config, keys.TargetTable, keys.Condition, keys.FilesTable)
         for name in keys_of(table)
     }
 )
@@ -171,11 +171,11 @@ VALUES = st.recursive(
 
 
 @settings(max_examples=400, suppress_health_check=list(HealthCheck))
-@given(st.sampled_from([keys.Config, keys.Target, keys.Condition]), st.data())
+@given(st.sampled_from([keys.Config, keys.TargetTable, keys.Condition]), st.data())
 def test_any_value_of_any_key_is_either_understood_or_refused_at_its_place(table, data):
     name = data.draw(st.sampled_from(sorted(keys_of(table))))
     try:
         assert isinstance(parse(table, {name: data.draw(VALUES)}, ()), table)
-    except ConfigError as fault:
-        assert fault.place[0] == name
-        assert fault.fix
+    except ConfigError as error:
+        assert error.place[0] == name
+        assert error.fix

@@ -4,8 +4,7 @@ import jsonschema
 import pytest
 import tomli
 from projects import ROOT
-
-from cupola.config.reference import documents
+from reference import documents
 
 SCHEMA = json.loads((ROOT / "docs/cupola.schema.json").read_text())
 

@@ -1,11 +1,11 @@
-"""Faults of a target that show only once its conditions are settled and its files are found."""
+"""Checks a target for errors that show only once its conditions and files are resolved."""
 
 from __future__ import annotations
 
 from pathlib import Path
 
 from cupola.config.dependencies import TORCHES
-from cupola.config.document import target_place
+from cupola.config.document import target_key
 from cupola.config.graph import TRANSPARENT
 from cupola.config.parsing import ConfigError
 from cupola.config.usage import Usages
@@ -21,57 +21,53 @@ def is_loader(path: Path) -> bool:
     return is_package and path.read_bytes().startswith(WRITTEN_BY_CUPOLA.encode())
 
 
-def check_target(name: str, checkout: Workspace, usages: Usages, module: str) -> None:
-    given, kind = usages.targets[name], checkout.graph.kind(name)
+def check_target(name: str, workspace: Workspace, usages: Usages, module: str) -> None:
+    given, kind = usages.targets[name], workspace.graph.kind(name)
     if kind is Kind.COMMAND and not given.command:
-        raise ConfigError(
-            target_place(name), "has no `command`", "add the program and its arguments"
-        )
+        raise ConfigError(target_key(name), "has no `command`", "add the program and its arguments")
     if kind not in (Kind.COMMAND, Kind.TEST) and (given.command or given.outputs):
-        raise ConfigError(target_place(name), "has `command` or `outputs`", 'add kind = "command"')
+        raise ConfigError(target_key(name), "has `command` or `outputs`", 'add kind = "command"')
     if kind in TRANSPARENT and given.sources and usages.sources(name).compiled:
         raise ConfigError(
-            target_place(name), "has sources, but its kind compiles none", 'make it "static"'
+            target_key(name), "has sources, but its kind compiles none", 'make it "static"'
         )
-    if "{sources}" in given.command and not checkout.finder.inputs(name, given):
+    if "{sources}" in given.command and not workspace.finder.inputs(name, given):
         raise ConfigError(
-            target_place(name), "has {sources} in its command, but no sources", "add them"
+            target_key(name), "has {sources} in its command, but no sources", "add them"
         )
     if kind is Kind.TEST and given.command:
-        if any(Language.of(Path(each)) for each in checkout.finder.inputs(name, given)):
+        if any(Language.of(Path(each)) for each in workspace.finder.inputs(name, given)):
             fix = "remove `command` to run the test's own program, with `args`"
-            raise ConfigError(
-                target_place(name), "has a `command`, so its code is not compiled", fix
-            )
+            raise ConfigError(target_key(name), "has a `command`, so its code is not compiled", fix)
     elif kind is Kind.STATIC:
         for path in (each for each in usages.sources(name).objects if each.suffix == ".a"):
             raise ConfigError(
-                target_place(name), f"has {path} among its sources", "list it in `libraries`"
+                target_key(name), f"has {path} among its sources", "list it in `libraries`"
             )
     for folder in (*given.include, *given.public.include):
-        if "{" not in folder and not (checkout.root / folder).is_dir():
-            checkout.notes.append(f"{folder}, an include folder of {name}, does not exist")
+        if "{" not in folder and not (workspace.root / folder).is_dir():
+            workspace.notes.append(f"{folder}, an include folder of {name}, does not exist")
     if kind not in (Kind.COMMAND, *TRANSPARENT) and not given.command:
-        _check_hip(name, checkout, usages)
+        _check_hip(name, workspace, usages)
     if module:
-        _check_not_hidden(name, checkout, module)
+        _check_not_hidden(name, workspace, module)
 
 
-def _check_hip(name: str, checkout: Workspace, usages: Usages) -> None:
-    if not usages.sources(name).has_hip or TORCHES.isdisjoint(checkout.graph.visible(name)):
+def _check_hip(name: str, workspace: Workspace, usages: Usages) -> None:
+    if not usages.sources(name).has_hip or TORCHES.isdisjoint(workspace.graph.visible(name)):
         return
-    if not (torch := checkout.dependencies.torch()).hip:
+    if not (torch := workspace.dependencies.torch()).hip:
         problem = f"has HIP code that uses torch, but torch {torch.version} was built without ROCm"
         fix = "install a ROCm build of torch, or move the kernels into a library without torch"
-        raise ConfigError(target_place(name), problem, fix)
+        raise ConfigError(target_key(name), problem, fix)
 
 
-def _check_not_hidden(name: str, checkout: Workspace, module: str) -> None:
-    for package in checkout.packages:
+def _check_not_hidden(name: str, workspace: Workspace, module: str) -> None:
+    for package in workspace.packages:
         path = package.parent.joinpath(*module.split("."), "__init__.py")
         if path.is_relative_to(package) and path.is_file() and not is_loader(path):
             raise ConfigError(
-                target_place(name),
+                target_key(name),
                 f"is the module {module}, which the package of that name would hide",
                 f'give it another `module`, such as "{module}._native"',
             )

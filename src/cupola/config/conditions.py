@@ -9,20 +9,22 @@ from typing import Any
 
 from cupola.config import keys
 from cupola.config.dependencies import BUILT_IN, TORCHES, Dependencies, built_in_name
-from cupola.config.document import TABLE, target_place
+from cupola.config.document import TABLE, target_key
 from cupola.config.facts import in_range
 from cupola.config.forms import CPUS
 from cupola.config.keys import listed
-from cupola.config.parsing import ConfigError, Place, is_table
+from cupola.config.parsing import ConfigError, KeyPath, is_table
 from cupola.config.request import same_value
 from cupola.model.arch import supported_as
 from cupola.model.errors import nearest
 from cupola.plan import hip
 
-MOST_TARGETS = 2000
+MAX_TARGETS = 2000
 
 
-def shapes(config: keys.Config) -> Iterator[tuple[Place, keys.Target | keys.When]]:
+def target_tables(
+    config: keys.Config,
+) -> Iterator[tuple[KeyPath, keys.TargetTable | keys.WhenTable]]:
     """Every table of a target's keys, whether or not its condition holds."""
     named = [(("targets", name), target) for name, target in config.targets.items()]
     for place, target in [(("defaults",), config.defaults), *named]:
@@ -32,34 +34,34 @@ def shapes(config: keys.Config) -> Iterator[tuple[Place, keys.Target | keys.When
 
 
 def names_torch(config: keys.Config) -> bool:
-    names = (name for _, shape in shapes(config) for name in (*shape.uses, *shape.public.uses))
+    names = (
+        name for _, table in target_tables(config) for name in (*table.uses, *table.public.uses)
+    )
     return any(built_in_name(name) in TORCHES for name in names)
 
 
 def check_names(config: keys.Config) -> None:
     """A misspelt name is a fault even under a condition that does not hold here."""
-    if len(config.targets) > MOST_TARGETS:
-        raise ConfigError(
-            (*TABLE, "targets"), f"has more than {MOST_TARGETS} targets", "merge some"
-        )
+    if len(config.targets) > MAX_TARGETS:
+        raise ConfigError((*TABLE, "targets"), f"has more than {MAX_TARGETS} targets", "merge some")
     for name in config.targets:
         if built_in_name(name):
             raise ConfigError(
-                target_place(name), "has the name of a built-in dependency", "rename the target"
+                target_key(name), "has the name of a built-in dependency", "rename the target"
             )
-    for at, shape in shapes(config):
-        for key, names in ((("uses",), shape.uses), (("public", "uses"), shape.public.uses)):
+    for at, table in target_tables(config):
+        for key, names in ((("uses",), table.uses), (("public", "uses"), table.public.uses)):
             for name in names:
                 if name not in config.targets and not built_in_name(name):
                     problem = f"names {name!r}, which is neither a target nor a built-in dependency"
                     raise ConfigError(
                         (*at, *key), problem, nearest(name, [*config.targets, *BUILT_IN])
                     )
-        if shape.if_:
-            _check_condition(shape.if_, (*at, "if"), config)
+        if table.if_:
+            _check_condition(table.if_, (*at, "if"), config)
 
 
-def _check_condition(condition: keys.Condition, place: Place, config: keys.Config) -> None:
+def _check_condition(condition: keys.Condition, place: KeyPath, config: keys.Config) -> None:
     for name, values in condition.options.items():
         at = (*place, "options", name)
         if name not in config.options:
@@ -80,10 +82,10 @@ def _check_condition(condition: keys.Condition, place: Place, config: keys.Confi
             _check_condition(each, (*place, key, index), config)
 
 
-def settled(config: keys.Config, dependencies: Dependencies) -> dict[str, keys.Target]:
+def active_targets(config: keys.Config, dependencies: Dependencies) -> dict[str, keys.TargetTable]:
     """The targets that exist, each with the defaults and its `when` tables merged in."""
 
-    def layers(target: keys.Target) -> list[keys.Shape]:
+    def layers(target: keys.TargetTable) -> list[keys.BaseTargetTable]:
         return [target, *(each for each in target.when if _holds(each.if_, dependencies))]
 
     defaults = layers(config.defaults) if _holds(config.defaults.if_, dependencies) else []
@@ -141,16 +143,16 @@ def _tests(condition: keys.Condition, dependencies: Dependencies) -> Iterator[bo
     yield from (_holds(each, dependencies) for each in condition.all)
 
 
-def _without(name: str, shape: keys.Shape) -> keys.Shape:
-    public = replace(shape.public, uses=tuple(each for each in shape.public.uses if each != name))
-    return replace(shape, uses=tuple(each for each in shape.uses if each != name), public=public)
+def _without(name: str, table: keys.BaseTargetTable) -> keys.BaseTargetTable:
+    public = replace(table.public, uses=tuple(each for each in table.public.uses if each != name))
+    return replace(table, uses=tuple(each for each in table.uses if each != name), public=public)
 
 
-def _merged(layers: list[keys.Shape]) -> keys.Target:
-    values = vars(keys.Shape())
+def _merged(layers: list[keys.BaseTargetTable]) -> keys.TargetTable:
+    values = vars(keys.BaseTargetTable())
     for layer in layers:
         values = {name: _combined(value, getattr(layer, name)) for name, value in values.items()}
-    return keys.Target(**values)
+    return keys.TargetTable(**values)
 
 
 def _combined(old: Any, new: Any) -> Any:

@@ -96,9 +96,9 @@ def configured(
         sys.path.remove(str(path.parent))
     try:
         changed = parse(keys.Config, {"targets": given.targets, "defaults": given.defaults}, TABLE)
-    except ConfigError as fault:
+    except ConfigError as error:
         raise ConfigError(
-            fault.place, f"{fault.problem} (after {config.configure})", fault.fix
+            error.place, f"{error.problem} (after {config.configure})", error.fix
         ) from None
     asked = {key: vars(given)[key] for key in _ANSWERS if key in vars(given)}
     tables = {key: document.table.get(key, {}) for key in ("targets", "defaults")}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
 
-from cupola.config.facts import Facts
+from cupola.config.facts import MachineFacts
 from cupola.model.errors import CupolaError
 from cupola.model.project import LanguageFlags, Macro, Usage
 from cupola.model.system import System
@@ -92,7 +92,7 @@ class MissingError(CupolaError):
 
 
 class Dependencies:
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: MachineFacts) -> None:
         self.facts = facts
         self.asked_programs = False
         """Some answer came from a program whose inputs are not known."""

@@ -13,7 +13,7 @@ from typing import Any
 from packaging.version import Version
 
 from cupola.config.keys import Config
-from cupola.config.parsing import MOST_LEVELS, ConfigError, Place, parse
+from cupola.config.parsing import MAX_DEPTH, ConfigError, KeyPath, parse
 from cupola.model.errors import CupolaError
 
 if sys.version_info >= (3, 11):
@@ -22,9 +22,9 @@ else:
     import tomli as tomllib
 
 TABLE = ("tool", "cupola")
-MOST_BYTES = 4 << 20
+MAX_BYTES = 4 << 20
 # The TOML parser takes quadratic time over a key of very many parts.
-_ENDLESS_KEY = re.compile(
+_OVERLONG_KEY = re.compile(
     r"""(?:\.[ \t]*(?:[\w-]{1,99}|"[^"\n]{0,99}"|'[^'\n]{0,99}')[ \t]*){64}"""
 )
 _MARK = "__at_line_"
@@ -38,7 +38,7 @@ class Document:
         self.values = self._decode()
         tool = self.values.get("tool")
         self.table = tool.get("cupola", {}) if isinstance(tool, dict) else {}
-        with self.faults_placed():
+        with self.locating_errors():
             if isinstance(tool, dict) and not self.table:
                 for name in (each for each in tool if each != "cupola"):
                     if difflib.get_close_matches(name[:20].lower(), ["cupola"], cutoff=0.8):
@@ -49,23 +49,26 @@ class Document:
             self.config = parse(Config, self.table, TABLE)
 
     @contextmanager
-    def faults_placed(self) -> Iterator[None]:
+    def locating_errors(self) -> Iterator[None]:
         try:
             yield
-        except ConfigError as fault:
-            number = self._line_of(fault.place)
+        except ConfigError as error:
+            number = self._line_of(error.place)
             line = self._text.split("\n")[number - 1].strip()[:200]
             raise CupolaError(
-                f"{_spelt(fault.place)} {fault.problem}",
+                f"{_dotted(error.place)} {error.problem}",
                 evidence=[f"{self.path}:{number}: {line}"] if number else [],
-                fix=fault.fix,
+                fix=error.fix,
             ) from None
+
+    def faults_placed(self) -> Any:
+        return self.locating_errors()
 
     def _read(self) -> str:
         try:
-            if self.path.stat().st_size > MOST_BYTES:
+            if self.path.stat().st_size > MAX_BYTES:
                 raise CupolaError(
-                    f"{self.path} is larger than the limit of {MOST_BYTES >> 20} MiB",
+                    f"{self.path} is larger than the limit of {MAX_BYTES >> 20} MiB",
                     fix="name the sources with globs, or compute them in a `configure` function",
                 )
             return self.path.read_text("utf-8-sig")
@@ -82,7 +85,7 @@ class Document:
 
     def _decode(self) -> dict[str, Any]:
         try:
-            if not _ENDLESS_KEY.search(self._text):
+            if not _OVERLONG_KEY.search(self._text):
                 return tomllib.loads(self._text)
         except RecursionError:
             pass
@@ -98,7 +101,7 @@ class Document:
                 else "correct it; TOML has true and false, and quotes text",
             ) from None
         raise CupolaError(
-            f"{self.path} is nested more than {MOST_LEVELS} levels deep", fix="flatten it"
+            f"{self.path} is nested more than {MAX_DEPTH} levels deep", fix="flatten it"
         )
 
     def _check_minimum_version(self) -> None:
@@ -116,7 +119,7 @@ class Document:
                 f'pip install "cupola>={wanted}"',
             )
 
-    def _line_of(self, place: Place) -> int:
+    def _line_of(self, place: KeyPath) -> int:
         """Tags each use of the last key with its line's number, and sees where the tags end up."""
         while place and isinstance(place[-1], int):
             place = place[:-1]
@@ -132,7 +135,7 @@ class Document:
         return 0
 
 
-def target_place(name: str) -> tuple[str, ...]:
+def target_key(name: str) -> tuple[str, ...]:
     return (*TABLE, "targets", name)
 
 
@@ -145,19 +148,19 @@ class Arguments(Document):
         self.root = self.path = root
         self.table = {"packages": [], "targets": {self.TARGET: keys}}
         self.values = {"project": {"name": self.TARGET, "version": "0"}}
-        with self.faults_placed():
+        with self.locating_errors():
             self.config = parse(Config, self.table, TABLE)
 
     @contextmanager
-    def faults_placed(self) -> Iterator[None]:
+    def locating_errors(self) -> Iterator[None]:
         try:
             yield
-        except ConfigError as fault:
-            argument = _spelt(fault.place[len(TABLE) + 2 :]) or "it"
-            raise CupolaError(f"{argument} {fault.problem}", fix=fault.fix) from None
+        except ConfigError as error:
+            argument = _dotted(error.place[len(TABLE) + 2 :]) or "it"
+            raise CupolaError(f"{argument} {error.problem}", fix=error.fix) from None
 
 
-def _tagged_lines(value: object, place: Place) -> Iterator[int]:
+def _tagged_lines(value: object, place: KeyPath) -> Iterator[int]:
     first, *rest = place
     if isinstance(value, list) and isinstance(first, int) and first < len(value):
         yield from _tagged_lines(value[first], tuple(rest))
@@ -169,6 +172,6 @@ def _tagged_lines(value: object, place: Place) -> Iterator[int]:
             yield int(line)
 
 
-def _spelt(place: Place) -> str:
+def _dotted(place: KeyPath) -> str:
     parts = (f"[{each}]" if isinstance(each, int) else f".{each[:100]}" for each in place)
     return "".join(parts)[1:]

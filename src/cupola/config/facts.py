@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from cupola.config import keys
 from cupola.config.forms import CPUS
-from cupola.config.request import Request
+from cupola.config.request import ProjectRequest
 from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Gpu, Settings, Variable
@@ -32,8 +32,8 @@ def in_range(version: str, versions: str) -> bool:
     return SpecifierSet(versions).contains(Version(version).base_version)
 
 
-class Facts:
-    def __init__(self, config: keys.Config, request: Request, *, names_torch: bool) -> None:
+class MachineFacts:
+    def __init__(self, config: keys.Config, request: ProjectRequest, *, names_torch: bool) -> None:
         self.config = config
         self.request = request
         self.environ = request.environ

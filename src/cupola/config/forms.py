@@ -18,7 +18,7 @@ CPUS |= {"arm64": "aarch64", "ppc64le": "ppc64le", "s390x": "s390x", "riscv64": 
 
 
 @dataclass(frozen=True)
-class Form:
+class TextFormat:
     name: str
     clean: Callable[[str], str]
     numbers: bool = False
@@ -109,33 +109,39 @@ def _regex(text: str) -> str:
 
 _IDENTIFIER = r"[A-Za-z_]\w*"
 
-PathText = Annotated[str, Form("path", _path)]
-Glob = Annotated[str, Form("glob", _path)]
-InnerPath = Annotated[str, Form("path", _inner_path)]
-Versions = Annotated[str, Form("version range", _versions, numbers=True)]
-NvidiaArchs = Annotated[str, Form("arch", _nvidia_archs, numbers=True)]
-AmdArchs = Annotated[str, Form("arch", _amd_archs)]
-AnyArchs = Annotated[str, Form("arch", _any_archs, numbers=True)]
-SupportedArchs = Annotated[str, Form("arch", _supported_archs, numbers=True)]
-CpuOrGpuArch = Annotated[str, Form("arch", _cpu_or_gpu_arch, numbers=True)]
-CStandard = Annotated[str, Form("standard", _standard("89 90 99 11 17 23"), numbers=True)]
-CxxStandard = Annotated[str, Form("standard", _standard("11 14 17 20 23 26"), numbers=True)]
-Regex = Annotated[str, Form("regular expression", _regex)]
+PathText = Annotated[str, TextFormat("path", _path)]
+Glob = Annotated[str, TextFormat("glob", _path)]
+InnerPath = Annotated[str, TextFormat("path", _inner_path)]
+Versions = Annotated[str, TextFormat("version range", _versions, numbers=True)]
+NvidiaArchs = Annotated[str, TextFormat("arch", _nvidia_archs, numbers=True)]
+AmdArchs = Annotated[str, TextFormat("arch", _amd_archs)]
+AnyArchs = Annotated[str, TextFormat("arch", _any_archs, numbers=True)]
+SupportedArchs = Annotated[str, TextFormat("arch", _supported_archs, numbers=True)]
+CpuOrGpuArch = Annotated[str, TextFormat("arch", _cpu_or_gpu_arch, numbers=True)]
+CStandard = Annotated[str, TextFormat("standard", _standard("89 90 99 11 17 23"), numbers=True)]
+CxxStandard = Annotated[str, TextFormat("standard", _standard("11 14 17 20 23 26"), numbers=True)]
+Regex = Annotated[str, TextFormat("regular expression", _regex)]
 Name = Annotated[
-    str, Form("name", _matching(r"\w[\w.+-]{0,99}", "up to 100 letters, digits and _ . + -"))
+    str, TextFormat("name", _matching(r"\w[\w.+-]{0,99}", "up to 100 letters, digits and _ . + -"))
 ]
 MacroName = Annotated[
-    str, Form("name", _matching(rf"{_IDENTIFIER}(?:\([\w\s,.]*\))?", "the name of a macro"))
+    str, TextFormat("name", _matching(rf"{_IDENTIFIER}(?:\([\w\s,.]*\))?", "the name of a macro"))
 ]
 ModuleName = Annotated[
     str,
-    Form("name", _matching(rf"{_IDENTIFIER}(?:\.{_IDENTIFIER})*", "a dotted name, like pkg._core")),
+    TextFormat(
+        "name", _matching(rf"{_IDENTIFIER}(?:\.{_IDENTIFIER})*", "a dotted name, like pkg._core")
+    ),
 ]
 Function = Annotated[
     str,
-    Form("text", _matching(rf".+\.py:{_IDENTIFIER}", 'FILE:FUNCTION, like "build.py:configure"')),
+    TextFormat(
+        "text", _matching(rf".+\.py:{_IDENTIFIER}", 'FILE:FUNCTION, like "build.py:configure"')
+    ),
 ]
-PythonVersion = Annotated[str, Form("version", _matching(r"3\.\d\d", 'a version, like "3.10"'))]
+PythonVersion = Annotated[
+    str, TextFormat("version", _matching(r"3\.\d\d", 'a version, like "3.10"'))
+]
 Release = Annotated[
-    str, Form("version", _matching(r"\d+(?:\.\d+)*", 'a version, like "0.1"'), numbers=True)
+    str, TextFormat("version", _matching(r"\d+(?:\.\d+)*", 'a version, like "0.1"'), numbers=True)
 ]

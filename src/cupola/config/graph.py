@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from cupola.config import keys
 from cupola.config.dependencies import built_in_name
-from cupola.config.document import target_place
+from cupola.config.document import target_key
 from cupola.config.parsing import ConfigError
 from cupola.model.project import Kind
 
@@ -16,10 +16,10 @@ TRANSPARENT = (Kind.HEADERS, Kind.GROUP)
 """They have no file of their own, so all that they use is passed on."""
 
 
-class Graph:
+class TargetGraph:
     """Its lists hold the names of targets and of built-in dependencies alike."""
 
-    def __init__(self, targets: Mapping[str, keys.Target], declared: Collection[str]) -> None:
+    def __init__(self, targets: Mapping[str, keys.TargetTable], declared: Collection[str]) -> None:
         self.targets = targets
         self._public = {
             name: self._present(name, each.public.uses, declared) for name, each in targets.items()
@@ -33,15 +33,15 @@ class Graph:
         except CycleError as error:
             cycle = error.args[1][::-1]
             raise ConfigError(
-                target_place(cycle[0]),
+                target_key(cycle[0]),
                 f"is in a cycle: {' -> '.join(cycle[:30])}",
                 "remove one of those uses, or move what they share into a target of its own",
             ) from None
         self._rank = {name: rank for rank, name in enumerate(order)}
-        self._held: dict[str, set[str]] = {}
+        self._embedded: dict[str, set[str]] = {}
         for name in order:
             if self.kind(name) is Kind.SHARED:
-                self._held[name] = set(filter(self._is_shared_whole, self.libraries(name)))
+                self._embedded[name] = set(filter(self._is_shared_whole, self.libraries(name)))
 
     def kind(self, name: str) -> Kind | None:
         """None for a built-in dependency."""
@@ -52,15 +52,15 @@ class Graph:
 
     def needed(self, names: Iterable[str]) -> list[str]:
         """These and all that they use, each after what it uses."""
-        return sorted(_reach(names, self.uses), key=self._rank.__getitem__)
+        return sorted(_reachable(names, self.uses), key=self._rank.__getitem__)
 
     def visible(self, name: str) -> list[str]:
         """Those whose public usage it is compiled with, the nearest first."""
-        return _reach(self.uses(name), self._passed_on)
+        return _reachable(self.uses(name), self._passed_on)
 
     def exported(self, name: str) -> list[str]:
         """It, and those whose public usage its dependents get through it."""
-        return _reach([name], self._passed_on)
+        return _reachable([name], self._passed_on)
 
     def linked(self, name: str) -> list[str]:
         """Those that have a say in its link, each before what it uses."""
@@ -73,7 +73,7 @@ class Graph:
     def files_among(self, linked: Iterable[str]) -> list[str]:
         """A static library that a shared one holds is left out, so that its state exists once."""
         libraries = [each for each in linked if self.kind(each) in LIBRARIES]
-        held = {each for library in libraries for each in self._held.get(library, ())}
+        held = {each for library in libraries for each in self._embedded.get(library, ())}
         return [each for each in libraries if each not in held]
 
     def libraries(self, name: str) -> list[str]:
@@ -85,14 +85,14 @@ class Graph:
         def through(each: str) -> list[str]:
             return self.uses(each) if self.kind(each) in (*LIBRARIES, *TRANSPARENT) else []
 
-        return _reach(self.uses(name), through)
+        return _reachable(self.uses(name), through)
 
     def _in_link_order(self, names: Iterable[str]) -> list[str]:
         def through(name: str) -> list[str]:
             return self.uses(name) if self.kind(name) is Kind.STATIC else self._passed_on(name)
 
         # Among those that don't use one another, the order in which they were written stays.
-        reached = _reach(names, through)
+        reached = _reachable(names, through)
         depth = dict.fromkeys(reached, 0)
         for name in sorted(reached, key=self._rank.__getitem__, reverse=True):
             for used in through(name):
@@ -115,14 +115,14 @@ class Graph:
                 found.append(built_in_name(name) or name)
             elif self.kind(user) is not Kind.GROUP:
                 raise ConfigError(
-                    target_place(user),
+                    target_key(user),
                     f"uses {name}, whose `if` does not hold on this machine",
                     f"give {user} the same `if`, or move that use into a `when` that has it",
                 )
         return found
 
 
-def _reach(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> list[str]:
+def _reachable(starts: Iterable[str], following: Callable[[str], Iterable[str]]) -> list[str]:
     found = list(dict.fromkeys(starts))
     seen = set(found)
     for name in found:

@@ -90,7 +90,7 @@ ArchChoice = forms.AnyArchs | tuple[forms.AnyArchs, ...] | Archs
 
 
 @dataclass(frozen=True)
-class Usage:
+class UsageTable:
     """What a target is compiled and linked with. Under `public`, its dependents are too."""
 
     uses: tuple[str, ...] = key("other targets, and built-in dependencies", ())
@@ -105,7 +105,7 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Files:
+class FilesTable:
     """Options for some of a target's sources."""
 
     match: Glob | tuple[Glob, ...] = key("patterns, as in `.gitignore`", required=True)
@@ -128,15 +128,15 @@ class Install:
 
 
 @dataclass(frozen=True)
-class Shape(Usage):
+class BaseTargetTable(UsageTable):
     """The keys that a target, its `when` and `defaults` share."""
 
     kind: Kind = key("default: `extension`")
     sources: tuple[Glob, ...] = key("globs that must each match; for a command, its inputs", ())
     optional_sources: tuple[Glob, ...] = key("globs that may match nothing", ())
     exclude: tuple[Glob, ...] = key("sources to leave out, as in `.gitignore`", ())
-    files: tuple[Files, ...] = key("options for some of the sources", ())
-    public: Usage = key("used by the target, and passed on to its dependents", Usage)
+    files: tuple[FilesTable, ...] = key("options for some of the sources", ())
+    public: UsageTable = key("used by the target, and passed on to its dependents", UsageTable)
     module: forms.ModuleName = key("the name to import it by; default: the target's")
     output_name: Name = key("its file's name, without `lib` and the suffix")
     install: bool | Install = key("`false` keeps it out of wheels and install trees", Install)
@@ -157,18 +157,18 @@ class Shape(Usage):
 
 
 @dataclass(frozen=True)
-class When(Shape):
+class WhenTable(BaseTargetTable):
     """A target's keys, which apply only if a condition holds."""
 
     if_: Condition = key("the condition", required=True)
 
 
 @dataclass(frozen=True)
-class Target(Shape):
+class TargetTable(BaseTargetTable):
     """One thing to build."""
 
     if_: Condition = key("the target exists only if this holds")
-    when: tuple[When, ...] = key("keys that apply under a condition", ())
+    when: tuple[WhenTable, ...] = key("keys that apply under a condition", ())
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Requires:
 
 
 @dataclass(frozen=True)
-class Version:
+class VersionTable:
     """Where the version comes from, if `project.dynamic` lists it."""
 
     file: PathText = key("a file that holds the version alone, or assigns it")
@@ -235,8 +235,8 @@ class Editable:
 class Config:
     """The table `[tool.cupola]`."""
 
-    targets: dict[Name, Target] = key("what to build, by name", dict)
-    defaults: Target = key("keys for every target", Target)
+    targets: dict[Name, TargetTable] = key("what to build, by name", dict)
+    defaults: TargetTable = key("keys for every target", TargetTable)
     options: dict[Name, OptionValue | Option] = key("what users may choose, with defaults", dict)
     archs: ArchChoice = key("GPU archs, or `native`, `all-major`, `all` or `torch`", Archs)
     gpu: Literal["auto", "required"] = key("`required` forbids the fallback to the CPU", "auto")
@@ -245,7 +245,7 @@ class Config:
     packages: tuple[InnerPath, ...] | None = key(
         "folders of packages, or files of modules; default: `src/NAME` or `NAME`"
     )
-    version: Version = key("a dynamic version", Version)
+    version: VersionTable = key("a dynamic version", VersionTable)
     wheel: Wheel = key("wheels", Wheel)
     sdist: Sdist = key("sdists", Sdist)
     editable: Editable = key("editable installs", Editable)

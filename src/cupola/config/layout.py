@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from cupola.config import keys
-from cupola.config.document import TABLE, target_place
-from cupola.config.graph import LIBRARIES, Graph
+from cupola.config.document import TABLE, target_key
+from cupola.config.graph import LIBRARIES, TargetGraph
 from cupola.config.parsing import ConfigError
 from cupola.model.project import Destination, Kind
 from cupola.model.system import System
@@ -42,7 +42,7 @@ class Layout:
     """Places start from site-packages, or from the prefix of an install tree."""
 
     def __init__(
-        self, graph: Graph, destination: Destination, home: str, system: System, *, abi3: bool
+        self, graph: TargetGraph, destination: Destination, home: str, system: System, *, abi3: bool
     ) -> None:
         """`home` is the package that holds the libraries and programs."""
         self._graph = graph
@@ -62,7 +62,7 @@ class Layout:
         """The targets that are shipped for their own sake."""
         self.shipped = {
             *self.chosen,
-            *(each for name in self.chosen for each in self._brought(name)),
+            *(each for name in self.chosen for each in self._shipped_with(name)),
         }
 
     def module(self, name: str) -> str:
@@ -73,7 +73,7 @@ class Layout:
         module = self._graph.targets[name].module or name
         if not all(map(str.isidentifier, module.split("."))):
             raise ConfigError(
-                target_place(name),
+                target_key(name),
                 "is an extension, but its name can't be imported",
                 "give it a `module`, or another `kind`",
             )
@@ -130,7 +130,7 @@ class Layout:
             for claim in claims:
                 if (other := seen.setdefault(claim, name)) != name:
                     raise ConfigError(
-                        target_place(name),
+                        target_key(name),
                         f"and the target {other} both make the {' '.join(claim)}",
                         "give one of them another `module` or `output-name`",
                     )
@@ -148,7 +148,7 @@ class Layout:
         usual = _SHIPPED_IN_TREES if self._in_tree else _SHIPPED_IN_WHEELS
         return kind in usual if choice is None else bool(choice)
 
-    def _brought(self, name: str) -> Iterable[str]:
+    def _shipped_with(self, name: str) -> Iterable[str]:
         """What would be missing, when it is run or linked against, without these."""
         graph = self._graph
         if name not in self.places and graph.kind(name) is not Kind.HEADERS:
@@ -158,7 +158,7 @@ class Layout:
         return shared + (graph.files_among(graph.exported_links(name)) if is_library else [])
 
 
-def _install(target: keys.Target) -> keys.Install:
+def _install(target: keys.TargetTable) -> keys.Install:
     if isinstance(target.install, keys.Install):
         return target.install
     return keys.Install() if target.install else keys.Install(False, False, None, False, False)

@@ -11,14 +11,14 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
-from cupola.config.forms import Form
+from cupola.config.forms import TextFormat
 from cupola.model.errors import nearest
 from cupola.model.settings import truth
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 T = TypeVar("T")
 
-MOST_LEVELS = 32
+MAX_DEPTH = 32
 _OTHER_NAMES = {"darwin": "macos", "win32": "windows", "g++": "gcc", "gnu": "gcc", "cpp": "cxx"}
 _PLAIN: dict[object, str] = {bool: "true or false", int: "a number", float: "a number", str: "text"}
 
@@ -26,7 +26,7 @@ _PLAIN: dict[object, str] = {bool: "true or false", int: "a number", float: "a n
 class ConfigError(Exception):
     """A wrong key or value. Whoever knows where the values came from makes an error of it."""
 
-    def __init__(self, place: Place, problem: str, fix: str) -> None:
+    def __init__(self, place: KeyPath, problem: str, fix: str) -> None:
         super().__init__(problem)
         self.place, self.problem, self.fix = place, problem, fix
 
@@ -38,7 +38,7 @@ class Key(NamedTuple):
     required: bool
 
 
-def parse(kind: type[T], value: object, place: Place) -> T:
+def parse(kind: type[T], value: object, place: KeyPath) -> T:
     parsed: T = _parse(kind, value, place)
     return parsed
 
@@ -65,7 +65,7 @@ def choices(kind: Any) -> dict[str, object]:
     return {each.value: each for each in kind} if is_enum else {}
 
 
-def form_of(kind: Any) -> Form | None:
+def text_format_of(kind: Any) -> TextFormat | None:
     return kind.__metadata__[0] if get_origin(kind) is Annotated else None
 
 
@@ -73,9 +73,9 @@ def is_table(kind: Any) -> bool:
     return get_origin(kind) is dict or dataclasses.is_dataclass(kind)
 
 
-def _parse(kind: Any, value: object, place: Place) -> Any:
-    if len(place) > MOST_LEVELS:
-        raise ConfigError(place[:6], f"is nested more than {MOST_LEVELS} levels deep", "flatten it")
+def _parse(kind: Any, value: object, place: KeyPath) -> Any:
+    if len(place) > MAX_DEPTH:
+        raise ConfigError(place[:6], f"is nested more than {MAX_DEPTH} levels deep", "flatten it")
     kinds = alternatives(kind)
     for each in kinds:
         if isinstance(value, list | tuple) and get_origin(each) is tuple:
@@ -92,7 +92,7 @@ def _parse(kind: Any, value: object, place: Place) -> Any:
         if bool in kinds and (switch := truth(str(value))) is not None:
             return switch
         for each in kinds:
-            form = form_of(each)
+            form = text_format_of(each)
             if isinstance(value, str) and choices(each):
                 return _choice(choices(each), value, place)
             if form and (isinstance(value, str) or (form.numbers and not isinstance(value, bool))):
@@ -100,7 +100,7 @@ def _parse(kind: Any, value: object, place: Place) -> Any:
     raise _wrong_type(kinds, value, place)
 
 
-def _table(kind: Any, value: Mapping[object, object], place: Place) -> Any:
+def _table(kind: Any, value: Mapping[object, object], place: KeyPath) -> Any:
     given = {str(name): item for name, item in value.items()}
     if get_origin(kind) is dict:
         names, items = get_args(kind)
@@ -122,7 +122,7 @@ def _table(kind: Any, value: Mapping[object, object], place: Place) -> Any:
     return kind(**parsed)
 
 
-def _choice(words: Mapping[str, object], text: str, place: Place) -> object:
+def _choice(words: Mapping[str, object], text: str, place: KeyPath) -> object:
     word = text.strip().lower()
     word = _OTHER_NAMES.get(word, word)
     if word not in words:
@@ -131,7 +131,7 @@ def _choice(words: Mapping[str, object], text: str, place: Place) -> object:
     return words[word]
 
 
-def _cleaned(form: Form, text: str, place: Place) -> str:
+def _cleaned(form: TextFormat, text: str, place: KeyPath) -> str:
     try:
         return form.clean(text)
     except ValueError as error:
@@ -139,7 +139,7 @@ def _cleaned(form: Form, text: str, place: Place) -> str:
         raise ConfigError(place, problem, f"write {error}") from None
 
 
-def _wrong_type(kinds: list[Any], value: object, place: Place) -> ConfigError:
+def _wrong_type(kinds: list[Any], value: object, place: KeyPath) -> ConfigError:
     names = (
         "a list" if get_origin(each) is tuple else "a table" if is_table(each) else None
         for each in kinds

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from cupola.config.keys import OptionValue
-from cupola.config.parsing import ConfigError, Place
+from cupola.config.parsing import ConfigError, KeyPath
 from cupola.model.errors import nearest
 
 _PLACEHOLDER = re.compile(r"\{(root|python|version|output|(?:options|targets)\.[\w.+-]+)\}")
@@ -18,7 +18,7 @@ _STRING_LITERAL = re.compile(r'("(?:\\.|[^"\\])*")')
 class Placeholders:
     def __init__(
         self,
-        place: Place,
+        place: KeyPath,
         root: Path,
         version: Callable[[], str],
         options: Mapping[str, OptionValue],

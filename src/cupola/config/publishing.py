@@ -28,7 +28,7 @@ NEVER_SHIPPED = frozenset(
 )
 SDIST_TIME = 315532800
 """The date of an sdist's files, unless SOURCE_DATE_EPOCH sets another."""
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 class Reason(enum.Enum):
@@ -53,7 +53,7 @@ class Publisher:
         if self.ignores.is_sdist and listing.is_file():
             self.ignores.tracked.update(os.fsdecode(listing.read_bytes()).split("\0"))
 
-    def objection(self, path: str, *, needed: bool = False) -> Reason | None:
+    def reason_to_withhold(self, path: str, *, needed: bool = False) -> Reason | None:
         """Returns why it is withheld, if it is. A `needed` file is shipped though it is ignored."""
         if is_outside(path):
             return Reason.OUTSIDE
@@ -72,8 +72,8 @@ class Publisher:
         return None
 
     def allows(self, path: str, *, needed: bool = False) -> bool:
-        """As `objection`, and remembers a withheld file for the notes."""
-        if reason := self.objection(path, needed=needed):
+        """As `reason_to_withhold`, and remembers a withheld file for the notes."""
+        if reason := self.reason_to_withhold(path, needed=needed):
             self.withhold(path, reason)
         return reason is None
 
@@ -88,7 +88,7 @@ class Publisher:
         names_keys = is_credentials_name(parts[-1].replace("*", "x"))
         found = []
         for path in paths:
-            reason = self.objection(path, needed=needed)
+            reason = self.reason_to_withhold(path, needed=needed)
             if reason is Reason.OUTSIDE and self._lies_in(path, start):
                 reason = Reason.CREDENTIALS if self._is_private(path) else None
             if reason is None or path == start or (reason is Reason.CREDENTIALS and names_keys):
@@ -170,8 +170,8 @@ def is_outside(path: str) -> bool:
 
 
 def some_of(paths: list[str]) -> str:
-    rest = len(paths) - _MOST_NAMED
-    return ", ".join(paths[:_MOST_NAMED]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(paths) - _MAX_NAMED
+    return ", ".join(paths[:_MAX_NAMED]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def _with_folders(path: str) -> Iterator[str]:

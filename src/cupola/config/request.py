@@ -24,7 +24,7 @@ _OPTION = "options."
 
 
 @dataclass(frozen=True)
-class Request:
+class ProjectRequest:
     environ: Mapping[str, str]
     """With each setting in its variable."""
     options: Mapping[str, OptionValue]
@@ -39,7 +39,7 @@ class Request:
 
 def read_request(
     config: keys.Config, settings: ConfigSettings, environ: Mapping[str, str]
-) -> Request:
+) -> ProjectRequest:
     environ = dict(environ)
     options = {_plain(name): name for name in config.options}
     valid = [*SETTINGS, *(_OPTION + name for name in config.options)]
@@ -66,7 +66,7 @@ def read_request(
     build_dir = variable(environ, "CUPOLA_BUILD_DIR")
     local = _words(environ, "local-version", [*get_args(keys.LocalPart), "none"])
     sanitizers = _words(environ, "sanitize", [*(each.value for each in Sanitizer), "none"])
-    return Request(
+    return ProjectRequest(
         environ=environ,
         options={
             name: _option(name, declared, chosen.get(name))

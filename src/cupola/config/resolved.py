@@ -11,7 +11,7 @@ from cupola.compat.translation import own_folders
 from cupola.config import keys
 from cupola.config.checks import check_target
 from cupola.config.dependencies import TORCHES, has_python
-from cupola.config.document import target_place
+from cupola.config.document import target_key
 from cupola.config.parsing import ConfigError
 from cupola.config.shipping import Shipping
 from cupola.config.usage import Usages
@@ -34,30 +34,30 @@ from cupola.plan.nvcc import is_relocatable
 
 class ResolvedProject:
     def __init__(
-        self, checkout: Workspace, destination: Destination, names: Iterable[str] | None = None
+        self, workspace: Workspace, destination: Destination, names: Iterable[str] | None = None
     ) -> None:
         """Without `names`, of the targets that are shipped."""
-        self.checkout = checkout
-        self.graph = graph = checkout.graph
-        self.layout = layout = checkout.layout(destination)
-        self.stage = checkout.build_folder / destination.value
+        self.workspace = self.checkout = workspace
+        self.graph = graph = workspace.graph
+        self.layout = layout = workspace.layout(destination)
+        self.stage = workspace.build_folder / destination.value
         """Its files lie as they will where they are installed."""
         self.outputs = {name: self.stage / place for name, place in layout.places.items()}
         commands = (name for name in graph.targets if graph.kind(name) is Kind.COMMAND)
-        self.outputs |= {name: checkout.build_folder / "generated" / name for name in commands}
+        self.outputs |= {name: workspace.build_folder / "generated" / name for name in commands}
         self.used = graph.needed(layout.chosen if names is None else names)
         self.names = [name for name in self.used if name in graph.targets]
         self._targets = dict(graph.targets)
         if "nanobind" in self.used:
             self._targets["nanobind"] = self._nanobind()
-        self.usages = Usages(checkout, self._targets, self.outputs)
-        self.shipping = Shipping(checkout, destination, layout, self.usages, self.names)
+        self.usages = Usages(workspace, self._targets, self.outputs)
+        self.shipping = Shipping(workspace, destination, layout, self.usages, self.names)
         for name in self.names:
-            check_target(name, checkout, self.usages, layout.module(name))
+            check_target(name, workspace, self.usages, layout.module(name))
         targets = tuple(self._target(name) for name in self.names if name in self.outputs)
         if any(each.kind is not Kind.COMMAND for each in targets):
-            checkout.facts.check_compiler()
-        self.project = Project(checkout.root, checkout.build_folder, targets, destination)
+            workspace.facts.check_compiler()
+        self.project = Project(workspace.root, workspace.build_folder, targets, destination)
 
     def torch_use(self, name: str) -> str:
         """`torch`, `torch.stable` or nothing, whichever it is bound to when it runs."""
@@ -69,7 +69,7 @@ class ResolvedProject:
         return list(dict.fromkeys(one for each in profiles if each for one in each.sanitizers))
 
     def _target(self, name: str) -> Target:
-        checkout, graph, usages = self.checkout, self.graph, self.usages
+        workspace, graph, usages = self.workspace, self.graph, self.usages
         given, kind = self._targets[name], graph.kind(name)
         assert kind is not None
         if kind is Kind.COMMAND:
@@ -79,19 +79,19 @@ class ResolvedProject:
         libraries = graph.files_among(linked) if kind is not Kind.STATIC else []
         if not (sources.compiled or sources.objects or libraries):
             raise ConfigError(
-                target_place(name), "has nothing to compile", "give it `sources`, or another `kind`"
+                target_key(name), "has nothing to compile", "give it `sources`, or another `kind`"
             )
         shared = [each for each in loaded if graph.kind(each) is Kind.SHARED]
         beside = [self.layout.places[each].parent for each in libraries if each in shared]
         run_folders = [
-            *(self.shipping.way_to(name, each) for each in beside),
+            *(self.shipping.rpath_to(name, each) for each in beside),
             *self.shipping.run_folders(name, usage),
         ]
         indirect = [self.outputs[each].parent for each in shared]
         indirect += [folder for each in shared for folder in usages.of(each).library_folders]
         statics = {each for each in linked if graph.kind(each) is Kind.STATIC}
         python = kind is Kind.EXTENSION or has_python(loaded)
-        environ, last = checkout.request.environ, self.layout.module(name).rpartition(".")[2]
+        environ, last = workspace.request.environ, self.layout.module(name).rpartition(".")[2]
         return Target(
             name=name,
             output=self.outputs[name],
@@ -101,15 +101,15 @@ class ResolvedProject:
             objects=sources.objects,
             kind=kind,
             profile=Profile(
-                debug=checkout.request.debug,
+                debug=workspace.request.debug,
                 hidden=(given.visibility or ("hidden" * (kind is Kind.EXTENSION))) == "hidden",
                 openmp="openmp" in linked,
                 relocatable=self._is_relocatable(name),
                 sanitizers=self._sanitizers_for(name, loaded),
             ),
             files=sources.files,
-            archs=checkout.facts.own_archs(given.archs, f"the archs of {name}")
-            or checkout.facts.own_archs(checkout.config.archs, "tool.cupola.archs"),
+            archs=workspace.facts.own_archs(given.archs, f"the archs of {name}")
+            or workspace.facts.own_archs(workspace.config.archs, "tool.cupola.archs"),
             supported_archs=given.supported_archs,
             lean=given.lean is not False and "torch" in graph.visible(name),
             generated=tuple(
@@ -131,7 +131,7 @@ class ResolvedProject:
             if kind is Kind.PLUGIN and not self.torch_use(name)
             else ("python" if python else "none"),
             entry=f"PyInit_{last}" if kind is Kind.EXTENSION and last.isascii() else "",
-            translated=tuple(own_folders(checkout.root, usage.includes))
+            translated=tuple(own_folders(workspace.root, usage.includes))
             if sources.has_hip and not TORCHES.isdisjoint(graph.visible(name))
             else None,
             depth=len(self.layout.places[name].parents) - 1,
@@ -139,7 +139,7 @@ class ResolvedProject:
 
     def _command(self, name: str) -> Target:
         given, usages = self._targets[name], self.usages
-        sources = tuple(map(Path, self.checkout.finder.inputs(name, given)))
+        sources = tuple(map(Path, self.workspace.finder.inputs(name, given)))
         used = [each for each in self.graph.needed(self.graph.uses(name)) if each in self._targets]
         # A command that does not list its outputs may have changed any of them.
         commands = (each for each in used if self.graph.kind(each) is Kind.COMMAND)
@@ -148,16 +148,16 @@ class ResolvedProject:
             name=name,
             output=self.outputs[name],
             sources=sources,
-            depends=tuple(path for each in used for path in self._offered(each)),
+            depends=tuple(path for each in used for path in self._readable_files(each)),
             kind=Kind.COMMAND,
             command=usages.placeholders(name).fill_command(given.command, sources),
             products=usages.products(name),
             always=not is_known,
         )
 
-    def _offered(self, name: str) -> Iterator[Path]:
+    def _readable_files(self, name: str) -> Iterator[Path]:
         """The files that a command could read of a target which it uses."""
-        finder = self.checkout.finder
+        finder = self.workspace.finder
         if name in self.outputs:
             yield from (self.outputs[name], *self.usages.products(name))
         else:
@@ -183,7 +183,7 @@ class ResolvedProject:
 
     def _sanitizers_for(self, name: str, loaded: Iterable[str]) -> tuple[Sanitizer, ...]:
         own = (self._targets[each].sanitize for each in (name, *loaded) if each in self._targets)
-        wanted = {*self.checkout.request.sanitizers, *(each for part in own for each in part)}
+        wanted = {*self.workspace.request.sanitizers, *(each for part in own for each in part)}
         if Sanitizer.THREAD in wanted and wanted & {Sanitizer.ADDRESS, Sanitizer.LEAK}:
             raise CupolaError(
                 f"{name} would have the thread sanitizer with the address or leak one",
@@ -191,8 +191,8 @@ class ResolvedProject:
             )
         return tuple(each for each in Sanitizer if each in wanted)
 
-    def _nanobind(self) -> keys.Target:
-        home = self.checkout.dependencies.nanobind()
+    def _nanobind(self) -> keys.TargetTable:
+        home = self.workspace.dependencies.nanobind()
         public = self._targets["nanobind"].public
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             # Without it, importing the module would turn the GIL on for the whole process.
@@ -202,7 +202,7 @@ class ResolvedProject:
             public=public,
             sources=(str(home / "src/nb_combined.cpp"),),
             include=(str(home / "include"), str(home / "ext/robin_map/include")),
-            defines={} if self.checkout.request.debug else {"NB_COMPACT_ASSERTIONS": True},
+            defines={} if self.workspace.request.debug else {"NB_COMPACT_ASSERTIONS": True},
             flags=keys.Flags(
                 cxx=("-fno-strict-aliasing", "-ffunction-sections", "-fdata-sections")
             ),

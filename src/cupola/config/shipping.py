@@ -25,16 +25,16 @@ from cupola.plan.windows import import_library
 class Shipping:
     def __init__(
         self,
-        checkout: Workspace,
+        workspace: Workspace,
         destination: Destination,
         layout: Layout,
         usages: Usages,
         names: Sequence[str],
     ) -> None:
-        self._checkout = checkout
-        self._graph = checkout.graph
+        self._workspace = workspace
+        self._graph = workspace.graph
         self._destination = destination
-        self._system = checkout.facts.system
+        self._system = workspace.facts.system
         self._layout = layout
         self._usages = usages
         self._names = names
@@ -56,9 +56,9 @@ class Shipping:
             for pair in self._headers(name, folder)
         ]
         if with_headers and self._destination is not Destination.IN_PLACE:
-            self._checkout.notes += self._publisher.notes("the headers", "install.headers")
+            self._workspace.notes += self._publisher.notes("the headers", "install.headers")
         for library in filter(Path.is_file, self._prebuilt):
-            beside = _with_neighbours(library)
+            beside = _with_dependencies(library)
             if self._destination is Destination.TREE:
                 beside[library.name] = library
             claims += [(layout.library_folder / name, path) for name, path in beside.items()]
@@ -68,7 +68,7 @@ class Shipping:
             claims += [(layout.archive_folder / each.name, each) for each in self._archives(name)]
             for product in self._usages.products(name):
                 inside = product.relative_to(self._usages.outputs[name])
-                place = PurePosixPath(layout.folder(name) or self._checkout.home, inside)
+                place = PurePosixPath(layout.folder(name) or self._workspace.home, inside)
                 claims.append((place, product))
         for place, path in claims:
             if files.setdefault(place, path) != path:
@@ -79,25 +79,25 @@ class Shipping:
                 )
         return files
 
-    def way_to(self, name: str, folder: PurePosixPath) -> str:
+    def rpath_to(self, name: str, folder: PurePosixPath) -> str:
         way = Path(os.path.relpath(folder, self._layout.places[name].parent)).as_posix()
         return "$ORIGIN" if way == "." else f"$ORIGIN/{way}"
 
     def run_folders(self, name: str, usage: Usage) -> Iterator[str]:
         """Ready-made shared libraries inside the project are shipped beside its own."""
-        checkout = self._checkout
+        workspace = self._workspace
         for text in usage.run_folders:
             folder = Path(text)
             if self._destination is Destination.WHEEL and any(folder.glob("libpython3*")):
                 # A wheel's launcher finds the library of whichever Python it is installed for.
                 continue
-            if not checkout.owns(folder):
+            if not workspace.owns(folder):
                 yield text
                 continue
             for path in _files_in(folder, usage, self._system.shared_library):
                 if path.is_file() or path in self._products:
                     self._prebuilt[path] = None
-                    yield self.way_to(name, self._layout.library_folder)
+                    yield self.rpath_to(name, self._layout.library_folder)
                     yield from [text] * (self._destination is Destination.IN_PLACE)
 
     def _archives(self, name: str) -> Iterator[Path]:
@@ -109,7 +109,7 @@ class Shipping:
         if kind not in (Kind.STATIC, Kind.HEADERS):
             return
         usage = self._usages.exported(name)
-        for folder in filter(self._checkout.owns, map(Path, usage.run_folders)):
+        for folder in filter(self._workspace.owns, map(Path, usage.run_folders)):
             yield from filter(Path.is_file, _files_in(folder, usage, self._system.static_library))
 
     def _with_headers(self, name: str) -> list[tuple[str, PurePosixPath]]:
@@ -128,10 +128,10 @@ class Shipping:
             *given.public.include,
             *given.include * (self._graph.kind(name) is Kind.HEADERS),
         )
-        return [Path(os.path.normpath(self._checkout.root / each)) for each in includes]
+        return [Path(os.path.normpath(self._workspace.root / each)) for each in includes]
 
     def own_headers(self, name: str) -> list[Path]:
-        root, finder = self._checkout.root, self._checkout.finder
+        root, finder = self._workspace.root, self._workspace.finder
         folders = (each for each in self._public_folders(name) if each.is_relative_to(root))
         found = (
             path for each in folders for path in finder.below(each.relative_to(root).as_posix())
@@ -139,7 +139,7 @@ class Shipping:
         return [root / path for path in found if is_header(path)]
 
     def _headers(self, name: str, to: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
-        given, root = self._usages.targets[name], self._checkout.root
+        given, root = self._usages.targets[name], self._workspace.root
         patterns = given.install.headers if isinstance(given.install, keys.Install) else None
         found = [each for each in self._usages.products(name) if is_header(each.name)]
         found += (root / each for each in self._published_headers(name, patterns))
@@ -151,11 +151,11 @@ class Shipping:
 
     @cached_property
     def _publisher(self) -> Publisher:
-        return Publisher(self._checkout.root)
+        return Publisher(self._workspace.root)
 
     def _published_headers(self, name: str, patterns: Sequence[str] | None) -> list[str]:
         """An ignored header is shipped if code includes it, or its whole folder is ignored."""
-        root, finder = self._checkout.root, self._checkout.finder
+        root, finder = self._workspace.root, self._workspace.finder
         matches = {each: finder.required(name, each, aliases=True) for each in patterns or ()}
         if patterns is None:
             matches[""] = [each.relative_to(root).as_posix() for each in self.own_headers(name)]
@@ -172,8 +172,8 @@ class Shipping:
         needed = {
             x for x in everything if x.startswith(fetched) and Path(x).suffix and is_header(x)
         }
-        if any(publisher.objection(each) is Reason.IGNORED for each in everything):
-            code = [each for each in everything if not publisher.objection(each)]
+        if any(publisher.reason_to_withhold(each) is Reason.IGNORED for each in everything):
+            code = [each for each in everything if not publisher.reason_to_withhold(each)]
             code += finder.inputs(name, self._usages.targets[name])
             needed |= included_files(root, [*code, *needed], folders)
         return [
@@ -196,7 +196,7 @@ def _files_in(folder: Path, usage: Usage, file_of: Callable[[str], str]) -> Iter
             yield path
 
 
-def _with_neighbours(library: Path) -> dict[str, Path]:
+def _with_dependencies(library: Path) -> dict[str, Path]:
     """It and the libraries beside it that it needs, by the names that the loader asks for."""
     if library.suffix == ".dll":
         return {library.name: library}

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from cupola.config import keys
-from cupola.config.document import target_place
+from cupola.config.document import target_key
 from cupola.config.keys import listed
 from cupola.config.parsing import ConfigError
 from cupola.model.errors import CupolaError, nearest
@@ -20,11 +20,11 @@ from cupola.model.project import FileOptions, Language, LanguageFlags, as_flags
 from cupola.probe.globs import expand_glob
 from cupola.probe.sources import check_submodules, empty_submodules
 
-MOST_SOURCES = 100_000
+MAX_SOURCES = 100_000
 _HEADER_SUFFIXES = frozenset(
     ".h .hh .hpp .hxx .h++ .cuh .inl .inc .ipp .tpp .tcc .txx .icc .def".split()  # noqa: SIM905
 )
-_WILD = re.compile(r"[*?\[]")
+_WILDCARD = re.compile(r"[*?\[]")
 _LANGUAGES = {
     "c": Language.C,
     "cxx": Language.CXX,
@@ -47,7 +47,7 @@ def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
     lines = [re.sub(r"^(!?)\./", r"\1/", each) for each in patterns]
     # A long list of plain paths would otherwise cost a search of it for every source.
     plain = {
-        each.strip("/") for each in lines if "/" in each.rstrip("/") and not _WILD.search(each)
+        each.strip("/") for each in lines if "/" in each.rstrip("/") and not _WILDCARD.search(each)
     }
     if any(each.startswith("!") for each in lines):
         plain = set()
@@ -76,7 +76,7 @@ class Sources:
     has_hip: bool
 
 
-class Finder:
+class SourceFinder:
     def __init__(self, root: Path, build_dir: Path, *, for_amd: bool) -> None:
         self._for_amd = for_amd
         self.root = root
@@ -124,25 +124,27 @@ class Finder:
     def below(self, folder: str) -> list[str]:
         return self.expand(f"{glob.escape(folder)}/**", aliases=True)
 
-    def inputs(self, name: str, target: keys.Target) -> list[str]:
+    def inputs(self, name: str, target: keys.TargetTable) -> list[str]:
         found = [path for each in target.sources for path in self.required(name, each)]
         found += [path for each in target.optional_sources for path in self.expand(each)]
-        if len(found) > MOST_SOURCES:
-            raise ConfigError(
-                target_place(name), f"has more than {MOST_SOURCES} sources", "split it"
-            )
+        if len(found) > MAX_SOURCES:
+            raise ConfigError(target_key(name), f"has more than {MAX_SOURCES} sources", "split it")
         excluded = matcher(target.exclude)
         return [path for path in dict.fromkeys(found) if not excluded(path)]
 
     def sources(
-        self, name: str, target: keys.Target, generated: Sequence[Path], fill: Callable[[str], str]
+        self,
+        name: str,
+        target: keys.TargetTable,
+        generated: Sequence[Path],
+        fill: Callable[[str], str],
     ) -> Sources:
         """`fill` replaces the placeholders in a flag."""
         excluded = matcher(target.exclude)
         paths = self.inputs(name, target)
         made = [each for each in map(self._from_root, generated) if not excluded(each)]
         paths += made
-        rules: dict[str, list[keys.Files]] = {path: [] for path in paths}
+        rules: dict[str, list[keys.FilesTable]] = {path: [] for path in paths}
         for rule in target.files:
             for text in self._matched(name, listed(rule.match), rules):
                 rules[text].append(rule)
@@ -159,7 +161,7 @@ class Finder:
                 language = "hip"
             if language == "hip" and not self._for_amd:
                 raise ConfigError(
-                    target_place(name),
+                    target_key(name),
                     f"has HIP code, {text}, but this build is not for HIP",
                     'set CUPOLA_GPU=hip, or put it in a `when` with if = { gpu = "hip" }',
                 )
@@ -175,13 +177,13 @@ class Finder:
             elif text in named:
                 fix = "remove it, or give it a language with `files`"
                 raise ConfigError(
-                    target_place(name), f"has {text}, which is not a C, C++ or CUDA file", fix
+                    target_key(name), f"has {text}, which is not a C, C++ or CUDA file", fix
                 )
         has_cuda, has_hip = (each in compiled.values() for each in (Language.CUDA, Language.HIP))
         return Sources(tuple(compiled), tuple(objects), files, has_cuda, has_hip)
 
     def _matched(
-        self, name: str, patterns: Sequence[str], paths: dict[str, list[keys.Files]]
+        self, name: str, patterns: Sequence[str], paths: dict[str, list[keys.FilesTable]]
     ) -> list[str]:
         if all("/" in each and each in paths for each in patterns):
             return list(dict.fromkeys(patterns))
@@ -202,12 +204,10 @@ class Finder:
         problem, fix = "matches nothing", "correct it, or move it to `optional-sources`"
         if path.is_dir():
             problem, fix = "is a folder", f'write "{pattern.rstrip("/")}/**/*"'
-        elif not _WILD.search(pattern):
+        elif not _WILDCARD.search(pattern):
             beside = [each.name for each in sorted(path.parent.glob("*"))]
             problem, fix = "does not exist", nearest(path.name, beside) if beside else "correct it"
-        raise ConfigError(
-            (*target_place(name), "sources"), f"names {pattern}, which {problem}", fix
-        )
+        raise ConfigError((*target_key(name), "sources"), f"names {pattern}, which {problem}", fix)
 
 
 def _slashed(path: str | Path) -> str:
@@ -220,7 +220,7 @@ def language_flags(flags: keys.Flags, fill: Callable[[str], str]) -> LanguageFla
 
 
 def _options(
-    rules: Sequence[keys.Files], language: str | None, fill: Callable[[str], str]
+    rules: Sequence[keys.FilesTable], language: str | None, fill: Callable[[str], str]
 ) -> FileOptions:
     tables = (
         each.flags if isinstance(each.flags, keys.Flags) else keys.Flags(*[each.flags] * 4)

@@ -11,7 +11,7 @@ from pathlib import Path
 from cupola.command.flags import option_values
 from cupola.config import keys
 from cupola.config.dependencies import CUDA_LIBRARIES, built_in_name, has_python
-from cupola.config.document import target_place
+from cupola.config.document import target_key
 from cupola.config.graph import LIBRARIES, TRANSPARENT
 from cupola.config.placeholders import Placeholders
 from cupola.config.sources import Sources, language_flags
@@ -27,19 +27,19 @@ _NEWEST_FOR_CUDA = 20
 class Usages:
     def __init__(
         self,
-        checkout: Workspace,
-        targets: Mapping[str, keys.Target],
+        workspace: Workspace,
+        targets: Mapping[str, keys.TargetTable],
         outputs: Mapping[str, Path],
     ) -> None:
-        self._checkout = checkout
-        self._graph = checkout.graph
+        self._workspace = workspace
+        self._graph = workspace.graph
         self.targets = targets
         self.outputs = outputs
         self.placeholders = cache(self._placeholders)
         self.of = cache(self._of)
         self.sources = cache(self._sources)
         self._written = cache(self._as_written)
-        environ = checkout.request.environ
+        environ = workspace.request.environ
         c, cxx = (
             (*words(environ, "CPPFLAGS"), *words(environ, each)) for each in ("CFLAGS", "CXXFLAGS")
         )
@@ -80,7 +80,7 @@ class Usages:
 
     def oldest_standard(self, names: Sequence[str]) -> int:
         """The C++ standard that dependents of these need, or 0."""
-        for_torch = self._checkout.dependencies.torch().standard if "torch" in names else 0
+        for_torch = self._workspace.dependencies.torch().standard if "torch" in names else 0
         return max([for_torch, *(int(each.std.cxx or 0) for each in self._passed_keys(names))])
 
     def _linking(self, users: Sequence[str], linked: Sequence[str]) -> Usage:
@@ -94,25 +94,25 @@ class Usages:
 
     def _built_in(self, users: Sequence[str], names: Sequence[str]) -> Usage:
         """`users` are the targets whose own code is in what is being built."""
-        checkout = self._checkout
+        workspace = self._workspace
         with_cuda = [each for each in users if self.sources(each).has_cuda]
         if with_cuda:
-            checkout.facts.required_cuda(f"{with_cuda[0]} has CUDA code")
+            workspace.facts.required_cuda(f"{with_cuda[0]} has CUDA code")
         written = Usage.joined(
             *(self._written(each, public=flag) for each in users for flag in (False, True))
         )
         libraries = (*written.libraries, *option_values(written.flags.link, ["-l"]))
         with_hip = any(self.sources(each).has_hip for each in users)
         is_module = any(self._graph.kind(each) is Kind.EXTENSION for each in users)
-        return checkout.dependencies.usage(
+        return workspace.dependencies.usage(
             [*filter(built_in_name, names), *["gpu.runtime"] * with_hip],
             python=is_module or has_python(names),
             cuda=bool(with_cuda) or not CUDA_LIBRARIES.isdisjoint(libraries),
-            abi3=bool(checkout.abi3),
+            abi3=bool(workspace.abi3),
         )
 
     def _automatic(self, name: str) -> Usage:
-        graph, abi3 = self._graph, self._checkout.abi3
+        graph, abi3 = self._graph, self._workspace.abi3
         is_module, visible = graph.kind(name) is Kind.EXTENSION, graph.visible(name)
         macros = []
         if is_module and "torch" in visible:
@@ -130,7 +130,7 @@ class Usages:
             return Usage.joined(self._written(name, public=True), self._written(name, public=False))
         return self._written(name, public=True) if kind in LIBRARIES else Usage()
 
-    def _passed_keys(self, names: Iterable[str]) -> list[keys.Usage]:
+    def _passed_keys(self, names: Iterable[str]) -> list[keys.UsageTable]:
         kinds = {each: self._graph.kind(each) for each in names}
         public = [
             self.targets[each].public
@@ -161,7 +161,7 @@ class Usages:
 
     def _as_written(self, name: str, *, public: bool) -> Usage:
         given = self.targets[name].public if public else self.targets[name]
-        placeholders, root = self.placeholders(name), self._checkout.root
+        placeholders, root = self.placeholders(name), self._workspace.root
         macros = (
             Macro(
                 macro,
@@ -189,17 +189,17 @@ class Usages:
         )
 
     def _placeholders(self, name: str) -> Placeholders:
-        checkout, outputs = self._checkout, self.outputs
+        workspace, outputs = self._workspace, self.outputs
         paths = {
             f"targets.{each}": outputs[each] for each in self._graph.uses(name) if each in outputs
         }
         if self._graph.kind(name) is Kind.COMMAND:
             paths["output"] = outputs[name]
         return Placeholders(
-            target_place(name),
-            checkout.root,
-            lambda: str(checkout.version),
-            checkout.request.options,
+            target_key(name),
+            workspace.root,
+            lambda: str(workspace.version),
+            workspace.request.options,
             paths,
         )
 
@@ -207,7 +207,7 @@ class Usages:
         used = (each for each in self._graph.uses(name) if each in self.targets)
         generated = [path for each in used for path in self.products(each)]
         fill = self.placeholders(name).fill
-        return self._checkout.finder.sources(name, self.targets[name], generated, fill)
+        return self._workspace.finder.sources(name, self.targets[name], generated, fill)
 
 
 def _with_newest(

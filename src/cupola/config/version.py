@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from packaging.version import InvalidVersion, Version
 
 from cupola.config.document import TABLE, Document
-from cupola.config.facts import Facts
+from cupola.config.facts import MachineFacts
 from cupola.config.parsing import ConfigError
 from cupola.model.errors import CupolaError
 from cupola.probe.git import git
@@ -18,10 +18,10 @@ _PLACE = (*TABLE, "version")
 _ASSIGNED = (
     r"""(?im)^\W*(?:\w+[ \t]+)*\w*version_*(?:[ \t]*:[ \t]*\w+)?[ \t]*=?[ \t]*["']([^"'\n]+)["']"""
 )
-_ALONE = r"\A\s*(\S+)\s*\Z"
+_BARE_VERSION = r"\A\s*(\S+)\s*\Z"
 
 
-def project_version(document: Document, facts: Facts, *, for_sdist: bool = False) -> Version:
+def project_version(document: Document, facts: MachineFacts, *, for_sdist: bool = False) -> Version:
     """An sdist's has no part that depends on the machine."""
     project, given = document.values.get("project", {}), document.config.version
     parts = facts.request.local_parts
@@ -61,7 +61,7 @@ def torch_part(release: Sequence[int]) -> str:
 
 
 def _local(
-    document: Document, facts: Facts, recorded: Version | None, for_sdist: bool
+    document: Document, facts: MachineFacts, recorded: Version | None, for_sdist: bool
 ) -> Iterator[str]:
     parts = facts.request.local_parts
     if "gpu" in parts and not for_sdist:
@@ -92,7 +92,7 @@ def _from_file(document: Document) -> Version:
     if "\0" in text:
         problem = f"names {given.file}, which is not UTF-8 text; PowerShell's > writes UTF-16"
         raise ConfigError((*_PLACE, "file"), problem, "save it as UTF-8")
-    patterns = [r"""(?m)^__version__\b.*?["']([^"'\n]+)""", _ALONE, _ASSIGNED]
+    patterns = [r"""(?m)^__version__\b.*?["']([^"'\n]+)""", _BARE_VERSION, _ASSIGNED]
     for pattern in [given.pattern] if given.pattern else patterns:
         if pattern == _ASSIGNED and len(several := set(re.findall(pattern, text))) > 1:
             problem = f"names {given.file}, which has several: {', '.join(sorted(several)[:5])}"

@@ -1,4 +1,4 @@
-"""A project's folder, with its `pyproject.toml` settled for this machine and this request."""
+"""A project folder, with its `pyproject.toml` evaluated for this machine and this request."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import Version
 
 from cupola.config import keys
-from cupola.config.conditions import check_names, names_torch, settled
+from cupola.config.conditions import active_targets, check_names, names_torch
 from cupola.config.configure import configured
 from cupola.config.dependencies import TORCHES, Dependencies
 from cupola.config.document import TABLE, Arguments, Document
-from cupola.config.facts import Facts
-from cupola.config.graph import Graph
+from cupola.config.facts import MachineFacts
+from cupola.config.graph import TargetGraph
 from cupola.config.layout import Layout, find_packages, import_name
 from cupola.config.parsing import ConfigError
 from cupola.config.request import ConfigSettings, read_request
-from cupola.config.sources import Finder
+from cupola.config.sources import SourceFinder
 from cupola.config.version import project_version
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination, Kind
@@ -32,10 +32,10 @@ from cupola.probe.build_dirs import CLAIM_LOCK, claim_build_dir, own_build_dir
 from cupola.process.locks import lock
 
 # nanobind comes as source, so it is a static library of every project that uses it.
-_NANOBIND = keys.Target(
+_NANOBIND = keys.TargetTable(
     kind=Kind.STATIC,
     uses=("python-headers",),
-    public=keys.Usage(std=keys.Standards(cxx="17")),
+    public=keys.UsageTable(std=keys.Standards(cxx="17")),
     install=False,
     default=False,
     visibility="hidden",
@@ -44,7 +44,7 @@ _NANOBIND = keys.Target(
 
 
 class Workspace:
-    """Its methods raise faults, which `document.faults_placed()` turns into errors."""
+    """Its methods raise faults, which `document.locating_errors()` turns into errors."""
 
     def __init__(
         self, document: Document, settings: ConfigSettings, environ: Mapping[str, str]
@@ -66,7 +66,7 @@ class Workspace:
         self.name: str = project["name"]
         self.request = read_request(config, settings, environ)
         self.dependencies = Dependencies(
-            Facts(config, self.request, names_torch=names_torch(config))
+            MachineFacts(config, self.request, names_torch=names_torch(config))
         )
         self.packages = find_packages(self.root, self.name, config)
         named = Path(self.root, os.path.expanduser(self.request.build_dir)).resolve()
@@ -80,14 +80,14 @@ class Workspace:
         mode = ["debug" if self.request.debug else "release"]
         mode += sorted({each.value for each in self.request.sanitizers})
         self.build_folder = self.build_dir / "-".join([*mode, str(sys.implementation.cache_tag)])
-        self.finder = Finder(self.root, named, for_amd=self.facts.settings.gpu is Gpu.HIP)
+        self.finder = SourceFinder(self.root, named, for_amd=self.facts.settings.gpu is Gpu.HIP)
         self.notes = self.finder.notes
         if self.build_dir != named:
             self.notes.append(f"{named} is another checkout's, so this one uses {self.build_dir}")
         self.configure_replay: dict[str, object] = {}
 
     @property
-    def facts(self) -> Facts:
+    def facts(self) -> MachineFacts:
         return self.dependencies.facts
 
     @property
@@ -118,17 +118,19 @@ class Workspace:
         return project_version(self.document, self.facts)
 
     @cached_property
-    def graph(self) -> Graph:
+    def graph(self) -> TargetGraph:
         config, self.configure_replay = configured(self.document, self.dependencies)
         if names_torch(config) and not self.facts.names_torch:
             # The function may have been told of a toolkit that does not suit torch.
-            self.dependencies = Dependencies(Facts(self.config, self.request, names_torch=True))
+            self.dependencies = Dependencies(
+                MachineFacts(self.config, self.request, names_torch=True)
+            )
             config, self.configure_replay = configured(self.document, self.dependencies)
         check_names(config)
         if config.gpu == "required" and not self.facts.rocm:
             self.facts.required_cuda("this project requires a GPU build")
-        targets = settled(config, self.dependencies)
-        return Graph({**targets, "nanobind": _NANOBIND}, config.targets)
+        targets = active_targets(config, self.dependencies)
+        return TargetGraph({**targets, "nanobind": _NANOBIND}, config.targets)
 
     @cached_property
     def abi3(self) -> Version | None:

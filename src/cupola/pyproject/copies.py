@@ -17,43 +17,43 @@ from cupola.pyproject.loaders import module_loaders
 _LISTING = ".cupola-copies"
 
 
-def copied_files(checkout: Workspace) -> set[Path]:
+def copied_files(workspace: Workspace) -> set[Path]:
     with suppress(FileNotFoundError):
-        names = (checkout.build_dir / _LISTING).read_text("utf-8").splitlines()
-        return {checkout.root / each for each in names}
+        names = (workspace.build_dir / _LISTING).read_text("utf-8").splitlines()
+        return {workspace.root / each for each in names}
     return set()
 
 
-def copy(description: ResolvedProject) -> None:
+def copy(resolved: ResolvedProject) -> None:
     """Copies what was built, and after a whole build removes what the project no longer makes."""
-    checkout, graph, layout = description.checkout, description.graph, description.layout
-    files: dict[PurePosixPath, Path | bytes] = {**placed_files(description)}
+    workspace, graph, layout = resolved.workspace, resolved.graph, resolved.layout
+    files: dict[PurePosixPath, Path | bytes] = {**placed_files(resolved)}
     libraries = {place.name: path for place, path in files.items() if place.suffix == ".dll"}
-    programs = [name for name in description.names if name in layout.places]
+    programs = [name for name in resolved.names if name in layout.places]
     programs = [name for name in programs if graph.kind(name) in (Kind.EXECUTABLE, Kind.TEST)]
     copies: dict[Path, Path | bytes] = {}
     if programs:
         # A program finds its DLLs beside it.
-        beside = {**libraries, **{layout.places[x].name: description.outputs[x] for x in programs}}
-        copies |= {checkout.build_dir / "bin" / name: path for name, path in beside.items()}
-    if checkout.packages or any(map(layout.module, layout.places)):
-        files |= module_loaders(description, description.names)
-        copies |= {in_sources(checkout, place): source for place, source in files.items()}
-    former, own = copied_files(checkout), {each.name for each in layout.places.values()}
+        beside = {**libraries, **{layout.places[x].name: resolved.outputs[x] for x in programs}}
+        copies |= {workspace.build_dir / "bin" / name: path for name, path in beside.items()}
+    if workspace.packages or any(map(layout.module, layout.places)):
+        files |= module_loaders(resolved, resolved.names)
+        copies |= {in_sources(workspace, place): source for place, source in files.items()}
+    former, own = copied_files(workspace), {each.name for each in layout.places.values()}
     for path, source in copies.items():
         # The list goes with the build folder, but what has these names was built from this project.
         is_built = path.suffix == ".pyd" or path.name in own
         is_ours = path in former or is_built or is_loader(path)
         if path.exists() and not is_ours and path.read_bytes() != content_of(source):
             raise in_the_way(path)
-    is_whole = set(layout.chosen) <= set(description.names)
+    is_whole = set(layout.chosen) <= set(resolved.names)
     for path in (former - copies.keys()) if is_whole else ():
-        if path.exists() and not path.is_relative_to(checkout.build_dir):
-            remove(path, checkout)
+        if path.exists() and not path.is_relative_to(workspace.build_dir):
+            remove(path, workspace)
     kept = sorted({*copies, *filter(Path.exists, former)})
     names = (
-        os.path.relpath(x, checkout.root) if x.drive == checkout.root.drive else x for x in kept
+        os.path.relpath(x, workspace.root) if x.drive == workspace.root.drive else x for x in kept
     )
-    write_file(checkout.build_dir / _LISTING, "\n".join(map(str, names)).encode())
+    write_file(workspace.build_dir / _LISTING, "\n".join(map(str, names)).encode())
     for path, source in copies.items():
         write_file(path, content_of(source))

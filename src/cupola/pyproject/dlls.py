@@ -11,14 +11,14 @@ from cupola.plan.run_paths import ORIGIN, run_folders
 from cupola.probe.machine import find_python
 
 
-def dll_folders(description: ResolvedProject, name: str) -> list[str]:
+def dll_folders(resolved: ResolvedProject, name: str) -> list[str]:
     """Those that are not absolute start from site-packages."""
-    facts, places = description.checkout.facts, description.layout.places
+    facts, places = resolved.workspace.facts, resolved.layout.places
     if facts.system is not System.WINDOWS:
         return []
-    loaded = {name, *description.graph.loaded(name)}
+    loaded = {name, *resolved.graph.loaded(name)}
     torch = None if TORCHES.isdisjoint(loaded) else facts.torch
-    project, python = description.project, find_python()
+    project, python = resolved.project, find_python()
     folders = (
         posixpath.normpath(folder.replace(ORIGIN, str(places[target.name].parent), 1))
         for target in project.targets

@@ -28,18 +28,18 @@ def is_build_link(path: Path) -> bool:
     return path.is_symlink() and bool(_INTO_A_BUILD.search(os.readlink(path)))
 
 
-def import_folders(checkout: Workspace) -> list[Path]:
+def import_folders(workspace: Workspace) -> list[Path]:
     """What must be on Python's path. The first takes the modules that are in no package."""
-    source = checkout.root / "src"
-    parents = [each.parent for each in checkout.packages]
-    return list(dict.fromkeys(parents)) or [source if source.is_dir() else checkout.root]
+    source = workspace.root / "src"
+    parents = [each.parent for each in workspace.packages]
+    return list(dict.fromkeys(parents)) or [source if source.is_dir() else workspace.root]
 
 
-def placed_files(description: ResolvedProject) -> dict[PurePosixPath, Path]:
-    files, places = description.shipping.files(), description.layout.places
-    for name in description.names:
-        if name in places and description.graph.kind(name) not in (Kind.STATIC, Kind.TEST):
-            files[places[name]] = description.outputs[name]
+def placed_files(resolved: ResolvedProject) -> dict[PurePosixPath, Path]:
+    files, places = resolved.shipping.files(), resolved.layout.places
+    for name in resolved.names:
+        if name in places and resolved.graph.kind(name) not in (Kind.STATIC, Kind.TEST):
+            files[places[name]] = resolved.outputs[name]
     return files
 
 
@@ -50,45 +50,45 @@ def in_the_way(path: Path) -> CupolaError:
     )
 
 
-def link(description: ResolvedProject, say: Callable[[str], None]) -> list[Path]:
+def link(resolved: ResolvedProject, say: Callable[[str], None]) -> list[Path]:
     """Links what is about to be built, and unlinks what the project no longer makes."""
-    checkout, graph, layout = description.checkout, description.graph, description.layout
-    files = placed_files(description)
+    workspace, graph, layout = resolved.workspace, resolved.graph, resolved.layout
+    files = placed_files(resolved)
     links = {}
-    for name in description.names:
+    for name in resolved.names:
         kind = graph.kind(name)
         if name in layout.places and kind and kind.is_program:
-            links[checkout.build_dir / "bin" / layout.places[name].name] = description.outputs[name]
+            links[workspace.build_dir / "bin" / layout.places[name].name] = resolved.outputs[name]
     for place, path in files.items():
-        if path != description.stage / place:
-            _link(description.stage / place, path)
-    if checkout.packages or any(map(layout.module, layout.places)):
-        places = (*files, *module_loaders(description, description.names))
-        links |= {in_sources(checkout, each): description.stage / each for each in places}
+        if path != resolved.stage / place:
+            _link(resolved.stage / place, path)
+    if workspace.packages or any(map(layout.module, layout.places)):
+        places = (*files, *module_loaders(resolved, resolved.names))
+        links |= {in_sources(workspace, each): resolved.stage / each for each in places}
     for path in links:
         if os.path.lexists(path) and not is_build_link(path):
             raise in_the_way(path)
-    listing = checkout.build_dir / ".cupola-links"
+    listing = workspace.build_dir / ".cupola-links"
     former = listing.read_bytes().split(b"\0") if listing.is_file() else []
     # Those in the packages may be from a build in another folder.
-    found = (path for each in checkout.packages for path in each.rglob("*"))
-    others = {*(checkout.root / os.fsdecode(each) for each in former), *found} - links.keys()
-    kept = {path for path in filter(is_build_link, others) if _is_still_made(path, description)}
+    found = (path for each in workspace.packages for path in each.rglob("*"))
+    others = {*(workspace.root / os.fsdecode(each) for each in former), *found} - links.keys()
+    kept = {path for path in filter(is_build_link, others) if _is_still_made(path, resolved)}
     for path in sorted(filter(is_build_link, others - kept)):
-        if path.suffix == ".so" and not path.resolve().is_relative_to(checkout.build_folder):
+        if path.suffix == ".so" and not path.resolve().is_relative_to(workspace.build_folder):
             say(f"note: {path.name} is of another kind of build, and is unlinked until it is built")
-        remove(path, checkout)
-    names = (os.path.relpath(each, checkout.root) for each in sorted({*links, *kept}))
+        remove(path, workspace)
+    names = (os.path.relpath(each, workspace.root) for each in sorted({*links, *kept}))
     write_file(listing, os.fsencode("\0".join(names)))
     for path, target in links.items():
         _link(path, target)
     return list(links)
 
 
-def note_options(checkout: Workspace, say: Callable[[str], None]) -> None:
+def note_options(workspace: Workspace, say: Callable[[str], None]) -> None:
     """An editable install changes with each build, perhaps by one that forgot its options."""
-    path = checkout.build_dir / ".cupola-options"
-    given = checkout.request.given
+    path = workspace.build_dir / ".cupola-options"
+    given = workspace.request.given
     with suppress(OSError, ValueError, AttributeError):
         for name, value in json.loads(path.read_bytes()).items():
             if name.startswith("options.") and name not in given:
@@ -97,27 +97,27 @@ def note_options(checkout: Workspace, say: Callable[[str], None]) -> None:
         write_private(path, json.dumps(given))
 
 
-def write_loaders(description: ResolvedProject) -> None:
+def write_loaders(resolved: ResolvedProject) -> None:
     """They name the torch that was built against, so they are written after the build."""
-    for place, text in module_loaders(description, description.names).items():
-        write_file(description.stage / place, text)
+    for place, text in module_loaders(resolved, resolved.names).items():
+        write_file(resolved.stage / place, text)
 
 
-def in_sources(checkout: Workspace, place: PurePosixPath) -> Path:
-    parents = (each.parent for each in checkout.packages if each.name == place.parts[0])
-    return next(parents, import_folders(checkout)[0]) / place
+def in_sources(workspace: Workspace, place: PurePosixPath) -> Path:
+    parents = (each.parent for each in workspace.packages if each.name == place.parts[0])
+    return next(parents, import_folders(workspace)[0]) / place
 
 
-def _is_still_made(path: Path, description: ResolvedProject) -> bool:
+def _is_still_made(path: Path, resolved: ResolvedProject) -> bool:
     """Whether it belongs to a target that this build leaves out, of this same kind of build."""
     target = Path(os.path.normpath(path.parent.resolve() / os.readlink(path)))
-    layout, stage = description.layout, description.stage
-    left_out = description.graph.targets.keys() - description.names
+    layout, stage = resolved.layout, resolved.stage
+    left_out = resolved.graph.targets.keys() - resolved.names
     if target.resolve() != target:
         # A generated or ready-made file, which the stage only links to.
         return bool(left_out - {"nanobind"}) and target.is_relative_to(stage) and target.exists()
     return any(
-        target == description.outputs[name]
+        target == resolved.outputs[name]
         or target == stage.joinpath(*layout.module(name).split("."), "__init__.py")
         for name in left_out & layout.places.keys()
     )
@@ -131,13 +131,13 @@ def _link(path: Path, target: Path) -> None:
         path.symlink_to(way)
 
 
-def remove(path: Path, checkout: Workspace) -> None:
+def remove(path: Path, workspace: Workspace) -> None:
     path.unlink()
     if path.name == "__init__.py":
         shutil.rmtree(path.with_name("__pycache__"), ignore_errors=True)
     # An empty folder would still import, as a namespace package.
     with suppress(OSError):
         for folder in path.parents:
-            if folder in (checkout.build_dir, *import_folders(checkout)):
+            if folder in (workspace.build_dir, *import_folders(workspace)):
                 break
             folder.rmdir()

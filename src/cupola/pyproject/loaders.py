@@ -20,25 +20,23 @@ def python_file(code: str, *functions: Callable[..., object], first_line: str = 
     return "\n\n".join(parts).encode()
 
 
-def module_loaders(
-    description: ResolvedProject, names: Iterable[str]
-) -> dict[PurePosixPath, bytes]:
+def module_loaders(resolved: ResolvedProject, names: Iterable[str]) -> dict[PurePosixPath, bytes]:
     """For each module that needs torch checked or its DLLs found, a package that does so first.
 
     Python prefers a package to a module of the same name, so the module keeps its usual place.
     """
     loaders = {}
-    for name in filter(description.layout.module, names):
-        module, place = description.layout.module(name), description.layout.places[name]
-        is_plugin, torch = description.graph.kind(name) is Kind.PLUGIN, description.torch_use(name)
-        folders = dll_folders(description, name)
+    for name in filter(resolved.layout.module, names):
+        module, place = resolved.layout.module(name), resolved.layout.places[name]
+        is_plugin, torch = resolved.graph.kind(name) is Kind.PLUGIN, resolved.torch_use(name)
+        folders = dll_folders(resolved, name)
         if not (torch or (folders and not is_plugin)):
             continue
         functions: list[Callable[..., object]] = [runtime.load_module]
         lines = ["import os\n", "here = os.path.dirname(os.path.dirname(__file__))", 'advice = ""']
         if torch:
             functions.append(runtime.check_torch)
-            lines[-1:] = [f"advice = {_check(description, name, module)}", "import torch"]
+            lines[-1:] = [f"advice = {_check(resolved, name, module)}", "import torch"]
         if folders:
             functions.append(runtime.add_dll_folders)
             lines.append(f"add_dll_folders(here + {'/..' * module.count('.')!r}, {folders!r})")
@@ -50,24 +48,24 @@ def module_loaders(
     return loaders
 
 
-def launchers(description: ResolvedProject, *, editable: bool) -> dict[str, bytes]:
+def launchers(resolved: ResolvedProject, *, editable: bool) -> dict[str, bytes]:
     """Scripts for PATH. The programs stay in the package, where they find its libraries."""
     scripts = {}
-    for name in description.names:
-        if description.graph.kind(name) is Kind.EXECUTABLE and name in description.layout.shipped:
-            place = description.layout.places[name]
-            path = description.checkout.build_dir / "bin" / place.name if editable else place
-            loaded = description.graph.loaded(name)
+    for name in resolved.names:
+        if resolved.graph.kind(name) is Kind.EXECUTABLE and name in resolved.layout.shipped:
+            place = resolved.layout.places[name]
+            path = resolved.workspace.build_dir / "bin" / place.name if editable else place
+            loaded = resolved.graph.loaded(name)
             shown, code = place.name, f"launch({str(path)!r}, {'libpython' in loaded})"
             functions: list[Callable[..., object]] = [runtime.launch]
-            if description.checkout.facts.system is System.WINDOWS:
-                arguments = f"__file__ + '/..', {str(path)!r}, {dll_folders(description, name)!r}"
+            if resolved.workspace.facts.system is System.WINDOWS:
+                arguments = f"__file__ + '/..', {str(path)!r}, {dll_folders(resolved, name)!r}"
                 shown, code = place.stem, f"def main():\n    return launch_on_windows({arguments})"
                 functions = [runtime.launch_on_windows]
             if not TORCHES.isdisjoint(loaded):
                 functions.append(runtime.check_torch)
                 code = (
-                    f"try:\n    {_check(description, name, shown)}\n"
+                    f"try:\n    {_check(resolved, name, shown)}\n"
                     "except ImportError as error:\n"
                     f'    raise SystemExit(f"error: {{error}}")\n{code}'
                 )
@@ -75,7 +73,7 @@ def launchers(description: ResolvedProject, *, editable: bool) -> dict[str, byte
     return scripts
 
 
-def _check(description: ResolvedProject, name: str, shown: str) -> str:
-    dependencies = description.checkout.dependencies
-    oldest = dependencies.stable_target() if description.torch_use(name) == "torch.stable" else None
+def _check(resolved: ResolvedProject, name: str, shown: str) -> str:
+    dependencies = resolved.workspace.dependencies
+    oldest = dependencies.stable_target() if resolved.torch_use(name) == "torch.stable" else None
     return f"check_torch({shown!r}, {dependencies.torch().version!r}, {oldest!r})"

@@ -16,16 +16,16 @@ from cupola.probe.globs import points_up
 from cupola.pyproject.copies import copied_files
 from cupola.pyproject.in_place import is_build_link
 
-_MOST_NESTED_LINKS = 2
+_MAX_NESTED_LINKS = 2
 """Folders that all link to one another would otherwise be copied in every order."""
 
 
-class Listing:
+class FileListing:
     """Starts with the files that git tracks or does not ignore. Paths are from the root."""
 
-    def __init__(self, checkout: Workspace, wanted: Callable[[str], bool]) -> None:
+    def __init__(self, workspace: Workspace, wanted: Callable[[str], bool]) -> None:
         """`wanted` says which files matter, and which folders, ending in /, could hold any."""
-        self.publisher = Publisher(checkout.root)
+        self.publisher = Publisher(workspace.root)
         self.files: set[str] = set()
         self.loops: set[str] = set()
         """The links that lead up to a folder of the project."""
@@ -33,10 +33,10 @@ class Listing:
         """The links to other folders, whose files are listed under the link's name too."""
         self.outside: set[str] = set()
         """The links that were not followed, since they lead out of the project."""
-        self._checkout = checkout
-        self._root = checkout.root
+        self._workspace = workspace
+        self._root = workspace.root
         self._wanted = wanted
-        self._copies = copied_files(checkout)
+        self._copies = copied_files(workspace)
         self._walk("", frozenset())
         # The walk passes over ignored folders, in which git may still track files.
         for path in sorted(self.publisher.ignores.tracked - self.files):
@@ -46,7 +46,7 @@ class Listing:
 
     def include(self, patterns: Iterable[str]) -> None:
         """Adds what an `include` key names."""
-        finder = self._checkout.finder
+        finder = self._workspace.finder
         for pattern in patterns:
             if (self._root / pattern).is_dir():
                 paths = finder.below(pattern)
@@ -82,7 +82,7 @@ class Listing:
     def _add_file(self, path: str) -> None:
         if not self._is_candidate(path):
             return
-        reason = self.publisher.objection(path)
+        reason = self.publisher.reason_to_withhold(path)
         if reason is None:
             self.files.add(path)
         elif self._is_surprising(path, reason):
@@ -92,10 +92,10 @@ class Listing:
         folder, real = self._root / path, self.publisher.real_path(path)
         if self._holds_no_source(path):
             return
-        reason = self.publisher.objection(path)
+        reason = self.publisher.reason_to_withhold(path)
         if reason is Reason.IGNORED and self.publisher.ignores.is_sdist:
             # It may hold files that came with the sdist.
-            reason = self.publisher.objection(path, needed=True)
+            reason = self.publisher.reason_to_withhold(path, needed=True)
         if reason:
             if self._is_surprising(path, reason):
                 self._withhold(path, reason)
@@ -106,7 +106,7 @@ class Listing:
                 self.publisher.withhold(path, Reason.OUTSIDE)
             else:
                 self.loops.add(path)
-        elif not is_outside(real) and len(entered) >= _MOST_NESTED_LINKS:
+        elif not is_outside(real) and len(entered) >= _MAX_NESTED_LINKS:
             self.loops.add(path)
         else:
             self.followed.add(path)
@@ -131,7 +131,7 @@ class Listing:
         """An ignored file is expected to stay behind, unless the package would need it."""
         if reason is not Reason.IGNORED or not self.publisher.is_ignored(path):
             return True
-        is_in_package = any(map((self._root / path).is_relative_to, self._checkout.packages))
+        is_in_package = any(map((self._root / path).is_relative_to, self._workspace.packages))
         return is_in_package and (path.endswith(".py") or "cupola_prebuilt" in path.split("/"))
 
     def _withhold(self, path: str, reason: Reason) -> None:
@@ -143,6 +143,6 @@ class Listing:
         folder = self._root / path
         if os.path.isfile(folder / "pyvenv.cfg") or os.path.isdir(folder / "conda-meta"):
             return True
-        is_build_folder = Path(os.path.realpath(folder)) == self._checkout.build_dir
+        is_build_folder = Path(os.path.realpath(folder)) == self._workspace.build_dir
         is_output = path in ("build", "dist", "wheelhouse") or folder.suffix == ".egg-info"
         return is_build_folder or is_output

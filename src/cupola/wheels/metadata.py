@@ -20,10 +20,10 @@ from cupola.probe.globs import expand_glob
 
 
 class Metadata:
-    def __init__(self, checkout: Workspace, version: Version) -> None:
-        self._root = checkout.root
+    def __init__(self, workspace: Workspace, version: Version) -> None:
+        self._root = workspace.root
         self.notes: list[str] = []
-        project = checkout.document.values["project"]
+        project = workspace.document.values["project"]
         if others := [each for each in project.get("dynamic", ()) if each != "version"]:
             raise CupolaError(
                 f"project.dynamic lists {others[0]}, but Cupola computes only the version",
@@ -32,7 +32,7 @@ class Metadata:
         static = {**self._publishable(project), "version": str(version), "dynamic": []}
         try:
             self._standard = StandardMetadata.from_pyproject(
-                {"project": static}, checkout.root, allow_extra_keys=False
+                {"project": static}, workspace.root, allow_extra_keys=False
             )
             self._licences = self._find_licences(static)
             if self._standard.license_files is not None:
@@ -47,8 +47,8 @@ class Metadata:
                 fix="save it as UTF-8",
             ) from None
         except ConfigurationError as error:
-            raise CupolaError(f"{checkout.document.path}: {error}", fix="correct it") from None
-        self.stem = f"{import_name(checkout.name)}-{version}"
+            raise CupolaError(f"{workspace.document.path}: {error}", fix="correct it") from None
+        self.stem = f"{import_name(workspace.name)}-{version}"
 
     @property
     def scripts(self) -> set[str]:
@@ -110,7 +110,7 @@ class Metadata:
         return [each for each in sorted(names) if self._allows(each, needed=each in named)]
 
     def _allows(self, name: str, *, needed: bool) -> bool:
-        reason = self._publisher.objection(self._name_of(Path(name)), needed=needed)
+        reason = self._publisher.reason_to_withhold(self._name_of(Path(name)), needed=needed)
         if reason:
             fix = "; copy it in, or commit a link to it" if reason is Reason.OUTSIDE else ""
             self.notes.append(f"left out of the metadata, as {reason.value}: {name}{fix}")

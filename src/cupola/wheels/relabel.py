@@ -28,7 +28,9 @@ def relabel(wheel: Path, parts: Sequence[str], folder: Path) -> Path:
         with zipfile.ZipFile(wheel) as archive:
             [record] = filter(re.compile(r"[^/]+\.dist-info/RECORD").fullmatch, archive.namelist())
             members = _members(archive, record.removesuffix("/RECORD"), stem, version)
-            write_archive(path, members, _like(archive.getinfo(record), f"{stem}.dist-info/RECORD"))
+            write_archive(
+                path, members, _renamed(archive.getinfo(record), f"{stem}.dist-info/RECORD")
+            )
     except (ValueError, zipfile.BadZipFile) as error:
         raise CupolaError(
             f"{wheel.name} is not a well-formed wheel, so its version can't be changed",
@@ -51,10 +53,10 @@ def _members(archive: zipfile.ZipFile, old: str, new: str, version: Version) -> 
         # setuptools puts a build number in this folder's name, but not in the other's.
         elif slash and top.endswith(".data"):
             top = f"{new}.data"
-        yield _like(entry, top + slash + rest), data
+        yield _renamed(entry, top + slash + rest), data
 
 
-def _like(entry: zipfile.ZipInfo, name: str) -> zipfile.ZipInfo:
+def _renamed(entry: zipfile.ZipInfo, name: str) -> zipfile.ZipInfo:
     copy = zipfile.ZipInfo(name, entry.date_time)
     copy.external_attr = entry.external_attr
     return copy

@@ -10,34 +10,34 @@ import tarfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from cupola.config.conditions import shapes
+from cupola.config.conditions import target_tables
 from cupola.config.publishing import TRACKED_LIST, is_outside, some_of
 from cupola.config.sources import matcher
 from cupola.config.version import project_version
 from cupola.config.workspace import Workspace
 from cupola.files.writing import archive_time, content_of, mode_of, replacing
-from cupola.wheels.listing import Listing
+from cupola.wheels.listing import FileListing
 from cupola.wheels.metadata import Metadata
-from cupola.wheels.needed import add_needed_files
+from cupola.wheels.sdist_inputs import add_needed_files
 
 
-def write_sdist(checkout: Workspace, folder: Path, say: Callable[[str], None]) -> str:
+def write_sdist(workspace: Workspace, folder: Path, say: Callable[[str], None]) -> str:
     metadata = Metadata(
-        checkout, project_version(checkout.document, checkout.facts, for_sdist=True)
+        workspace, project_version(workspace.document, workspace.facts, for_sdist=True)
     )
-    listing = _listing(checkout, say)
+    listing = _listing(workspace, say)
     for note in metadata.notes:
         say(f"note: {note}")
-    links = dict(_links(checkout, listing))
+    links = dict(_links(workspace, listing))
     paths = {*listing.files, "pyproject.toml", *metadata.own_files} - {TRACKED_LIST}
     # A file that was reached through a kept link is stored where it really is.
     paths = {_stored_as(each, links) for each in paths}
-    members: dict[str, Path | bytes] = {path: checkout.root / path for path in paths}
+    members: dict[str, Path | bytes] = {path: workspace.root / path for path in paths}
     members["PKG-INFO"] = metadata.text
     if tracked := sorted(filter(listing.publisher.depends_on_git, paths)):
         members[TRACKED_LIST] = os.fsencode("\0".join(tracked))
     sdist = folder / f"{metadata.stem}.tar.gz"
-    when = archive_time(checkout.request.environ)
+    when = archive_time(workspace.request.environ)
     with (
         replacing(sdist) as partial,
         partial.open("wb") as file,
@@ -55,13 +55,13 @@ def write_sdist(checkout: Workspace, folder: Path, say: Callable[[str], None]) -
     return sdist.name
 
 
-def _listing(checkout: Workspace, say: Callable[[str], None]) -> Listing:
-    config = checkout.config
+def _listing(workspace: Workspace, say: Callable[[str], None]) -> FileListing:
+    config = workspace.config
     excluded = matcher(config.sdist.exclude)
-    listing = Listing(checkout, lambda path: path.endswith("/") or not excluded(path))
+    listing = FileListing(workspace, lambda path: path.endswith("/") or not excluded(path))
     listing.include((*config.sdist.include, *config.wheel.include))
     unasked = set(listing.files)
-    for path in dict.fromkeys(add_needed_files(checkout, listing)):
+    for path in dict.fromkeys(add_needed_files(workspace, listing)):
         say(f"note: {path} is outside the project, so the sdist lacks it")
     if ignored := sorted(filter(listing.publisher.is_ignored, listing.files - unasked)):
         say(f"note: the targets need what git ignores, so the sdist holds it: {some_of(ignored)}")
@@ -70,14 +70,16 @@ def _listing(checkout: Workspace, say: Callable[[str], None]) -> Listing:
     return listing
 
 
-def _links(checkout: Workspace, listing: Listing) -> Iterator[tuple[str, str]]:
+def _links(workspace: Workspace, listing: FileListing) -> Iterator[tuple[str, str]]:
     """Yields the links to folders that stay links, since copies would not build the same.
 
     One that points up has no end, and under `**` a copy's sources would be compiled again.
     """
-    excluded = matcher(checkout.config.sdist.exclude)
+    excluded = matcher(workspace.config.sdist.exclude)
     patterns = (
-        each for _, it in shapes(checkout.config) for each in (*it.sources, *it.optional_sources)
+        each
+        for _, it in target_tables(workspace.config)
+        for each in (*it.sources, *it.optional_sources)
     )
     starts = tuple(each.removeprefix("./").partition("*")[0] for each in patterns if "**" in each)
     links = listing.loops | {each for each in listing.followed if each.startswith(starts)}

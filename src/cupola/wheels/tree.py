@@ -46,35 +46,35 @@ class _Export:
     standard: int
 
 
-def install_tree(description: ResolvedProject, prefix: Path) -> int:
+def install_tree(resolved: ResolvedProject, prefix: Path) -> int:
     """Returns the number of files."""
-    checkout, layout = description.checkout, description.layout
+    workspace, layout = resolved.workspace, resolved.layout
     home = prefix.resolve()
-    if home == checkout.root:
+    if home == workspace.root:
         raise CupolaError(
             "the prefix is the project's own folder, whose files would be written over",
             fix="name a folder of its own",
         )
     # An earlier install may lie inside one of the include folders.
-    inside = home.is_relative_to(checkout.root) and not checkout.build_dir.is_relative_to(home)
+    inside = home.is_relative_to(workspace.root) and not workspace.build_dir.is_relative_to(home)
     files: dict[PurePosixPath, Path | bytes] = {
         place: path
-        for place, path in description.shipping.files().items()
+        for place, path in resolved.shipping.files().items()
         if not (inside and path.is_relative_to(home))
     }
-    libraries = [name for name in layout.chosen if description.graph.kind(name) in _EXPORTED]
+    libraries = [name for name in layout.chosen if resolved.graph.kind(name) in _EXPORTED]
     folders = {folder for place in files for folder in place.parents}
     exports = {
-        name: _export(description, name, folders) for name in libraries if name in description.names
+        name: _export(resolved, name, folders) for name in libraries if name in resolved.names
     }
     texts = {
-        f"lib/pkgconfig/{each.name}.pc": _pkg_config(each, str(checkout.version))
+        f"lib/pkgconfig/{each.name}.pc": _pkg_config(each, str(workspace.version))
         for each in exports.values()
     }
     if exports:
-        package, version = checkout.name.lower(), checkout.version
+        package, version = workspace.name.lower(), workspace.version
         start = f"lib/cmake/{package}/{package}-config"
-        texts[f"{start}.cmake"] = "".join(_cmake(checkout.name, exports))
+        texts[f"{start}.cmake"] = "".join(_cmake(workspace.name, exports))
         texts[f"{start}-version.cmake"] = _VERSION_FILE.format(
             version=version.base_version, major=version.major
         )
@@ -86,38 +86,38 @@ def install_tree(description: ResolvedProject, prefix: Path) -> int:
     return len(files)
 
 
-def _export(description: ResolvedProject, name: str, folders: Collection[PurePosixPath]) -> _Export:
+def _export(resolved: ResolvedProject, name: str, folders: Collection[PurePosixPath]) -> _Export:
     """`folders` are the tree's own. CMake refuses an include folder that does not exist."""
-    checkout, graph, layout = description.checkout, description.graph, description.layout
-    usage, linked = description.usages.exported(name), graph.exported_links(name)
-    visible, cuda = graph.exported(name), checkout.facts.cuda_if_asked_for
+    workspace, graph, layout = resolved.workspace, resolved.graph, resolved.layout
+    usage, linked = resolved.usages.exported(name), graph.exported_links(name)
+    visible, cuda = graph.exported(name), workspace.facts.cuda_if_asked_for
     own_headers = filter(
         None, (layout.header_folder(each) for each in visible if each in graph.targets)
     )
     includes = [f"{_PREFIX}/{each}" for each in own_headers if each in folders]
     includes += [
-        str(each) for each in usage.includes if each.is_absolute() and not checkout.owns(each)
+        str(each) for each in usage.includes if each.is_absolute() and not workspace.owns(each)
     ]
     if cuda and not set(cuda.includes).isdisjoint(usage.includes):
         includes += map(str, cuda.system_includes)
-    sanitizers = [f"-fsanitize={each.value}" for each in description.sanitizers(linked)]
+    sanitizers = [f"-fsanitize={each.value}" for each in resolved.sanitizers(linked)]
     compiling = [
         *map(macro_flag, usage.macros),
         *(each for each in usage.flags.c if each in usage.flags.cxx),
     ]
-    linking = [*sanitizers, *_link_flags(description, linked, usage)]
+    linking = [*sanitizers, *_link_flags(resolved, linked, usage)]
     return _Export(
         graph.targets[name].output_name or name,
         list(dict.fromkeys(includes)),
         compiling,
         linking,
-        description.usages.oldest_standard(visible),
+        resolved.usages.oldest_standard(visible),
     )
 
 
-def _link_flags(description: ResolvedProject, linked: Sequence[str], usage: Usage) -> Iterator[str]:
-    checkout, graph, layout = description.checkout, description.graph, description.layout
-    cuda, system = checkout.facts.cuda_if_asked_for, checkout.facts.system
+def _link_flags(resolved: ResolvedProject, linked: Sequence[str], usage: Usage) -> Iterator[str]:
+    workspace, graph, layout = resolved.workspace, resolved.graph, resolved.layout
+    cuda, system = workspace.facts.cuda_if_asked_for, workspace.facts.system
 
     def searched(folder: str, *, at_run_time: bool = True) -> list[str]:
         return [f"-L{folder}", *[f"-Wl,-rpath,{folder}"] * (at_run_time and not on_windows)]
@@ -128,19 +128,19 @@ def _link_flags(description: ResolvedProject, linked: Sequence[str], usage: Usag
         if on_windows:
             folder = place.parent if is_static else layout.archive_folder
             path = f"{_PREFIX}/{folder}/{place.stem}.lib"
-            yield _archive_flag(description, each, path) if is_static else path
+            yield _archive_flag(resolved, each, path) if is_static else path
             continue
         yield from searched(f"{_PREFIX}/{place.parent}", at_run_time=not is_static)
         # The other kind of library may be there too, from an earlier install.
         exactly = f"-l:{place.name}" if system is System.LINUX else f"{_PREFIX}/{place}"
         yield (
-            _archive_flag(description, each, exactly)
+            _archive_flag(resolved, each, exactly)
             if is_static
             else f"-l{place.stem.removeprefix('lib')}"
         )
     by_path = [Path(each) for each in usage.libraries if os.path.dirname(each)]
     folders = [
-        f"{_PREFIX}/lib" if checkout.owns(each) else str(each)
+        f"{_PREFIX}/lib" if workspace.owns(each) else str(each)
         for each in (*usage.library_folders, *(one.parent for one in by_path))
     ]
     # Libraries from NVIDIA's wheels have only their versioned names.
@@ -160,18 +160,18 @@ def _link_flags(description: ResolvedProject, linked: Sequence[str], usage: Usag
     if any(graph.kind(each) is Kind.STATIC for each in files):
         if system is System.MACOS:
             yield "-lc++"
-        elif not checkout.facts.compiler.has_msvc_dialect:
+        elif not workspace.facts.compiler.has_msvc_dialect:
             yield from (*["-fopenmp"] * ("openmp" in linked), "-pthread", "-lstdc++", "-lm")
 
 
-def _archive_flag(description: ResolvedProject, name: str, archive: str) -> str:
+def _archive_flag(resolved: ResolvedProject, name: str, archive: str) -> str:
     """As inside the project, a library is linked whole, or its registrations would be lost.
 
     The flag is one word, which pkg-config and CMake drop if a second library repeats it.
     """
-    facts = description.checkout.facts
-    wants_whole = description.graph.targets[name].whole_archive is not False
-    if not (wants_whole and _INITIALIZERS.search(description.outputs[name].read_bytes())):
+    facts = resolved.workspace.facts
+    wants_whole = resolved.graph.targets[name].whole_archive is not False
+    if not (wants_whole and _INITIALIZERS.search(resolved.outputs[name].read_bytes())):
         return archive
     if facts.system is System.MACOS:
         return f"-Wl,-force_load,{archive}"

@@ -26,7 +26,7 @@ from cupola.pyproject.building import BUILDING_VARIABLE
 from cupola.pyproject.in_place import import_folders
 from cupola.pyproject.loaders import launchers, module_loaders, python_file
 from cupola.wheels.archive import pack
-from cupola.wheels.listing import Listing
+from cupola.wheels.listing import FileListing
 from cupola.wheels.metadata import Metadata
 
 # ELF, an archive, Mach-O for one CPU and for several, and the two that Windows linkers write.
@@ -44,19 +44,19 @@ _KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS C
 
 
 def write_wheel(
-    description: ResolvedProject, metadata: Metadata, folder: Path, say: Callable[[str], None]
+    resolved: ResolvedProject, metadata: Metadata, folder: Path, say: Callable[[str], None]
 ) -> str:
-    files: dict[PurePosixPath, Path | bytes] = {**_package_files(description, say)}
+    files: dict[PurePosixPath, Path | bytes] = {**_package_files(resolved, say)}
     for note in metadata.notes:
         say(f"note: {note}")
-    for place, path in description.shipping.files().items():
+    for place, path in resolved.shipping.files().items():
         if files.setdefault(place, path) != path:
             raise CupolaError(
                 f"two files would be installed as {place}",
                 evidence=[str(files[place]), str(path)],
                 fix="rename one, or leave the first out with wheel.exclude",
             )
-    for place, loader in module_loaders(description, description.layout.shipped).items():
+    for place, loader in module_loaders(resolved, resolved.layout.shipped).items():
         if files.setdefault(place, loader) is not loader:
             raise CupolaError(
                 f"{place} would hide the built module of that name", fix="rename one of them"
@@ -65,28 +65,28 @@ def write_wheel(
         if stub := files.get(place.parent.with_suffix(".pyi")):
             files.setdefault(place.with_suffix(".pyi"), stub)
     named = {str(place): source for place, source in files.items()}
-    return _write(description, metadata, folder, named, launchers(description, editable=False))
+    return _write(resolved, metadata, folder, named, launchers(resolved, editable=False))
 
 
-def write_editable(description: ResolvedProject, metadata: Metadata, folder: Path) -> str:
-    checkout = description.checkout
+def write_editable(resolved: ResolvedProject, metadata: Metadata, folder: Path) -> str:
+    workspace = resolved.workspace
     name = f"_cupola_{metadata.stem.partition('-')[0]}"
-    lines = list(map(str, import_folders(checkout)))
+    lines = list(map(str, import_folders(workspace)))
     if any(re.search(r"[\r\n]", each) for each in lines):
         raise CupolaError("an editable install can't have a line break in its path", fix="move it")
     files = {}
-    if checkout.request.rebuild:
-        files[f"{name}.py"] = _rebuilder(description)
+    if workspace.request.rebuild:
+        files[f"{name}.py"] = _rebuilder(resolved)
         lines.append(f"import {name}")
     files[f"{name}.pth"] = os.fsencode("".join(f"{line}\n" for line in lines))
-    return _write(description, metadata, folder, files, launchers(description, editable=True))
+    return _write(resolved, metadata, folder, files, launchers(resolved, editable=True))
 
 
-def _rebuilder(description: ResolvedProject) -> bytes:
-    checkout, layout = description.checkout, description.layout
-    request = checkout.request
+def _rebuilder(resolved: ResolvedProject) -> bytes:
+    workspace, layout = resolved.workspace, resolved.layout
+    request = workspace.request
     modules = filter(None, map(layout.module, layout.places))
-    names = {*(each.stem for each in checkout.packages), *(each.split(".")[0] for each in modules)}
+    names = {*(each.stem for each in workspace.packages), *(each.split(".")[0] for each in modules)}
     settings = [f"-C{name}={value}" for name, value in request.given.items()]
     variables = {
         name: request.environ[name] for name in _KEPT_FOR_REBUILDS if name in request.environ
@@ -95,42 +95,43 @@ def _rebuilder(description: ResolvedProject) -> bytes:
     texts = [*settings, *variables.values()]
     if any(redacted(each, request.environ) != each for each in texts):
         # Only its owner can read this file, while a wheel and site-packages are open to others.
-        handle, private = tempfile.mkstemp(".json", ".cupola-editable-", checkout.build_dir)
+        handle, private = tempfile.mkstemp(".json", ".cupola-editable-", workspace.build_dir)
         with open(handle, "w", encoding="utf-8") as file:
             json.dump([settings, variables], file)
         settings, variables = [], {}
-    root = str(checkout.root)
+    root = str(workspace.root)
     arguments = (sorted(names), root, settings, variables, private, BUILDING_VARIABLE)
     return python_file(f"rebuild_on_import{arguments!a}", runtime.rebuild_on_import)
 
 
 def _package_files(
-    description: ResolvedProject, say: Callable[[str], None]
+    resolved: ResolvedProject, say: Callable[[str], None]
 ) -> dict[PurePosixPath, Path]:
-    checkout, layout = description.checkout, description.layout
+    workspace, layout = resolved.workspace, resolved.layout
     homes = {
-        f"{each.relative_to(checkout.root).as_posix()}/": each.parent for each in checkout.packages
+        f"{each.relative_to(workspace.root).as_posix()}/": each.parent
+        for each in workspace.packages
     }
 
-    config = checkout.config
+    config = workspace.config
     excluded = matcher(config.wheel.exclude)
 
     def places_of(path: str) -> list[PurePosixPath]:
         parents = (parent for home, parent in homes.items() if f"{path}/".startswith(home))
-        return [PurePosixPath((checkout.root / path).relative_to(x).as_posix()) for x in parents]
+        return [PurePosixPath((workspace.root / path).relative_to(x).as_posix()) for x in parents]
 
     def is_wanted(path: str) -> bool:
         if path.endswith("/"):
             return any(path.startswith(home) or home.startswith(path) for home in homes)
         return not excluded(path) and any(not excluded(str(each)) for each in places_of(path))
 
-    listing = Listing(checkout, is_wanted)
+    listing = FileListing(workspace, is_wanted)
     listing.include((*config.wheel.include, *config.sdist.include))
     for path in sorted(listing.outside):
         leads_to_a_package = any(home.startswith(f"{path}/") for home in homes)
-        module = f"{path}/__init__.py" if (checkout.root / path).is_dir() else path
+        module = f"{path}/__init__.py" if (workspace.root / path).is_dir() else path
         is_module = (
-            module.endswith(".py") and is_wanted(module) and (checkout.root / module).exists()
+            module.endswith(".py") and is_wanted(module) and (workspace.root / module).exists()
         )
         is_shipped = any(f"{each}/".startswith(f"{path}/") for each in listing.files)
         if (leads_to_a_package or is_module) and not is_shipped:
@@ -152,27 +153,27 @@ def _package_files(
                 place.suffix in (".so", ".pyd") and str(place).partition(".")[0] in modules
             )
             if not (is_leftover or excluded(str(place))):
-                files[place] = checkout.root / path
+                files[place] = workspace.root / path
     return files
 
 
-def _tag(description: ResolvedProject, files: Mapping[str, Path | bytes]) -> str:
-    checkout, graph, layout = description.checkout, description.graph, description.layout
+def _tag(resolved: ResolvedProject, files: Mapping[str, Path | bytes]) -> str:
+    workspace, graph, layout = resolved.workspace, resolved.graph, resolved.layout
     binaries = [name for name in layout.shipped if name in layout.places]
     if not (binaries or any(map(_is_binary, files.values()))):
         return "py3-none-any"
     platform = re.sub(r"[-.]", "_", sysconfig.get_platform())
-    if checkout.facts.system is System.MACOS:
-        tables = (vars(each.usage.flags).values() for each in description.project.targets)
+    if workspace.facts.system is System.MACOS:
+        tables = (vars(each.usage.flags).values() for each in resolved.project.targets)
         flags = (flag for table in tables for part in table for flag in part)
-        platform = find_macs(checkout.request.environ, flags).wheel_platform
+        platform = find_macs(workspace.request.environ, flags).wheel_platform
     loaded = {each for name in binaries for each in graph.loaded(name)}
     for_one_python = any(name.endswith(sysconfig.get_config_var("EXT_SUFFIX")) for name in files)
     has_module = any(graph.kind(name) is Kind.EXTENSION for name in binaries)
     if not (has_python(loaded) or has_module or for_one_python):
         return f"py3-none-{platform}"
-    if checkout.abi3 and "libpython" not in loaded and not for_one_python:
-        return f"cp{checkout.abi3.major}{checkout.abi3.minor}-abi3-{platform}"
+    if workspace.abi3 and "libpython" not in loaded and not for_one_python:
+        return f"cp{workspace.abi3.major}{workspace.abi3.minor}-abi3-{platform}"
     best = next(sys_tags())
     return f"{best.interpreter}-{best.abi}-{platform}"
 
@@ -185,7 +186,7 @@ def _is_binary(source: Path | bytes) -> bool:
 
 
 def _write(
-    description: ResolvedProject,
+    resolved: ResolvedProject,
     metadata: Metadata,
     folder: Path,
     files: Mapping[str, Path | bytes],
@@ -196,16 +197,16 @@ def _write(
             f"{name} is both an executable and one of the project's scripts",
             fix="rename one of them",
         )
-    tag, info = _tag(description, files), f"{metadata.stem}.dist-info"
+    tag, info = _tag(resolved, files), f"{metadata.stem}.dist-info"
     members = dict(sorted(files.items()))
     entry_points = {}
     for name, text in sorted(scripts.items()):
-        if description.checkout.facts.system is System.WINDOWS:
+        if resolved.workspace.facts.system is System.WINDOWS:
             # There, an installer makes a program only of an entry point.
-            module = "_cupola_" + re.sub(r"\W", "_", f"{description.checkout.home}_{name}")
+            module = "_cupola_" + re.sub(r"\W", "_", f"{resolved.workspace.home}_{name}")
             members[f"{module}.py"], entry_points[name] = text, f"{module}:main"
         else:
             members[f"{metadata.stem}.data/scripts/{name}"] = text
     members |= {f"{info}/{name}": data for name, data in metadata.dist_info(entry_points).items()}
-    when = archive_time(description.checkout.request.environ)
+    when = archive_time(resolved.workspace.request.environ)
     return pack(folder, metadata.stem, tag, members, when).name

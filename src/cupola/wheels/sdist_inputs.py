@@ -10,53 +10,53 @@ from pathlib import Path
 
 from cupola.command.flags import option_values
 from cupola.config import keys
-from cupola.config.conditions import shapes
+from cupola.config.conditions import target_tables
 from cupola.config.included import included_files
 from cupola.config.publishing import Reason, is_outside
 from cupola.config.sources import is_header, matcher
 from cupola.config.workspace import Workspace
 from cupola.model.project import Kind, Language
 from cupola.probe.sources import check_submodules, empty_submodules
-from cupola.wheels.listing import Listing
+from cupola.wheels.listing import FileListing
 
 _LIBRARY_NAMES = ("lib*.a", "lib*.so", "lib*.so.*", "lib*.dylib", "*.lib", "*.dll")
 _INCLUDING_OPTIONS = ("-include", "--pre-include", "-imacros")
 _FOLDER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
 
 
-def add_needed_files(checkout: Workspace, listing: Listing) -> list[str]:
+def add_needed_files(workspace: Workspace, listing: FileListing) -> list[str]:
     """Returns the paths outside the project that the targets name."""
-    root, config = checkout.root, checkout.config
-    usages = [usage for _, shape in shapes(config) for usage in (shape, shape.public)]
+    root, config = workspace.root, workspace.config
+    usages = [usage for _, table in target_tables(config) for usage in (table, table.public)]
     folders = list(dict.fromkeys(map(posixpath.normpath, _include_folders(usages))))
-    patterns = [each for _, shape in shapes(config) for each in _source_patterns(shape)]
+    patterns = [each for _, table in target_tables(config) for each in _source_patterns(table)]
     files = [*filter(None, _named_files(config)), *_libraries(usages)]
     named = list(dict.fromkeys(map(posixpath.normpath, (*folders, *patterns, *files))))
     check_submodules(root, "the sdist", map(Path, named), list(empty_submodules(root)))
-    listing.need(_sources(checkout))
-    listing.need(path for each in files for path in checkout.finder.expand(each))
+    listing.need(_sources(workspace))
+    listing.need(path for each in files for path in workspace.finder.expand(each))
     folders = [each for each in folders if not is_outside(each) and (root / each).is_dir()]
     listing.need(
         posixpath.normpath(posixpath.join(folder, name))
         for name in _included_by_flags(usages)
         for folder in (".", *folders)
     )
-    _add_headers(checkout, listing, folders)
+    _add_headers(workspace, listing, folders)
     included = included_files(root, filter(_is_code, listing.files), folders)
     listing.need(included)
     return [each for each in (*named, *sorted(included)) if each.split("/")[0] == ".."]
 
 
-def _add_headers(checkout: Workspace, listing: Listing, folders: list[str]) -> None:
+def _add_headers(workspace: Workspace, listing: FileListing, folders: list[str]) -> None:
     """A folder that is ignored as a whole was fetched or generated, and is named on purpose."""
     publisher = listing.publisher
     for folder in folders:
         if folder == ".":
             continue
-        if publisher.objection(folder, needed=True) is Reason.OUTSIDE:
+        if publisher.reason_to_withhold(folder, needed=True) is Reason.OUTSIDE:
             publisher.withhold(folder, Reason.OUTSIDE)
             continue
-        paths = checkout.finder.below(folder)
+        paths = workspace.finder.below(folder)
         if publisher.ignores.matches(folder):
             # A macro may name any of them in an #include.
             listing.need(filter(_is_code, paths))
@@ -66,31 +66,31 @@ def _add_headers(checkout: Workspace, listing: Listing, folders: list[str]) -> N
                 publisher.withhold(path, Reason.IGNORED)
 
 
-def _sources(checkout: Workspace) -> Iterator[str]:
+def _sources(workspace: Workspace) -> Iterator[str]:
     """Of what a pattern such as `csrc/*` matches, a compiled target uses only the code."""
-    targets = checkout.config.targets
-    for place, shape in shapes(checkout.config):
-        owner = targets[str(place[3])] if place[2] == "targets" else shape
-        excluded = matcher((*owner.exclude, *shape.exclude))
-        is_command = Kind.COMMAND in (owner.kind, shape.kind)
-        for pattern in _source_patterns(shape):
+    targets = workspace.config.targets
+    for place, table in target_tables(workspace.config):
+        owner = targets[str(place[3])] if place[2] == "targets" else table
+        excluded = matcher((*owner.exclude, *table.exclude))
+        is_command = Kind.COMMAND in (owner.kind, table.kind)
+        for pattern in _source_patterns(table):
             takes_any_name = pattern.endswith("*") and not is_command
-            for path in checkout.finder.expand(pattern):
+            for path in workspace.finder.expand(pattern):
                 if not excluded(path) and (not takes_any_name or Language.of(Path(path))):
                     yield path
 
 
-def _source_patterns(shape: keys.Target | keys.When) -> Iterator[str]:
-    yield from (*shape.sources, *shape.optional_sources)
-    if isinstance(shape.install, keys.Install):
-        yield from (each for each in shape.install.headers or () if not glob.has_magic(each))
+def _source_patterns(table: keys.TargetTable | keys.WhenTable) -> Iterator[str]:
+    yield from (*table.sources, *table.optional_sources)
+    if isinstance(table.install, keys.Install):
+        yield from (each for each in table.install.headers or () if not glob.has_magic(each))
 
 
 def _named_files(config: keys.Config) -> list[str]:
     return [config.version.file, (config.configure or "").rpartition(":")[0]]
 
 
-def _include_folders(usages: list[keys.Usage]) -> Iterator[str]:
+def _include_folders(usages: list[keys.UsageTable]) -> Iterator[str]:
     for usage in usages:
         yield from (each.replace("{root}", ".") for each in usage.include)
         for folders in option_values(_compile_flags(usage), _FOLDER_OPTIONS):
@@ -98,7 +98,7 @@ def _include_folders(usages: list[keys.Usage]) -> Iterator[str]:
             yield from filter(None, (folders, *folders.split(",")))
 
 
-def _included_by_flags(usages: list[keys.Usage]) -> Iterator[str]:
+def _included_by_flags(usages: list[keys.UsageTable]) -> Iterator[str]:
     for usage in usages:
         flags = _compile_flags(usage)
         yield from (name for flag, name in pairwise(flags) if flag in _INCLUDING_OPTIONS)
@@ -106,12 +106,12 @@ def _included_by_flags(usages: list[keys.Usage]) -> Iterator[str]:
         yield from filter(_has_header_suffix, values)
 
 
-def _compile_flags(usage: keys.Usage) -> list[str]:
+def _compile_flags(usage: keys.UsageTable) -> list[str]:
     flags = (*usage.flags.c, *usage.flags.cxx, *usage.flags.cuda, *usage.flags.hip)
     return [each.replace("{root}", ".") for each in flags]
 
 
-def _libraries(usages: list[keys.Usage]) -> Iterator[str]:
+def _libraries(usages: list[keys.UsageTable]) -> Iterator[str]:
     for usage in usages:
         yield from (each for each in usage.libraries if "/" in each or "." in each)
         folders = [*usage.library_folders, *map(posixpath.dirname, usage.libraries)]

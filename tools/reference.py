@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from cupola.config import keys
-from cupola.config.parsing import Key, alternatives, choices, form_of, keys_of
+from cupola.config.parsing import Key, alternatives, choices, keys_of, text_format_of
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _WORDS = {bool: "boolean", int: "number", float: "number", str: "text"}
@@ -32,12 +32,23 @@ def schema() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "tool.cupola",
         "$ref": "#/$defs/Config",
-        "$defs": {table.__name__: _table_schema(table) for table in _tables()},
+        "$defs": {_title(table): _table_schema(table) for table in _tables()},
     }
 
 
+def _title(table: type) -> str:
+    return table.__name__.removesuffix("Table")
+
+
 def _tables() -> list[type]:
-    first = [keys.Config, keys.Target, keys.Shape, keys.Usage, keys.When, keys.Condition]
+    first = [
+        keys.Config,
+        keys.TargetTable,
+        keys.BaseTargetTable,
+        keys.UsageTable,
+        keys.WhenTable,
+        keys.Condition,
+    ]
     rest = (each for each in vars(keys).values() if isinstance(each, type))
     own = (each for each in rest if dataclasses.is_dataclass(each))
     return list(dict.fromkeys([*first, *own]))
@@ -45,11 +56,11 @@ def _tables() -> list[type]:
 
 def _table_schema(table: type) -> dict[str, Any]:
     own = _own_keys(table)
-    # A key that a table takes over is described once, where it comes from.
+    # A key that a table inherits is described once, in its base class.
     properties = {
         name: {"description": key.doc, **_value_schema(key.kind)}
         if name in own
-        else {"$ref": f"#/$defs/{table.__mro__[1].__name__}/properties/{name}"}
+        else {"$ref": f"#/$defs/{_title(table.__mro__[1])}/properties/{name}"}
         for name, key in keys_of(table).items()
     }
     required = [name for name, key in own.items() if key.required]
@@ -65,10 +76,10 @@ def _value_schema(kind: Any) -> dict[str, Any]:
         return {"type": "array", "items": _value_schema(get_args(kind)[0])}
     if get_origin(kind) is dict:
         return {"type": "object", "additionalProperties": _value_schema(get_args(kind)[1])}
-    if form := form_of(kind):
+    if form := text_format_of(kind):
         return {"type": ["string", "number"] if form.numbers else "string"}
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return {"$ref": f"#/$defs/{kind.__name__}"}
+        return {"$ref": f"#/$defs/{_title(kind)}"}
     return {"enum": list(choices(kind))} if choices(kind) else {"type": _JSON_TYPES[kind]}
 
 
@@ -85,10 +96,11 @@ def _page() -> str:
 def _section(table: type) -> Iterator[str]:
     base = table.__mro__[1]
     more = f" It also has the keys of {_words(base)}." if dataclasses.is_dataclass(base) else ""
-    yield f"\n## {table.__name__}\n\n{table.__doc__}{more}\n"
+    yield f"\n## {_title(table)}\n\n{table.__doc__}{more}\n"
     yield "| key | holds | meaning |\n|---|---|---|"
     for name, key in _own_keys(table).items():
-        yield f"| `{name}` | {_words(key.kind)} | {key.doc}{' (required)' * key.required} |"
+        meaning = f"{key.doc} (required)" if key.required else key.doc
+        yield f"| `{name}` | {_words(key.kind)} | {meaning} |"
 
 
 def _words(kind: Any) -> str:
@@ -104,10 +116,10 @@ def _words(kind: Any) -> str:
         return f"list of {_words(get_args(kind)[0])}"
     if get_origin(kind) is dict:
         return f"table of {_words(get_args(kind)[1])}"
-    if form := form_of(kind):
+    if form := text_format_of(kind):
         return form.name
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
-        return f"[{kind.__name__}](#{kind.__name__.lower()})"
+        return f"[{_title(kind)}](#{_title(kind).lower()})"
     return ", ".join(f"`{word}`" for word in choices(kind)) or _WORDS[kind]
 
 
