@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pytest
 
 from cupola.lean.trimmer import ABSENT
-from cupola.lean.trimmer.program import Program
 from cupola.lean.trimmer.text import Reader
+from cupola.lean.trimmer.translation_unit import TranslationUnit
 
 UNRELATED = "namespace at { inline int unrelated() { return 0; } }\n"
 PRINTF = 'extern "C" int printf(const char*, ...);\n'
@@ -54,8 +54,8 @@ class Project:
 
     def trim(self, passes: Sequence[bytes], *, cut_bodies: bool) -> list[bytes]:
         reader = Reader([str(self.root / "torch")])
-        program = Program([list(reader.sections(each)) for each in passes])
-        return list(program.edited(program.answer(cut_bodies=cut_bodies)))
+        unit = TranslationUnit([list(reader.sections(each)) for each in passes])
+        return list(unit.edited(unit.plan(cut_bodies=cut_bodies)))
 
     def compile(self, text: bytes) -> bytes:
         (self.root / "main.ii").write_bytes(text)
@@ -120,7 +120,7 @@ LOOKUP = {
     "name_made_by_token_pasting": Case(
         SHADOWED, "torch::JOIN(ze, ros)()", "#define JOIN(a, b) a##b"
     ),
-    "inner_namespace_shadows_a_nominated_one": Case(
+    "inner_namespace_shadows_one_from_a_using_directive": Case(
         """namespace at::cuda { inline int count() { return 0; } }
         namespace torch { using namespace at; namespace cuda { inline int count() { return 1; } } }
         """,

@@ -13,8 +13,8 @@ from test_lean_meaning import BETTER, CASES, WORSE, Case, Project
 
 from cupola.cache.store import Store
 from cupola.lean import trimmer, trimmers
-from cupola.lean.trimmer.program import Program
 from cupola.lean.trimmer.text import Reader
+from cupola.lean.trimmer.translation_unit import TranslationUnit
 from cupola.model.settings import Settings
 from cupola.process.budget import Budget
 from cupola.process.processes import Processes
@@ -26,7 +26,7 @@ ABSTRACT = "namespace at { struct B { virtual int f() = 0; virtual int g() { ret
 OVERRIDE = "struct D : Base { int f(int) { return 1; } };"
 
 # Each is a program, and what changes in it.
-NEW_ANSWER = {
+NEW_PLAN = {
     "another_name": (Case(ZERO, "0"), {"value": "at::zero()"}),
     "another_qualifier": (Case(ZERO, "at::zero()"), {"value": "mine::zero()"}),
     "a_using_directive": (Case(ZERO, "zero()"), {"user": "using namespace at;"}),
@@ -58,7 +58,7 @@ NEW_ANSWER = {
     ),
     "a_system_header": (Case("inline int f() { return 0; }", "0"), {"system": "int n = f();"}),
 }
-SAME_ANSWER = {
+SAME_PLAN = {
     "a_number": {"value": "at::pick(2) + 1"},
     "a_name_that_the_library_lacks": {"user": "\n\nint mine; int twice() { return 2 * mine; }"},
     "a_statement": {"user": "int other() { if (1) return 0; }"},
@@ -69,25 +69,25 @@ SAME_ANSWER = {
 def keyed(folder, case, *, cut_bodies=True):
     project = Project(folder)
     project.write_case(case)
-    program = Program([list(Reader([str(folder / "torch")]).sections(project.preprocess()))])
-    return program.key(cut_bodies=cut_bodies), program.answer(cut_bodies=cut_bodies)
+    unit = TranslationUnit([list(Reader([str(folder / "torch")]).sections(project.preprocess()))])
+    return unit.key(cut_bodies=cut_bodies), unit.plan(cut_bodies=cut_bodies)
 
 
-@pytest.mark.parametrize(("case", "change"), NEW_ANSWER.values(), ids=NEW_ANSWER)
-def test_what_changes_the_answer_changes_its_key(tmp_path, case, change):
-    key, answer = keyed(tmp_path, case)
-    new_key, new_answer = keyed(tmp_path, case._replace(**change))
-    assert new_answer != answer
+@pytest.mark.parametrize(("case", "change"), NEW_PLAN.values(), ids=NEW_PLAN)
+def test_what_changes_the_plan_changes_its_key(tmp_path, case, change):
+    key, plan = keyed(tmp_path, case)
+    new_key, new_plan = keyed(tmp_path, case._replace(**change))
+    assert new_plan != plan
     assert new_key != key
 
 
-@pytest.mark.parametrize("change", SAME_ANSWER.values(), ids=SAME_ANSWER)
+@pytest.mark.parametrize("change", SAME_PLAN.values(), ids=SAME_PLAN)
 def test_an_edit_that_asks_nothing_new_keeps_the_key(tmp_path, change):
     case = Case(BETTER + 'void f() { if ("a"); }', "at::pick(0)", "int other() { return 0; }")
     assert keyed(tmp_path, case._replace(**change)) == keyed(tmp_path, case)
 
 
-def test_an_answer_with_all_bodies_has_a_key_of_its_own(tmp_path):
+def test_a_plan_with_all_bodies_has_a_key_of_its_own(tmp_path):
     case = Case(ZERO, "0")
     assert keyed(tmp_path, case)[0] != keyed(tmp_path, case, cut_bodies=False)[0]
 
@@ -148,21 +148,21 @@ def test_the_index_gives_what_reading_the_text_gives(bench, monkeypatch):
     expected = bench.trimmed(texts, CUPOLA_CACHE="0")
     assert not bench.cache.exists()
     assert bench.trimmed(texts) == expected
-    *answers, index = sorted(bench.entries(), key=lambda path: path.stat().st_size)
-    for each in answers:
+    *plans, index = sorted(bench.entries(), key=lambda path: path.stat().st_size)
+    for each in plans:
         each.unlink()
     written = bench.entries()[index]
     assert bench.trimmed(texts) == expected
     assert bench.entries()[index] == written
 
 
-def test_an_edit_that_asks_nothing_new_is_answered_without_the_index(bench):
+def test_an_edit_that_asks_nothing_new_needs_no_index(bench):
     first, edited = (bench.preprocessed(Case(BETTER, f"at::pick({n})")) for n in (0, 1))
     bench.trimmed([first])
-    answer, index = sorted(bench.entries(), key=lambda path: path.stat().st_mtime_ns)
+    plan, index = sorted(bench.entries(), key=lambda path: path.stat().st_mtime_ns)
     index.unlink()
     assert bench.trimmed([edited]) == bench.trimmed([edited], CUPOLA_CACHE="0")
-    assert list(bench.entries()) == [answer]
+    assert list(bench.entries()) == [plan]
 
 
 def test_damaged_entries_are_misses(bench):

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cupola.lean.trimmer.outline import MAX_NESTING
-from cupola.lean.trimmer.program import Program
 from cupola.lean.trimmer.text import Reader, UnsureError
+from cupola.lean.trimmer.translation_unit import TranslationUnit
 
 LIBRARY = (
     "namespace at { inline int used(int) { return 1; }\ninline int unrelated() { return 0; } }"
@@ -17,8 +17,8 @@ LIBRARY = (
 
 def trim(user: str, library: str = LIBRARY, flags: str = "") -> str:
     text = f'# 1 "/library/lib.h" 1\n{library}\n# 2 "/project/main.cpp" 2{flags}\n{user}\n'
-    program = Program([list(Reader(["/library"]).sections(text.encode()))])
-    return next(program.edited(program.answer(cut_bodies=True))).decode()
+    unit = TranslationUnit([list(Reader(["/library"]).sections(text.encode()))])
+    return next(unit.edited(unit.plan(cut_bodies=True))).decode()
 
 
 COUNT = 20_000

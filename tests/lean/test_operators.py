@@ -8,9 +8,9 @@ import pytest
 from projects import answering, require
 
 from cupola.lean.trimmer import operators
-from cupola.lean.trimmer.program import Program
 from cupola.lean.trimmer.splicing import Splicer
 from cupola.lean.trimmer.text import Reader
+from cupola.lean.trimmer.translation_unit import TranslationUnit
 from cupola.probe.torch import find_torch
 
 LISTED = "#include <ATen/Functions.h>\n"
@@ -68,7 +68,7 @@ def test_each_export_macro_keeps_its_own_meaning(torch):
     torch.headers({"macros.h": macros, "ops/sin_ops.h": for_gpu})
     right = 'sizeof(at::_ops::cos) == 32 && sizeof(at::_ops::sin) == 64 ? "right" : "wrong"'
     assert lean_answer(torch, right) == "right"
-    files = operators.stand_ins(lambda it: read_if_there(torch.torch / "include" / it))
+    files = operators.make_stub_headers(lambda it: read_if_there(torch.torch / "include" / it))
     assert "ATen/ops/sin_ops.h" in files["ATen/operators0.run"].headers
 
 
@@ -76,7 +76,7 @@ def read_if_there(path):
     return path.read_text() if path.exists() else ""
 
 
-def test_the_cached_stand_ins_follow_an_edit(torch, tmp_path):
+def test_the_cached_stub_headers_follow_an_edit(torch, tmp_path):
     cached = {"CUPOLA_CACHE": 1, "CUPOLA_CACHE_DIR": tmp_path / "cache"}
     assert lean_answer(torch, "at::cos(1.5)", **cached) == "cos"
     assert lean_answer(torch, "at::sin(1.5)", **cached) == "sin"
@@ -156,13 +156,13 @@ def test_they_draw_warnings_unless_torchs_folder_is_the_systems(torch, is_system
 
 
 @pytest.mark.parametrize("name", ["a.cpp", "a.cu"])
-def test_a_warning_names_torchs_list_and_not_its_stand_in(torch, name):
+def test_a_warning_names_torchs_list_and_not_its_stub_header(torch, name):
     torch.headers({"macros.h": "#pragma once\n#define TORCH_API\n#warning old\n"})
     lean_answer(torch, "at::cos(1)", name=name)
     assert f"from {torch.torch}/include/ATen/Functions.h:3" in torch.log()
 
 
-def test_clang_takes_stand_ins_from_a_folder_with_an_accent(torch, tmp_path):
+def test_clang_takes_stub_headers_from_a_folder_with_an_accent(torch, tmp_path):
     (folder := tmp_path / "é").mkdir()
     clang = require("clang++", "clang++-19", "clang++-15")
     preamble = f"#include <ATen/ops/sin.h>\n{LISTED}#include <ATen/ops/cos.h>"
@@ -178,10 +178,12 @@ def test_an_include_inside_a_namespace_falls_back(torch):
 
 def test_the_real_torch_is_trimmed_to_the_same_tokens_with_most_of_its_files_unread(tmp_path):
     library, *others = find_torch().includes
-    stand_ins = tmp_path / "stand-ins"
-    (stand_ins / "ATen").mkdir(parents=True)
-    for name, (text, _) in operators.stand_ins(lambda it: (library / it).read_text()).items():
-        (stand_ins / name).write_text(text)
+    stub_folder = tmp_path / "stubs"
+    (stub_folder / "ATen").mkdir(parents=True)
+    for name, (text, _) in operators.make_stub_headers(
+        lambda it: (library / it).read_text()
+    ).items():
+        (stub_folder / name).write_text(text)
     source = """#include <torch/extension.h>
         #include <ATen/ops/zeros.h>
         auto f() { return at::_ops::erf::call(at::native::add(torch::zeros({1}), 2)); }
@@ -195,16 +197,16 @@ def test_the_real_torch_is_trimmed_to_the_same_tokens_with_most_of_its_files_unr
         return subprocess.run(argv, input=source.encode(), capture_output=True, check=True).stdout
 
     def declarations(passes):
-        program = Program(passes)
-        [text] = program.edited(program.answer(cut_bodies=True))
+        unit = TranslationUnit(passes)
+        [text] = unit.edited(unit.plan(cut_bodies=True))
         tokens = b" ".join(re.findall(rb"\w+|\S", re.sub(rb"(?m)^# .*", b"", text)))
         for _ in range(2):
             tokens = re.sub(rb"namespace \w+ \{ \} ", b"", tokens)
         return tokens.split(b";")
 
-    whole, short = preprocessed(), preprocessed(stand_ins)
+    whole, short = preprocessed(), preprocessed(stub_folder)
     read = [len(set(re.findall(rb"ATen/ops/\w+", each))) for each in (whole, short)]
     assert read[1] * 10 < read[0]
     reader = Reader([str(library)])
-    spliced = Splicer(str(stand_ins), str(library), reader).spliced([short])
+    spliced = Splicer(str(stub_folder), str(library), reader).spliced([short])
     assert declarations(spliced) == declarations([list(reader.sections(whole))])

@@ -19,21 +19,21 @@ from cupola.binary.elf import ET_REL, Elf, reading
 from cupola.binary.fatbin import CUBIN, PTX, Image, read_images
 from cupola.model.errors import CupolaError
 from cupola.verify.cubin import read_cubin
-from cupola.verify.graph import Atom, Program, Role
+from cupola.verify.graph import Atom, AtomRole, ObjectGraph
 from cupola.verify.host import read_host
 from cupola.verify.matching import ONLY_IN, Mismatch, match
+from cupola.verify.normalize import Normalizer
 from cupola.verify.ptx import read_ptx
-from cupola.verify.spelling import Spelling
 
-Kind = Literal["GPU code", "host function", "initializer", "data"]
+DifferenceKind = Literal["GPU code", "host function", "initializer", "data"]
 
-_HOST_KINDS: dict[Role, Kind] = {
-    Role.CODE: "host function",
-    Role.INITIALIZER: "initializer",
-    Role.DATA: "data",
-    Role.EXTERNAL: "initializer",
+_HOST_KINDS: dict[AtomRole, DifferenceKind] = {
+    AtomRole.CODE: "host function",
+    AtomRole.INITIALIZER: "initializer",
+    AtomRole.DATA: "data",
+    AtomRole.EXTERNAL: "initializer",
 }
-_ORDER: tuple[Kind, ...] = ("GPU code", "host function", "initializer", "data")
+_ORDER: tuple[DifferenceKind, ...] = ("GPU code", "host function", "initializer", "data")
 # What gcc puts after a clone's name, and nvcc before a static one's under separate compilation.
 _DECORATION = re.compile(
     r"(\.(cold|part|isra|constprop|localalias)(\.\d+)?)+$|^__nv_static_\w+?_(?=_Z)"
@@ -43,7 +43,7 @@ _LONGEST_QUOTED_NAME = 80
 
 @dataclass(frozen=True)
 class Difference:
-    kind: Kind
+    kind: DifferenceKind
     name: str
     detail: str
 
@@ -72,29 +72,31 @@ def compare(left: Path, right: Path) -> Comparison:
     kernels: set[frozenset[str]] = set()
     for arch in {**first.gpu, **second.gpu}:
         if arch in first.gpu and arch in second.gpu:
-            outcome = match(first.gpu[arch], second.gpu[arch])
-            findings += (_Finding("GPU code", each, arch) for each in outcome.mismatches)
-            kernels.update(atom.names for atom in outcome.compared if atom.role is Role.CODE)
+            result = match(first.gpu[arch], second.gpu[arch])
+            findings += (_Finding("GPU code", each, arch) for each in result.mismatches)
+            kernels.update(atom.names for atom in result.compared if atom.role is AtomRole.CODE)
         else:
-            absent = Mismatch(Atom(arch, Role.CODE), ONLY_IN[arch in second.gpu])
+            absent = Mismatch(Atom(arch, AtomRole.CODE), ONLY_IN[arch in second.gpu])
             findings.append(_Finding("GPU code", absent, ""))
     compared = set(host.compared)
     return Comparison(
         differences=tuple(_describe(findings)),
         kernels=len(kernels),
-        functions=sum(atom.role is Role.CODE and ".cold" not in atom.label for atom in compared),
-        initializers=sum(a in compared for array in first.host.schedule.values() for a in array),
+        functions=sum(
+            atom.role is AtomRole.CODE and ".cold" not in atom.label for atom in compared
+        ),
+        initializers=sum(a in compared for array in first.host.init_arrays.values() for a in array),
     )
 
 
 class _Object(NamedTuple):
     machine: int
-    host: Program
-    gpu: dict[str, Program]
+    host: ObjectGraph
+    gpu: dict[str, ObjectGraph]
 
 
 class _Finding(NamedTuple):
-    kind: Kind
+    kind: DifferenceKind
     mismatch: Mismatch
     arch: str
 
@@ -108,18 +110,18 @@ def _read(path: Path) -> _Object:
             raise CupolaError(
                 f"{path} holds no machine code to compare", fix="compile it with -fno-lto"
             )
-        spelling = Spelling(elf)
-        gpu = {name: _read_image(each, path, spelling) for name, each in read_images(elf).items()}
-        return _Object(elf.machine, read_host(elf, spelling), gpu)
+        normalizer = Normalizer(elf)
+        gpu = {name: _read_image(each, path, normalizer) for name, each in read_images(elf).items()}
+        return _Object(elf.machine, read_host(elf, normalizer), gpu)
 
 
-def _read_image(image: Image, path: Path, spelling: Spelling) -> Program:
+def _read_image(image: Image, path: Path, normalizer: Normalizer) -> ObjectGraph:
     if image.kind == CUBIN:
-        return read_cubin(Elf(image.content, path), image.arch, spelling)
+        return read_cubin(Elf(image.content, path), image.arch, normalizer)
     if image.kind == PTX:
-        return read_ptx(image.content, spelling)
-    whole = Atom("the whole image", Role.DATA, image.content, frozenset([""]))
-    return Program(atoms=[whole], required=[whole])
+        return read_ptx(image.content, normalizer)
+    whole = Atom("the whole image", AtomRole.DATA, image.content, frozenset([""]))
+    return ObjectGraph(atoms=[whole], required=[whole])
 
 
 def _describe(findings: Sequence[_Finding]) -> Iterator[Difference]:
@@ -128,7 +130,7 @@ def _describe(findings: Sequence[_Finding]) -> Iterator[Difference]:
     symbols.update(uses[0] for each in findings for uses in each.mismatch.uses or () if uses)
     undecorated = (_DECORATION.sub("", each) for each in symbols)
     plain = dict(zip(symbols, demangle(undecorated), strict=True))
-    archs: dict[tuple[Kind, str, str], dict[str, None]] = {}
+    archs: dict[tuple[DifferenceKind, str, str], dict[str, None]] = {}
     for kind, (atom, detail, uses), arch in findings:
         for side, used in zip(("first", "second"), uses or (), strict=False):
             if used:

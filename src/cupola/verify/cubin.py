@@ -18,8 +18,8 @@ from cupola.binary.elf import (
     Symbol,
 )
 from cupola.verify import sass
-from cupola.verify.graph import Atom, Program, Reference, Role
-from cupola.verify.spelling import Spelling, is_nameless, is_static
+from cupola.verify.graph import Atom, AtomRole, ObjectGraph, Reference
+from cupola.verify.normalize import Normalizer, is_nameless, is_static
 
 _ADDRESSES, _USER_CONSTANTS = ".nv.constant4", ".nv.constant3"
 _VARIABLES = (".nv.global", ".nv.global.init", _USER_CONSTANTS)
@@ -34,22 +34,22 @@ _LEADING_SYMBOL = frozenset({0x0A, 0x11, 0x12, 0x23, 0x2F})
 _ALL_SYMBOLS = 0x0F
 
 
-def read_cubin(elf: Elf, arch: int, spelling: Spelling) -> Program:
-    return _Reader(elf, arch, spelling).read()
+def read_cubin(elf: Elf, arch: int, normalizer: Normalizer) -> ObjectGraph:
+    return _CubinReader(elf, arch, normalizer).read()
 
 
-class _Reader:
-    def __init__(self, elf: Elf, arch: int, spelling: Spelling) -> None:
+class _CubinReader:
+    def __init__(self, elf: Elf, arch: int, normalizer: Normalizer) -> None:
         self._elf = elf
         self._arch = arch
-        self._spelling = spelling
-        self._program = Program()
+        self._normalizer = normalizer
+        self._graph = ObjectGraph()
         self._sections: dict[int, Atom] = {}
         self._functions: dict[str, Atom] = {}
         self._symbols: dict[int, Atom] = {}
         self._variables: dict[int, list[tuple[Symbol, Atom]]] = defaultdict(list)
 
-    def read(self) -> Program:
+    def read(self) -> ObjectGraph:
         elf = self._elf
         for index, section in enumerate(elf.sections):
             # The .nv.merc sections hold the same program once more, in another encoding.
@@ -61,31 +61,31 @@ class _Reader:
             self._link(index)
         self._attach_parts()
         self._attach_addresses()
-        return self._program
+        return self._graph
 
     def _add_section(self, index: int, section: Section) -> None:
         empty = section.type == SHT_NOBITS or _EMPTY.match(section.name)
         body = b"%d zeros" % section.size if empty else self._elf.data(section)
-        atom = self._sections[index] = Atom("a constant bank", Role.DATA, body)
+        atom = self._sections[index] = Atom("a constant bank", AtomRole.DATA, body)
         if section.name.startswith(".text."):
-            atom.role, atom.label = Role.CODE, section.name.removeprefix(".text.")
-            atom.names = frozenset([self._spelling.name(atom.label)])
+            atom.role, atom.label = AtomRole.CODE, section.name.removeprefix(".text.")
+            atom.names = frozenset([self._normalizer.name(atom.label)])
             # Older archs keep the counts of barriers and registers in the section's header.
             atom.traits = (section.flags, section.info >> 24)
             self._functions[atom.label] = atom
-            self._program.atoms.append(atom)
+            self._graph.atoms.append(atom)
 
     def _add_symbol(self, index: int, symbol: Symbol) -> None:
-        program = self._program
+        graph = self._graph
         if symbol.section <= 0:
-            names = frozenset([self._spelling.name(symbol.name)])
-            self._symbols[index] = Atom(symbol.name, Role.EXTERNAL, names=names)
+            names = frozenset([self._normalizer.name(symbol.name)])
+            self._symbols[index] = Atom(symbol.name, AtomRole.EXTERNAL, names=names)
         elif symbol.type == STT_SECTION:
             return
         elif function := self._functions.get(symbol.name):
             function.traits += (symbol.binding, symbol.other)
             is_root = symbol.other & _STO_CUDA_ENTRY or symbol.binding == STB_GLOBAL
-            (program.required if is_root else program.optional).append(function)
+            (graph.required if is_root else graph.optional).append(function)
         elif self._elf.sections[symbol.section].name in _VARIABLES:
             self._symbols[index] = self._add_variable(symbol)
 
@@ -95,19 +95,19 @@ class _Reader:
             body = b"%d zeros" % symbol.size
         else:
             content = self._sections[symbol.section].body
-            body = self._spelling.data(content[symbol.value : symbol.value + symbol.size])
-        atom = Atom("a string or constant", Role.DATA, body)
+            body = self._normalizer.data(content[symbol.value : symbol.value + symbol.size])
+        atom = Atom("a string or constant", AtomRole.DATA, body)
         self._variables[symbol.section].append((symbol, atom))
         # Code reads __constant__ variables at fixed or computed offsets, so none can be shown dead.
         is_placed = section.name == _USER_CONSTANTS
         if is_placed or not is_nameless(symbol.name):
-            atom.label, atom.names = symbol.name, frozenset([self._spelling.name(symbol.name)])
+            atom.label, atom.names = symbol.name, frozenset([self._normalizer.name(symbol.name)])
             atom.traits = (symbol.binding, symbol.other, symbol.value if is_placed else None)
             atom.writable = bool(section.flags & SHF_WRITE)
-            program = self._program
-            program.atoms.append(atom)
+            graph = self._graph
+            graph.atoms.append(atom)
             is_root = is_placed or (symbol.binding == STB_GLOBAL and not is_static(symbol.name))
-            (program.required if is_root else program.optional).append(atom)
+            (graph.required if is_root else graph.optional).append(atom)
         return atom
 
     def _link(self, index: int) -> None:
@@ -130,7 +130,7 @@ class _Reader:
             if match and match[2] in self._functions:
                 if match[1] == "info":
                     records = sorted(record for _, record in self._attributes(section))
-                    part = Atom("", Role.DATA, repr(records).encode())
+                    part = Atom("", AtomRole.DATA, repr(records).encode())
                 else:
                     part = self._sections[index]
                 part.label = _PART_LABELS.get(match[1], "a constant bank")
@@ -138,7 +138,7 @@ class _Reader:
             elif section.name == ".nv.info":
                 for owner, record in self._attributes(section):
                     if owner in self._functions:
-                        part = Atom("register or stack use", Role.DATA, record.encode())
+                        part = Atom("register or stack use", AtomRole.DATA, record.encode())
                         parts[self._functions[owner]].append((f"usage {record}", part))
         for function, found in parts.items():
             # Attributes come last, since a change in any other part shows in them as well.
@@ -157,7 +157,7 @@ class _Reader:
             )
             indices = struct.iter_unpack("<I", payload[:count])
             symbols = [self._elf.symbols[index].name for (index,) in indices]
-            names = sorted(map(self._spelling.name, symbols))
+            names = sorted(map(self._normalizer.name, symbols))
             yield "".join(symbols[:1]), f"{attribute} {value} {names} {payload[count:].hex()}"
 
     def _attach_addresses(self) -> None:
@@ -168,7 +168,7 @@ class _Reader:
         table.label = "the table of device addresses"
         slots = {reference.site: reference for reference in table.references}
         only_addresses = not any(table.body) and len(slots) * sass.SLOT_SIZE == len(table.body)
-        callees = {slot for slot, each in slots.items() if each.target.role is Role.EXTERNAL}
+        callees = {slot for slot, each in slots.items() if each.target.role is AtomRole.EXTERNAL}
         decodable = self._arch in sass.KNOWN_ARCHS and only_addresses
         for function in self._functions.values():
             if decodable and (lifted := sass.lift_slot_reads(function.body, slots, callees)):

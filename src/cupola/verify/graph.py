@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 
-class Role(Enum):
+class AtomRole(Enum):
     CODE = auto()
     INITIALIZER = auto()
     DATA = auto()
@@ -21,7 +21,7 @@ class Atom:
 
     label: str
     """Its symbol as the file has it or, if it has no names, what sort of thing it is."""
-    role: Role
+    role: AtomRole
     body: bytes = b""
     names: frozenset[str] = frozenset()
     """Stable spellings of its symbol and aliases. With none, it is part of whatever uses it."""
@@ -39,14 +39,14 @@ class Reference(NamedTuple):
 
 
 @dataclass
-class Program:
+class ObjectGraph:
     atoms: list[Atom] = field(default_factory=list)
     """Everything that it defines under a name, dead or alive."""
     required: list[Atom] = field(default_factory=list)
     """What is used from outside, and so must be on the other side too."""
     optional: list[Atom] = field(default_factory=list)
     """What may be absent if nothing uses it, but must be equal if both sides have it."""
-    schedule: dict[str, list[Atom]] = field(default_factory=dict)
+    init_arrays: dict[str, list[Atom]] = field(default_factory=dict)
     """The functions that each initializer or finalizer array runs, in order."""
 
 

@@ -27,8 +27,8 @@ from cupola.binary.elf import (
 )
 from cupola.binary.fatbin import FATBIN_SECTIONS
 from cupola.verify import pools
-from cupola.verify.graph import Atom, Program, Reference, Role, reachable
-from cupola.verify.spelling import Spelling, is_nameless
+from cupola.verify.graph import Atom, AtomRole, ObjectGraph, Reference, reachable
+from cupola.verify.normalize import Normalizer, is_nameless
 
 _ARRAY = re.compile(r"\.(preinit_array|init_array|fini_array|ctors|dtors)(\.\d+)?")
 _INITIALIZER = re.compile(r"__static_initialization_and_destruction_|__cxx_global_var_init")
@@ -36,15 +36,15 @@ _REGISTRATION = re.compile(r"__nv_cudaEntityRegisterCallback|__sti____cudaRegist
 _UNWIND = ".eh_frame"
 
 
-def read_host(elf: Elf, spelling: Spelling) -> Program:
-    return _Reader(elf, spelling).read()
+def read_host(elf: Elf, normalizer: Normalizer) -> ObjectGraph:
+    return _HostReader(elf, normalizer).read()
 
 
-class _Reader:
-    def __init__(self, elf: Elf, spelling: Spelling) -> None:
+class _HostReader:
+    def __init__(self, elf: Elf, normalizer: Normalizer) -> None:
         self._elf = elf
-        self._spelling = spelling
-        self._program = Program()
+        self._normalizer = normalizer
+        self._graph = ObjectGraph()
         self._sections = {i: each for i, each in enumerate(elf.sections) if each.flags & SHF_ALLOC}
         self._symbols: dict[int, list[Symbol]] = defaultdict(list)
         for symbol in elf.symbols:
@@ -60,7 +60,7 @@ class _Reader:
         self._sectionless: dict[int, Atom] = {}
         self._bindings: dict[Atom, set[int]] = {}
 
-    def read(self) -> Program:
+    def read(self) -> ObjectGraph:
         self._make_atoms()
         for index, section in self._sections.items():
             self._link(index, section)
@@ -68,16 +68,16 @@ class _Reader:
             if section.name == _UNWIND:
                 self._attach_unwind_records(index)
             elif _ARRAY.fullmatch(section.name):
-                self._schedule(index, section)
+                self._add_init_array(index, section)
             elif _is_kept_by_linker(section):
-                self._program.required += (atom for atom in self._atoms[index] if atom.names)
+                self._graph.required += (atom for atom in self._atoms[index] if atom.names)
         self._choose_roots()
-        self._open_registration()
-        return self._program
+        self._replace_registration()
+        return self._graph
 
     def _make_atoms(self) -> None:
         elf = self._elf
-        uses: dict[int, list[pools.Use]] = defaultdict(list)
+        uses: dict[int, list[pools.PoolUse]] = defaultdict(list)
         for index, relocations in elf.relocations.items():
             for relocation in relocations:
                 target = elf.symbols[relocation.symbol].section
@@ -106,19 +106,19 @@ class _Reader:
 
     def _make_atom(self, index: int, start: int, body: bytes, symbols: Sequence[Symbol]) -> Atom:
         section = self._sections[index]
-        role = Role.CODE if section.flags & SHF_EXECINSTR else Role.DATA
+        role = AtomRole.CODE if section.flags & SHF_EXECINSTR else AtomRole.DATA
         atom = Atom(_describe(section), role, body, writable=pools.is_writable(section))
         named = [symbol for symbol in symbols if _has_own_name(symbol)]
         if named:
             self._name(atom, named, start)
-            if role is Role.CODE and _INITIALIZER.search(atom.label):
-                atom.role = Role.INITIALIZER
+            if role is AtomRole.CODE and _INITIALIZER.search(atom.label):
+                atom.role = AtomRole.INITIALIZER
             if index not in self._pools:
                 atom.traits += (section.alignment, atom.writable, section.flags & SHF_TLS)
         if section.type == SHT_NOBITS:
             atom.body = b"%d zeros" % section.size
-        elif role is Role.DATA:
-            atom.body = self._spelling.data(body)
+        elif role is AtomRole.DATA:
+            atom.body = self._normalizer.data(body)
             if index in self._pools and not named and not section.flags & SHF_MERGE:
                 # The padding after a piece depends on what happens to follow it.
                 atom.body = atom.body.rstrip(b"\0")
@@ -126,14 +126,16 @@ class _Reader:
 
     def _make_sectionless(self, symbol: Symbol) -> Atom:
         if symbol.section:
-            atom = Atom("", Role.DATA, b"%d %d" % (symbol.value, symbol.size))
+            atom = Atom("", AtomRole.DATA, b"%d %d" % (symbol.value, symbol.size))
             self._name(atom, [symbol], symbol.value)
             return atom
-        names = frozenset([self._spelling.name(symbol.name)])
-        return Atom(symbol.name, Role.EXTERNAL, names=names, traits=(symbol.binding, symbol.other))
+        names = frozenset([self._normalizer.name(symbol.name)])
+        return Atom(
+            symbol.name, AtomRole.EXTERNAL, names=names, traits=(symbol.binding, symbol.other)
+        )
 
     def _name(self, atom: Atom, symbols: Sequence[Symbol], start: int) -> None:
-        names = [self._spelling.name(symbol.name) for symbol in symbols]
+        names = [self._normalizer.name(symbol.name) for symbol in symbols]
         # An inline constructor gets its second name only where something calls it by that name.
         exports = {
             (
@@ -150,25 +152,27 @@ class _Reader:
         atom.names = frozenset(names)
         atom.traits = tuple(sorted(exports))
         self._bindings[atom] = {symbol.binding for symbol in symbols}
-        self._program.atoms.append(atom)
+        self._graph.atoms.append(atom)
 
     def _link(self, index: int, section: Section) -> None:
         starts, atoms = self._starts[index], self._atoms[index]
         for relocation in self._elf.relocations.get(index, ()):
-            piece = bisect_right(starts, relocation.offset) - 1
+            position = bisect_right(starts, relocation.offset) - 1
             target, addend = self._resolve(section, relocation)
-            site = relocation.offset - starts[piece]
-            atoms[piece].references.append(Reference(site, relocation.type, addend, target))
+            site = relocation.offset - starts[position]
+            atoms[position].references.append(Reference(site, relocation.type, addend, target))
 
     def _resolve(self, source: Section, relocation: Relocation) -> tuple[Atom, int]:
         symbol = self._elf.symbols[relocation.symbol]
         if symbol.section <= 0:
             return self._sectionless[relocation.symbol], relocation.addend
-        starts, piece = self._starts[symbol.section], 0
+        starts, position = self._starts[symbol.section], 0
         if len(starts) > 1:
             offset = pools.locate(self._elf, source, relocation).offset
-            piece = max(bisect_right(starts, offset) - 1, 0)
-        return self._atoms[symbol.section][piece], symbol.value + relocation.addend - starts[piece]
+            position = max(bisect_right(starts, offset) - 1, 0)
+        return self._atoms[symbol.section][position], symbol.value + relocation.addend - starts[
+            position
+        ]
 
     def _attach_unwind_records(self, index: int) -> None:
         """Hang each record on its function: nothing else leads to the function's catch clauses."""
@@ -182,24 +186,24 @@ class _Reader:
                 record.references.append(Reference(-1, 0, 0, records[start + 4 - parent]))
                 function.references.append(Reference(-1, 0, 0, record))
 
-    def _schedule(self, index: int, section: Section) -> None:
+    def _add_init_array(self, index: int, section: Section) -> None:
         entries = [each.target for atom in self._atoms[index] for each in atom.references]
         for entry in entries:
-            if entry.role is Role.CODE:
-                entry.role = Role.INITIALIZER
-        self._program.schedule.setdefault(section.name, []).extend(entries)
+            if entry.role is AtomRole.CODE:
+                entry.role = AtomRole.INITIALIZER
+        self._graph.init_arrays.setdefault(section.name, []).extend(entries)
 
     def _choose_roots(self) -> None:
-        program = self._program
+        graph = self._graph
         groups = list(self._groups())
         grouped = {atom for group in groups for atom in group}
-        users = [entry for entries in program.schedule.values() for entry in entries]
+        users = [entry for entries in graph.init_arrays.values() for entry in entries]
         for atom, bindings in self._bindings.items():
             if STB_GLOBAL in bindings:
-                program.required.append(atom)
+                graph.required.append(atom)
                 users.append(atom)
             elif bindings != {STB_LOCAL}:
-                program.optional.append(atom)
+                graph.optional.append(atom)
                 # A vtable lands wherever its class's key function is defined, used or not.
                 if atom.label.startswith("_ZTV"):
                     users.append(atom)
@@ -208,11 +212,11 @@ class _Reader:
         # A weak definition is there because something uses it, if only a dead static function,
         # or because it shares a group with one that is used. Any other was asked for explicitly.
         used = reachable(users)
-        while riders := [
+        while group_members := [
             atom for group in groups if not used.isdisjoint(group) for atom in group - used
         ]:
-            used |= reachable(riders)
-        program.required += (atom for atom in program.optional if atom not in used)
+            used |= reachable(group_members)
+        graph.required += (atom for atom in graph.optional if atom not in used)
 
     def _groups(self) -> Iterator[set[Atom]]:
         for section in self._elf.sections:
@@ -221,15 +225,15 @@ class _Reader:
                 atoms = (atom for (index,) in members for atom in self._atoms.get(index, ()))
                 yield {atom for atom in atoms if atom.names}
 
-    def _open_registration(self) -> None:
+    def _replace_registration(self) -> None:
         """Replace nvcc's registration code with the kernels that it registers.
 
         It lists every device variable, used or not, and says nothing that the GPU code doesn't.
         """
-        for atom in self._program.atoms:
-            if atom.role is not Role.DATA and _REGISTRATION.search(atom.label):
+        for atom in self._graph.atoms:
+            if atom.role is not AtomRole.DATA and _REGISTRATION.search(atom.label):
                 targets = (reference.target for reference in atom.references)
-                self._program.required += (t for t in targets if t.names and t.role is Role.CODE)
+                self._graph.required += (t for t in targets if t.names and t.role is AtomRole.CODE)
                 atom.body, atom.references = b"", []
 
 

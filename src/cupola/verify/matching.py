@@ -6,7 +6,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cupola.verify.graph import Atom, Program, Role, named_targets
+from cupola.verify.graph import Atom, AtomRole, ObjectGraph, named_targets
 
 ONLY_IN = ("only in the first", "only in the second")
 
@@ -19,80 +19,82 @@ class Mismatch(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class MatchResult:
     mismatches: list[Mismatch] = field(default_factory=list)
     compared: list[Atom] = field(default_factory=list)
     """The first program's atom from every pair."""
 
 
-def match(first: Program, second: Program) -> Outcome:
-    return _Walk(first, second).run()
+def match(first: ObjectGraph, second: ObjectGraph) -> MatchResult:
+    return _Matcher(first, second).run()
 
 
-class _Walk:
+class _Matcher:
     """Pairs atoms by the place that refers to them, and by name only where there is no such place.
 
     Names alone would not do: without their counters, `f.constprop.0` and `f.constprop.1` are one.
     """
 
-    def __init__(self, first: Program, second: Program) -> None:
-        self._programs = (first, second)
+    def __init__(self, first: ObjectGraph, second: ObjectGraph) -> None:
+        self._graphs = (first, second)
         self._by_name = (_index(first), _index(second))
-        self._outcome = Outcome()
+        self._result = MatchResult()
         self._pairs: set[tuple[Atom, Atom]] = set()
         self._partner: dict[Atom, Atom] = {}
         self._to_compare: deque[tuple[Atom, Atom]] = deque()
-        self._to_seek: deque[tuple[int, Atom]] = deque()
-        self._alone: set[Atom] = set()
+        self._to_find: deque[tuple[int, Atom]] = deque()
+        self._unmatched: set[Atom] = set()
 
-    def run(self) -> Outcome:
-        first, second = self._programs
-        for array in sorted(first.schedule.keys() | second.schedule.keys()):
-            self._match_schedule(first.schedule.get(array, []), second.schedule.get(array, []))
-        for side, program in enumerate(self._programs):
-            self._to_seek += ((side, atom) for atom in program.required)
+    def run(self) -> MatchResult:
+        first, second = self._graphs
+        for array in sorted(first.init_arrays.keys() | second.init_arrays.keys()):
+            self._match_init_array(
+                first.init_arrays.get(array, []), second.init_arrays.get(array, [])
+            )
+        for side, graph in enumerate(self._graphs):
+            self._to_find += ((side, atom) for atom in graph.required)
             others = self._by_name[1 - side].keys()
-            self._to_seek += ((side, a) for a in program.optional if not others.isdisjoint(a.names))
-        while self._to_compare or self._to_seek:
+            self._to_find += ((side, a) for a in graph.optional if not others.isdisjoint(a.names))
+        while self._to_compare or self._to_find:
             if self._to_compare:
                 self._compare(*self._to_compare.popleft())
             else:
-                self._seek(*self._to_seek.popleft())
-        return self._outcome
+                self._find_partner(*self._to_find.popleft())
+        return self._result
 
-    def _match_schedule(self, first: list[Atom], second: list[Atom]) -> None:
+    def _match_init_array(self, first: list[Atom], second: list[Atom]) -> None:
         unmatched = list(second)
         common = []
         for atom in first:
             other = next((each for each in unmatched if _same_name(atom, each)), None)
             if other is None:
-                self._report_alone(0, atom)
+                self._report_unmatched(0, atom)
                 continue
             unmatched.remove(other)
             common.append((atom, other))
             self._pair(atom, other)
         for atom in unmatched:
-            self._report_alone(1, atom)
+            self._report_unmatched(1, atom)
         in_order = [atom for atom in second if atom not in unmatched]
         for (atom, other), expected in zip(common, in_order, strict=False):
             if other is not expected:
-                self._outcome.mismatches.append(Mismatch(atom, "runs in another order"))
+                self._result.mismatches.append(Mismatch(atom, "runs in another order"))
 
-    def _seek(self, side: int, atom: Atom) -> None:
-        if atom in self._partner or atom in self._alone or atom.role is Role.EXTERNAL:
+    def _find_partner(self, side: int, atom: Atom) -> None:
+        if atom in self._partner or atom in self._unmatched or atom.role is AtomRole.EXTERNAL:
             return
         index = self._by_name[1 - side]
         candidates = [each for name in sorted(atom.names) for each in index.get(name, ())]
         if not candidates:
-            self._report_alone(side, atom)
+            self._report_unmatched(side, atom)
             return
         other = min(candidates, key=lambda each: (each in self._partner, each.body != atom.body))
         self._pair(*((other, atom) if side else (atom, other)))
 
-    def _report_alone(self, side: int, atom: Atom) -> None:
-        self._alone.add(atom)
-        self._outcome.mismatches.append(Mismatch(atom, ONLY_IN[side]))
-        self._to_seek += ((side, target) for target in named_targets(atom))
+    def _report_unmatched(self, side: int, atom: Atom) -> None:
+        self._unmatched.add(atom)
+        self._result.mismatches.append(Mismatch(atom, ONLY_IN[side]))
+        self._to_find += ((side, target) for target in named_targets(atom))
 
     def _pair(self, first: Atom, second: Atom) -> None:
         if (first, second) not in self._pairs:
@@ -102,15 +104,15 @@ class _Walk:
             self._to_compare.append((first, second))
 
     def _compare(self, first: Atom, second: Atom) -> None:
-        self._outcome.compared.append(first)
+        self._result.compared.append(first)
         detail = self._first_difference(first, second)
         if detail is None:
             return
         ours, theirs = named_targets(first), named_targets(second)
         uses = (_absent_from(theirs, ours), _absent_from(ours, theirs))
-        self._outcome.mismatches.append(Mismatch(first, detail, uses))
-        self._to_seek += ((0, target) for target in ours)
-        self._to_seek += ((1, target) for target in theirs)
+        self._result.mismatches.append(Mismatch(first, detail, uses))
+        self._to_find += ((0, target) for target in ours)
+        self._to_find += ((1, target) for target in theirs)
 
     def _first_difference(self, first: Atom, second: Atom) -> str | None:
         """Compare two atoms with their nameless parts, and queue the named ones that they use."""
@@ -121,7 +123,7 @@ class _Walk:
             if not _same_content(a, b):
                 if a is not first:
                     return f"{a.label} differs"
-                return "content differs" if a.role is Role.DATA else "code differs"
+                return "content differs" if a.role is AtomRole.DATA else "code differs"
             if a.traits != b.traits:
                 return "attributes differ"
             for ours, theirs in zip(a.references, b.references, strict=True):
@@ -132,10 +134,10 @@ class _Walk:
                     if pair not in seen:
                         seen.add(pair)
                         parts.append(pair)
-                elif x.role is not Role.EXTERNAL and y.role is not Role.EXTERNAL:
+                elif x.role is not AtomRole.EXTERNAL and y.role is not AtomRole.EXTERNAL:
                     self._pair(x, y)
                 elif x.role is not y.role:
-                    self._to_seek += [(0, x), (1, y)]
+                    self._to_find += [(0, x), (1, y)]
                 elif x.traits != y.traits:
                     return "references differ"
         return None
@@ -154,9 +156,9 @@ class _Walk:
         return True
 
 
-def _index(program: Program) -> dict[str, list[Atom]]:
+def _index(graph: ObjectGraph) -> dict[str, list[Atom]]:
     index: dict[str, list[Atom]] = {}
-    for atom in program.atoms:
+    for atom in graph.atoms:
         for name in atom.names:
             index.setdefault(name, []).append(atom)
     return index

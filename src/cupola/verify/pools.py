@@ -27,7 +27,7 @@ _LEA = 0x8D
 _TEXT = re.compile(rb"[\t\n\r\x20-\x7e]+")
 
 
-class Use(NamedTuple):
+class PoolUse(NamedTuple):
     """The place in a pool that a relocation means."""
 
     offset: int
@@ -44,24 +44,26 @@ def is_pool(section: Section, symbols: Sequence[Symbol]) -> bool:
     return not any(symbol.size == section.size for symbol in symbols)
 
 
-def locate(elf: Elf, source: Section, relocation: Relocation) -> Use:
+def locate(elf: Elf, source: Section, relocation: Relocation) -> PoolUse:
     symbol = elf.symbols[relocation.symbol]
     if symbol.type != STT_SECTION:
-        return Use(symbol.value, is_load=False)
+        return PoolUse(symbol.value, is_load=False)
     if elf.machine != EM_X86_64:
-        return Use(relocation.addend, relocation.type in _AARCH64_LOADS)
+        return PoolUse(relocation.addend, relocation.type in _AARCH64_LOADS)
     if relocation.type != _R_X86_64_PC32 or not source.flags & SHF_EXECINSTR:
-        return Use(relocation.addend, is_load=False)
+        return PoolUse(relocation.addend, is_load=False)
     # The addend counts from the instruction's end: past the displacement and any immediate.
     site = source.offset + relocation.offset
     escape, escape2, opcode = elf.image[site - 4 : site - 1]
     has_immediate = (escape, escape2) == (0x0F, 0x3A) or (
         escape2 == 0x0F and opcode in (0x70, 0xC2, 0xC4, 0xC6)
     )
-    return Use(relocation.addend + 4 + has_immediate, opcode != _LEA)
+    return PoolUse(relocation.addend + 4 + has_immediate, opcode != _LEA)
 
 
-def cut(section: Section, data: bytes, symbols: Sequence[Symbol], uses: Iterable[Use]) -> list[int]:
+def cut(
+    section: Section, data: bytes, symbols: Sequence[Symbol], uses: Iterable[PoolUse]
+) -> list[int]:
     """Where each piece starts. A piece runs to the next, so no byte belongs to none."""
     width = section.entry_size
     if section.flags & SHF_MERGE and width:
@@ -80,7 +82,7 @@ def cut(section: Section, data: bytes, symbols: Sequence[Symbol], uses: Iterable
     return _cut_at_uses(data, symbols, set(uses))
 
 
-def _cut_at_uses(data: bytes, symbols: Sequence[Symbol], uses: set[Use]) -> list[int]:
+def _cut_at_uses(data: bytes, symbols: Sequence[Symbol], uses: set[PoolUse]) -> list[int]:
     # Without optimization, nothing marks where a literal starts but the code that points at it.
     spans = sorted((each.value, each.value + each.size) for each in symbols if each.size)
     edges = {edge for span in spans for edge in span}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cupola.verify.graph import Atom, Program, Reference, Role
-from cupola.verify.spelling import Spelling, is_nameless, is_static
+from cupola.verify.graph import Atom, AtomRole, ObjectGraph, Reference
+from cupola.verify.normalize import Normalizer, is_nameless, is_static
 
 _NOISE = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*\.(?:file|loc)\b[^\n]*", re.MULTILINE | re.DOTALL)
 _HEADER = re.compile(r"^[ \t]*\.(?:version|target|address_size)\b[^\n]*", re.MULTILINE)
@@ -23,43 +23,43 @@ _NUMBERED = re.compile(
 )
 
 
-def read_ptx(content: bytes, spelling: Spelling) -> Program:
+def read_ptx(content: bytes, normalizer: Normalizer) -> ObjectGraph:
     text = _NOISE.sub("", content.rstrip(b"\0").decode("latin-1"))
     module = [" ".join(line.split()) for line in _HEADER.findall(text)]
-    program = Program()
+    graph = ObjectGraph()
     atoms: dict[str, Atom] = {}
     statements: dict[str, str] = {}
     for statement in _statements(_DEBUG_LABEL.sub("", _HEADER.sub("", text))):
         if statement.startswith(".section"):
             continue
         if match := _FUNCTION.match(statement):
-            name, role = match[2], Role.CODE if statement.endswith("}") else Role.EXTERNAL
-            if role is Role.EXTERNAL and name in atoms:
+            name, role = match[2], AtomRole.CODE if statement.endswith("}") else AtomRole.EXTERNAL
+            if role is AtomRole.EXTERNAL and name in atoms:
                 continue
         elif match := _VARIABLE.match(statement):
-            name, role = match[1], Role.DATA
+            name, role = match[1], AtomRole.DATA
         else:
-            module.append(spelling.text(statement))
+            module.append(normalizer.text(statement))
             continue
         statements[name] = statement
-        if role is Role.DATA and is_nameless(name):
+        if role is AtomRole.DATA and is_nameless(name):
             atoms[name] = Atom("a string or constant", role)
         else:
-            atoms[name] = Atom(name, role, names=frozenset([spelling.name(name)]))
+            atoms[name] = Atom(name, role, names=frozenset([normalizer.name(name)]))
 
     for name, atom in atoms.items():
         statement = statements[name]
-        _fill(atom, statement, atoms, spelling)
-        if atom.names and atom.role is not Role.EXTERNAL:
-            program.atoms.append(atom)
+        _fill(atom, statement, atoms, normalizer)
+        if atom.names and atom.role is not AtomRole.EXTERNAL:
+            graph.atoms.append(atom)
             exported = statement.startswith(".visible") and not is_static(name)
             is_root = exported or ".entry " in statement.partition("(")[0]
-            (program.required if is_root else program.optional).append(atom)
+            (graph.required if is_root else graph.optional).append(atom)
 
-    directives = Atom("PTX directives", Role.DATA, "\n".join(module).encode(), frozenset([""]))
-    program.atoms.append(directives)
-    program.required.append(directives)
-    return program
+    directives = Atom("PTX directives", AtomRole.DATA, "\n".join(module).encode(), frozenset([""]))
+    graph.atoms.append(directives)
+    graph.required.append(directives)
+    return graph
 
 
 def _statements(text: str) -> Iterator[str]:
@@ -79,12 +79,12 @@ def _statements(text: str) -> Iterator[str]:
         raise ValueError("its PTX ends in the middle of a statement")
 
 
-def _fill(atom: Atom, statement: str, atoms: dict[str, Atom], spelling: Spelling) -> None:
+def _fill(atom: Atom, statement: str, atoms: dict[str, Atom], normalizer: Normalizer) -> None:
     content = b""
-    if atom.role is Role.DATA and (match := _BYTES.fullmatch(statement)):
+    if atom.role is AtomRole.DATA and (match := _BYTES.fullmatch(statement)):
         # Strings are spelled as numbers, without their trailing zeros.
         values = bytes(int(value) for value in match[3].split(","))
-        content = spelling.data(values)
+        content = normalizer.data(values)
         statement = f"{match[1]} and {int(match[2]) - len(values)} zeros"
     numbers: dict[str, int] = {}
 
@@ -97,4 +97,4 @@ def _fill(atom: Atom, statement: str, atoms: dict[str, Atom], spelling: Spelling
             return f"#{numbers.setdefault(name, len(numbers))}"
         return name
 
-    atom.body = spelling.text(_IDENTIFIER.sub(rename, statement)).encode("latin-1") + content
+    atom.body = normalizer.text(_IDENTIFIER.sub(rename, statement)).encode("latin-1") + content

@@ -16,25 +16,25 @@ from pathlib import Path
 
 from cupola.lean.trimmer.hazards import refuse_lossy_pragmas
 from cupola.lean.trimmer.index import INDEX, BlobStore, encode
-from cupola.lean.trimmer.program import Program
 from cupola.lean.trimmer.splicing import Splicer
 from cupola.lean.trimmer.text import Origin, Reader, UnsureError
+from cupola.lean.trimmer.translation_unit import TranslationUnit
 
 # With less library text than this, trimming costs more time than it saves.
 _WORTHWHILE_CHARACTERS = 1_000_000
 
 # A conda environment has every other package's headers in the same folder as these.
-_TORCHS_FOLDERS = ("ATen", "c10", "caffe2", "torch", "pybind11", "fmt")
+_TORCH_FOLDERS = ("ATen", "c10", "caffe2", "torch", "pybind11", "fmt")
 
 _splicer = cache(Splicer)
 
 
 @cache
 def _reader(libraries: tuple[str, ...]) -> Reader:
-    return Reader([os.path.join(root, name) for root in libraries for name in _TORCHS_FOLDERS])
+    return Reader([os.path.join(root, name) for root in libraries for name in _TORCH_FOLDERS])
 
 
-class _EnginesCache:
+class _EngineCache:
     """Data travels after a line that gives its size."""
 
     def get(self, key: str) -> bytes:
@@ -48,15 +48,15 @@ class _EnginesCache:
 def main() -> None:
     # Collecting garbage as it arises would take a fifth of the time.
     gc.disable()
-    shelf = _EnginesCache()
+    store = _EngineCache()
     for line in sys.stdin.buffer:
         request = json.loads(line)
         try:
             trimmed = _trim(
                 list(map(Path, request["files"])),
                 tuple(request["libraries"]),
-                request["stand_ins"],
-                shelf if request["cache"] else None,
+                request.get("stub_folder") or request.get("stand_ins", ""),
+                store if request["cache"] else None,
                 cut_bodies=request["cut_bodies"],
                 split=request["split"],
             )
@@ -64,7 +64,7 @@ def main() -> None:
         except (UnsureError, OSError) as error:
             _send({"error": str(error)})
         gc.freeze()
-    INDEX.save(shelf)
+    INDEX.save(store)
     os._exit(0)
 
 
@@ -76,8 +76,8 @@ def _send(message: dict[str, object], data: bytes = b"") -> None:
 def _trim(
     files: list[Path],
     libraries: tuple[str, ...],
-    stand_ins: str,
-    shelf: BlobStore | None,
+    stub_folder: str,
+    store: BlobStore | None,
     *,
     cut_bodies: bool,
     split: bool,
@@ -87,8 +87,8 @@ def _trim(
     With `split`, the plain compile would not have run the preprocessor by itself.
     """
     reader = _reader(libraries)
-    if stand_ins:
-        passes = _splicer(stand_ins, libraries[0], reader).spliced(map(Path.read_bytes, files))
+    if stub_folder:
+        passes = _splicer(stub_folder, libraries[0], reader).spliced(map(Path.read_bytes, files))
     else:
         passes = [list(reader.sections(files[0].read_bytes()))]
         library = (each for each in passes[0] if each.origin is Origin.LIBRARY)
@@ -98,15 +98,15 @@ def _trim(
         passes += [list(reader.sections(file.read_bytes())) for file in files[1:]]
     if split:
         refuse_lossy_pragmas(passes[0])
-    program = Program(passes)
-    if shelf is None:
-        answer = program.answer(cut_bodies=cut_bodies)
-    elif stored := shelf.get(key := program.key(cut_bodies=cut_bodies)):
-        answer = json.loads(stored)
+    unit = TranslationUnit(passes)
+    if store is None:
+        plan = unit.plan(cut_bodies=cut_bodies)
+    elif stored := store.get(key := unit.key(cut_bodies=cut_bodies)):
+        plan = json.loads(stored)
     else:
-        INDEX.load(shelf, libraries)
-        answer = program.answer(cut_bodies=cut_bodies)
-        shelf.put(key, encode(answer).encode())
-    for file, text in zip(files, program.edited(answer), strict=True):
+        INDEX.load(store, libraries)
+        plan = unit.plan(cut_bodies=cut_bodies)
+        store.put(key, encode(plan).encode())
+    for file, text in zip(files, unit.edited(plan), strict=True):
         file.write_bytes(text)
     return True

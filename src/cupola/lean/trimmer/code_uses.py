@@ -7,36 +7,43 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from cupola.lean.trimmer.index import INDEX
-from cupola.lean.trimmer.members import Role, roles_by_name
-from cupola.lean.trimmer.uses import Form, Use, revive_uses, template_parameters, uses, variables
+from cupola.lean.trimmer.members import MemberRole, roles_by_name
+from cupola.lean.trimmer.uses import (
+    NameUse,
+    UseForm,
+    decode_uses,
+    template_parameters,
+    uses,
+    variables,
+)
 
-_UNQUALIFIED = (Form.BARE, Form.CALL, Form.EMPTY_CALL, Form.BEFORE_ANGLE)
-_NEED_A_CALL = (Role.METHOD, Role.VIRTUAL)
+_UNQUALIFIED = (UseForm.BARE, UseForm.CALL, UseForm.EMPTY_CALL, UseForm.BEFORE_ANGLE)
+_NEED_A_CALL = (MemberRole.METHOD, MemberRole.VIRTUAL)
 _ENUMERATOR = re.compile(r"(?<=[{,])\s*\w+\s*(?=[,}=])")
 # A using-declaration, or an inner class's base, can bring a hidden name back into view.
 _UNHIDES = re.compile(r"\busing\s+(?!\w+\s*=)|\b(?:struct|class)\s+\w+[^;{(>,]*:[^;]*\{", re.ASCII)
 
 
-class Class(NamedTuple):
+class OwnerClass(NamedTuple):
     name: str
     code: str
 
 
 class CodeUses(NamedTuple):
-    uses: frozenset[Use]
-    probable_variables: frozenset[Use]
+    uses: frozenset[NameUse]
+    probable_variables: frozenset[NameUse]
     """The uses of names that the same code declares as variables. They may still mean functions."""
     own: frozenset[str]
     """The members of its own class that it may call."""
 
 
-def _revive(stored: Any) -> CodeUses:
-    return CodeUses(revive_uses(stored[0]), revive_uses(stored[1]), frozenset(stored[2]))
+def _decode(stored: Any) -> CodeUses:
+    return CodeUses(decode_uses(stored[0]), decode_uses(stored[1]), frozenset(stored[2]))
 
 
 @cache
-@INDEX.keeps(_revive)
-def read(code: str, owner: Class | None, *, inside: bool, declares: str = "") -> CodeUses:
+@INDEX.memoize(_decode)
+def read(code: str, owner: OwnerClass | None, *, inside: bool, declares: str = "") -> CodeUses:
     """`code` belongs to the class `owner`, and stands `inside` its braces or after them.
 
     `declares` is the class whose head this is.
@@ -50,20 +57,20 @@ def read(code: str, owner: Class | None, *, inside: bool, declares: str = "") ->
         code = _ENUMERATOR.sub("", code)
     found, probable_variables, own = set(), set(), set()
     for form, name, qualifier in uses(code):
-        if form is Form.DECLARED and "friend" not in code:
+        if form is UseForm.DECLARED and "friend" not in code:
             continue
-        if name in local and (form in _UNQUALIFIED or form is Form.TYPE):
+        if name in local and (form in _UNQUALIFIED or form is UseForm.TYPE):
             continue
         if owner and (role := roles.get(name)):
-            hidden = form in _UNQUALIFIED or (form is Form.TYPE and role is Role.TYPE)
-            is_other = form is Form.BARE and role in _NEED_A_CALL
+            hidden = form in _UNQUALIFIED or (form is UseForm.TYPE and role is MemberRole.TYPE)
+            is_other = form is UseForm.BARE and role in _NEED_A_CALL
             if qualifier == owner.name or (hidden and not is_other):
                 own.add(name)
             # The return type of a member defined outside its class is not in the class's scope.
-            if hides and hidden and (inside or form in (Form.CALL, Form.EMPTY_CALL)):
+            if hides and hidden and (inside or form in (UseForm.CALL, UseForm.EMPTY_CALL)):
                 continue
-        if form in (Form.BARE, Form.BEFORE_ANGLE) and name in variables(code):
-            probable_variables.add(Use(form, name))
+        if form in (UseForm.BARE, UseForm.BEFORE_ANGLE) and name in variables(code):
+            probable_variables.add(NameUse(form, name))
         else:
-            found.add(Use(form, name, qualifier))
+            found.add(NameUse(form, name, qualifier))
     return CodeUses(frozenset(found), frozenset(probable_variables), frozenset(own))

@@ -12,53 +12,53 @@ from typing import NamedTuple
 
 from cupola.lean.trimmer import grammar
 from cupola.lean.trimmer.bodies import Cut, cut_body
+from cupola.lean.trimmer.classify import OPERAND, DeclKind
 from cupola.lean.trimmer.code_uses import CodeUses
-from cupola.lean.trimmer.library import Declaration, Library
-from cupola.lean.trimmer.members import Member, Role, roles_by_name
+from cupola.lean.trimmer.members import Member, MemberRole, roles_by_name
 from cupola.lean.trimmer.namespaces import Scopes
 from cupola.lean.trimmer.operands import takes_no_arguments
 from cupola.lean.trimmer.outline import NAME, body_start
-from cupola.lean.trimmer.shapes import OPERAND, Kind
-from cupola.lean.trimmer.uses import Form, Use, template_parameters, variables
+from cupola.lean.trimmer.symbol_table import Declaration, SymbolTable
+from cupola.lean.trimmer.uses import NameUse, UseForm, template_parameters, variables
 from cupola.lean.trimmer.walk import AFTER_OBJECT, CALLED, NAMED, Walk, called_in
 
 _CALLED_EMPTY = "called without arguments"
-_MADE = "made"
+_CONSTRUCTED = "made"
 _DERIVED_FROM = "derived from"
 _BASES = re.compile(r"\b(?:struct|class)\b[^;{}()]{0,200}?[^:]:([^:][^;{}]*)\{")
 _COLON = re.compile(r"(?<!:):(?!:)")
 _POINTED_AT = re.compile(r"\b\w+\b(?:\s+const)?\s*(?:[*&]|::)|[pP]tr<[\w\s:]*>(?!\s*::)", re.ASCII)
 _NULLABLE = re.compile(r"\*|(?:ptr|optional|vector|function|Ref|list)\s*<|Ptr\b")
 _TYPE_NAME = re.compile(r"(?:(\w+)\s*::\s*)?\b([A-Za-z_]\w*)\b(?!\s*::)")
-_LIST_MARK = re.compile(r"[<({]|[>)}]|,|=")
+_LIST_TOKEN = re.compile(r"[<({]|[>)}]|,|=")
 _PARAMETER_NAME = re.compile(r"(?<=[\w>&*])(?<!const)(?:\s+|(?<=[>&*]))\w+$")
-_MAYBE_VARIABLE = (Form.BARE, Form.BEFORE_ANGLE, Form.DECLARED)
+_MAYBE_VARIABLE = (UseForm.BARE, UseForm.BEFORE_ANGLE, UseForm.DECLARED)
 _CONVERSION_STEPS = 2
 _COMPOUND_ASSIGNMENT = re.compile(r"[^{]*\boperator\s*(?:[-+*/%^&|]|<<|>>)=")
 _CONDITION = re.compile(r"\b(?:enable_if|enable_if_t|void_t)\b")
 _AS_MEMBER = {
-    Form.BARE: NAMED,
-    Form.FIELD: NAMED,
-    Form.CALL: CALLED,
-    Form.BEFORE_ANGLE: CALLED,
-    Form.MEMBER_CALL: CALLED,
-    Form.EMPTY_CALL: _CALLED_EMPTY,
-    Form.EMPTY_MEMBER_CALL: _CALLED_EMPTY,
+    UseForm.BARE: NAMED,
+    UseForm.FIELD: NAMED,
+    UseForm.CALL: CALLED,
+    UseForm.BEFORE_ANGLE: CALLED,
+    UseForm.MEMBER_CALL: CALLED,
+    UseForm.EMPTY_CALL: _CALLED_EMPTY,
+    UseForm.EMPTY_MEMBER_CALL: _CALLED_EMPTY,
 }
 
 
-class Hints(NamedTuple):
+class UsageHints(NamedTuple):
     """What code outside the library shows of the way in which it uses names."""
 
     variables: frozenset[str] = frozenset()
-    made: frozenset[str] = frozenset()
+    constructed: frozenset[str] = frozenset()
     bases: frozenset[str] = frozenset()
 
 
-def hints(code: str, words: Collection[str]) -> Hints:
+def hints(code: str, words: Collection[str]) -> UsageHints:
     """Only about those words."""
     groups = variables(code), _named_by_value(code), _bases(code)
-    return Hints(*(frozenset(name for name in group if name in words) for group in groups))
+    return UsageHints(*(frozenset(name for name in group if name in words) for group in groups))
 
 
 class _Function(NamedTuple):
@@ -83,58 +83,58 @@ class UsedFunctionEstimate(Walk):
     called by name and the program has something to pass for each of its parameters.
     """
 
-    def __init__(self, library: Library) -> None:
-        super().__init__(library)
-        self._running: set[tuple[Declaration, str]] = set()
+    def __init__(self, symbols: SymbolTable) -> None:
+        super().__init__(symbols)
+        self._emitted: set[tuple[Declaration, str]] = set()
         self._lacking_arguments: dict[_Function, None] = {}
-        self._answered: set[tuple[object, str]] = set()
-        self._answered_exactly: set[tuple[object, str]] = set()
-        self._made: set[str] = set()
+        self._resolved: set[tuple[object, str]] = set()
+        self._resolved_exactly: set[tuple[object, str]] = set()
+        self._constructed: set[str] = set()
 
     def cut(self, declaration: Declaration, member: Member | None) -> Cut | None:
         code = member.code if member else declaration.code
-        if (declaration, code) in self._running or "" in declaration.scope:
+        if (declaration, code) in self._emitted or "" in declaration.scope:
             return None
-        names = declaration.name, *declaration.shape.qualifiers
-        if not self.library.instantiated.isdisjoint(names):
+        names = declaration.name, *declaration.info.qualifiers
+        if not self.symbols.instantiated.isdisjoint(names):
             return None
-        if member is None and declaration.shape.kind not in (Kind.FUNCTION, Kind.OPERATOR):
+        if member is None and declaration.info.kind not in (DeclKind.FUNCTION, DeclKind.OPERATOR):
             return None
-        if member and member.role in (Role.TYPE, Role.FIELD, Role.OTHER):
+        if member and member.role in (MemberRole.TYPE, MemberRole.FIELD, MemberRole.OTHER):
             return None
-        is_constructor = member is not None and member.role is Role.CONSTRUCTOR
+        is_constructor = member is not None and member.role is MemberRole.CONSTRUCTOR
         cut = cut_body(code, constructor_in_class=is_constructor)
         # What `extern template` names is never emitted here, so a wrong guess would not show.
         is_template = "template" in code or declaration.code.startswith("template")
-        if cut and is_template and not self.library.external.isdisjoint((cut.name, *names)):
+        if cut and is_template and not self.symbols.external.isdisjoint((cut.name, *names)):
             return None
         return cut
 
-    def start_from_code(
-        self, shown: Hints, found: Collection[Use], visible: Scopes, *, system: bool
+    def add_root_with_hints(
+        self, hints: UsageHints, found: Collection[NameUse], visible: Scopes, *, system: bool
     ) -> None:
         """A variable is often called like one of torch's functions, such as `index` or `grad`."""
-        if names := shown.variables:
+        if names := hints.variables:
             found = {
-                Use(Form.TYPE, use.name)
+                NameUse(UseForm.TYPE, use.name)
                 if use.name in names and use.form in _MAYBE_VARIABLE
                 else use
                 for use in found
             }
-        self.start_from(found, visible, system=system)
-        self._note_made(shown.made)
-        self._note_bases(shown.bases)
+        self.add_root(found, visible, system=system)
+        self._note_constructed(hints.constructed)
+        self._note_bases(hints.bases)
 
-    def _note_made(self, names: frozenset[str]) -> None:
-        new = names - self._made
-        self._made |= new
+    def _note_constructed(self, names: frozenset[str]) -> None:
+        new = names - self._constructed
+        self._constructed |= new
         for name in new:
-            self._establish(_MADE, name)
+            self._record(_CONSTRUCTED, name)
 
     def _note_bases(self, names: Collection[str]) -> None:
         for name in names:
-            self._establish(_MADE, name)
-            self._establish(_DERIVED_FROM, name)
+            self._record(_CONSTRUCTED, name)
+            self._record(_DERIVED_FROM, name)
 
     def _is_associated(self, each: Declaration) -> bool:
         """Most calls that might lead here are really of the standard library's own members."""
@@ -147,7 +147,7 @@ class UsedFunctionEstimate(Walk):
         ):
             return False
         operands = map(OPERAND.fullmatch, parameters)
-        generic, visible = template_parameters(each.code), self.library.visible(each)
+        generic, visible = template_parameters(each.code), self.symbols.visible(each)
         return not each.is_function or any(
             not self.used.isdisjoint(self._types(operand["qualifier"], operand["name"], visible))
             for operand in operands
@@ -157,66 +157,68 @@ class UsedFunctionEstimate(Walk):
     def _is_needed(self, declaration: Declaration) -> bool:
         if not super()._is_needed(declaration):
             return False
-        kind, _, _, operands = declaration.shape
+        kind, _, _, operands = declaration.info
         code = declaration.code
-        if kind is Kind.OPERATOR:
+        if kind is DeclKind.OPERATOR:
             # Neither `a += {1, 2}` nor `a == nullptr` names the type on its right.
             named = operands[:1] if _COMPOUND_ASSIGNMENT.match(code) else operands
             return not any(
                 "*" not in each and self._operands.fits_no_value(each, declaration)
                 for each in named
             )
-        if kind is not Kind.SPECIALIZATION:
+        if kind is not DeclKind.SPECIALIZATION:
             return True
         generic = frozenset([*template_parameters(code), declaration.name])
         head = _COLON.split(code[: body_start(code)])[0]
         # No value need have the types that a condition names.
         arguments = _CONDITION.split(head)[0]
-        return self._can_pass(arguments, self.library.visible(declaration), generic, 0)
+        return self._can_pass(arguments, self.symbols.visible(declaration), generic, 0)
 
-    def _uses_in(self, reading: CodeUses) -> frozenset[Use]:
-        return reading.uses | {Use(Form.TYPE, each.name) for each in reading.probable_variables}
+    def _uses_in(self, code_uses: CodeUses) -> frozenset[NameUse]:
+        return code_uses.uses | {
+            NameUse(UseForm.TYPE, each.name) for each in code_uses.probable_variables
+        }
 
-    def _follow(self, use: Use, visible: Scopes, *, system: bool = False) -> None:
+    def _follow(self, use: NameUse, visible: Scopes, *, system: bool = False) -> None:
         # System headers name their own things, whatever functions of that name torch has.
         if system and use.form in _MAYBE_VARIABLE:
-            use = use._replace(form=Form.TYPE)
+            use = use._replace(form=UseForm.TYPE)
         super()._follow(use, visible, system=system)
 
     def _may_be_class(self, qualifier: str, *, has_name: bool) -> bool:
-        return not has_name or qualifier in self.library.by_name
+        return not has_name or qualifier in self.symbols.by_name
 
-    def _note_member(self, use: Use, *, system: bool) -> None:
+    def _note_member(self, use: NameUse, *, system: bool) -> None:
         if use.form in AFTER_OBJECT or not system:
-            self._establish(_AS_MEMBER[use.form], use.name)
+            self._record(_AS_MEMBER[use.form], use.name)
 
     def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
         rest = _without_declarator(code, owner.name) if owner else code
-        self._note_made(_named_by_value(rest))
+        self._note_constructed(_named_by_value(rest))
         self._note_bases(_bases(rest))
         super()._read(code, where, owner)
 
     def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
-        if declaration.is_function or declaration.shape.kind is Kind.OPERATOR:
+        if declaration.is_function or declaration.info.kind is DeclKind.OPERATOR:
             self._consider(_Function(declaration.code, declaration, owner, declaration.name))
-        elif declaration.shape.kind is not Kind.ASSERTION:
+        elif declaration.info.kind is not DeclKind.ASSERTION:
             self._read(declaration.code, declaration, owner)
 
     def _enter_class(self, declaration: Declaration) -> None:
         code, name = declaration.code, declaration.name
         self._read_head(declaration)
-        made = _how_made(code)
+        constructed = _how_constructed(code)
         bases = "".join(_COLON.split(code[: body_start(code)])[1:])
-        self._when(made, name, partial(self._note_bases, NAME.findall(bases)))
-        outside = self.library.outside.get((declaration.scope, name), ())
+        self._when(constructed, name, partial(self._note_bases, NAME.findall(bases)))
+        outside = self.symbols.outside.get((declaration.scope, name), ())
         defined_outside = {each.name for each in outside}
-        for member in self.library.members(declaration):
+        for member in self.symbols.members(declaration):
             function = _Function(member.code, declaration, declaration, member.name)
-            self._await(function, member.role)
-            if member.role is Role.VIRTUAL and (
+            self._schedule_member(function, member.role)
+            if member.role is MemberRole.VIRTUAL and (
                 "{" in member.code or member.name in defined_outside
             ):
-                self._when(made, name, partial(self._run, function))
+                self._when(constructed, name, partial(self._emit, function))
         roles = roles_by_name(code, name)
         for each in outside:
             reach = partial(self._reach_member, each, declaration)
@@ -225,23 +227,25 @@ class UsedFunctionEstimate(Walk):
             elif declaration.has_body:
                 reach()
 
-    def _await(self, member: _Function, role: Role) -> None:
+    def _schedule_member(self, member: _Function, role: MemberRole) -> None:
         class_name = member.where.name
         calls = [CALLED, called_in(class_name)]
-        if role in (Role.METHOD, Role.STATIC, Role.VIRTUAL):
-            hows = [*calls, NAMED] if role is Role.STATIC else calls
-            self._when(hows, member.name, partial(self._consider, member))
+        if role in (MemberRole.METHOD, MemberRole.STATIC, MemberRole.VIRTUAL):
+            ways = [*calls, NAMED] if role is MemberRole.STATIC else calls
+            self._when(ways, member.name, partial(self._consider, member))
             self._when([_CALLED_EMPTY], member.name, partial(self._consider_empty, member))
-        elif (role is Role.CONSTRUCTOR and not _copies(member.code, class_name)) or (
-            role is Role.IMPLICIT and "operator()" in member.code.partition("{")[0]
+        elif (role is MemberRole.CONSTRUCTOR and not _copies(member.code, class_name)) or (
+            role is MemberRole.IMPLICIT and "operator()" in member.code.partition("{")[0]
         ):
-            self._when(_how_made(member.where.code), class_name, partial(self._consider, member))
-        elif role in (Role.CONSTRUCTOR, Role.IMPLICIT):
+            self._when(
+                _how_constructed(member.where.code), class_name, partial(self._consider, member)
+            )
+        elif role in (MemberRole.CONSTRUCTOR, MemberRole.IMPLICIT):
             self._consider(member)
-        elif role is Role.TYPE:
-            self._when([*calls, NAMED], member.name, partial(self._run, member))
-        elif role is not Role.FRIEND_CLASS:
-            self._run(member)
+        elif role is MemberRole.TYPE:
+            self._when([*calls, NAMED], member.name, partial(self._emit, member))
+        elif role is not MemberRole.FRIEND_CLASS:
+            self._emit(member)
 
     def _consider_empty(self, function: _Function) -> None:
         if takes_no_arguments(function.code):
@@ -249,42 +253,42 @@ class UsedFunctionEstimate(Walk):
 
     def _consider(self, function: _Function) -> None:
         if self._has_arguments(function, nullable=False, converted=not function.is_unary):
-            self._run(function)
+            self._emit(function)
             if function.is_unary:
-                self._answered_exactly.add(function.overloads)
+                self._resolved_exactly.add(function.overloads)
         else:
             self._lacking_arguments[function] = None
 
-    def _run(self, function: _Function) -> None:
+    def _emit(self, function: _Function) -> None:
         code, where, owner, name = function
-        if (where, code) not in self._running:
-            self._running.add((where, code))
+        if (where, code) not in self._emitted:
+            self._emitted.add((where, code))
             self._lacking_arguments.pop(function, None)
-            self._answered.add(function.overloads)
+            self._resolved.add(function.overloads)
             if owner is where:
-                self._establish(f"run in {where.name}", name)
+                self._record(f"run in {where.name}", name)
             self._queue.append(partial(self._read, code, where, owner))
 
-    def _stalled(self) -> bool:
+    def _resolve_remaining(self) -> bool:
         waiting = [
-            each for each in self._lacking_arguments if (each.where, each.code) not in self._running
+            each for each in self._lacking_arguments if (each.where, each.code) not in self._emitted
         ]
         # A call that no overload can answer may be passing a null pointer or an empty container.
         ready = [each for each in waiting if self._is_ready(each)] or [
             each
             for each in waiting
-            if each.overloads not in self._answered
+            if each.overloads not in self._resolved
             and each.name not in ("", "operator")
             and self._has_arguments(each, nullable=True)
         ]
         for each in ready:
-            self._run(each)
+            self._emit(each)
         return bool(ready)
 
     def _is_ready(self, function: _Function) -> bool:
         """Where one overload takes the only argument as it is, few calls mean another."""
-        rivalled = function.is_unary and function.overloads in self._answered_exactly
-        return self._has_arguments(function, nullable=False, converted=not rivalled)
+        has_exact_match = function.is_unary and function.overloads in self._resolved_exactly
+        return self._has_arguments(function, nullable=False, converted=not has_exact_match)
 
     def _has_arguments(
         self, function: _Function, *, nullable: bool, converted: bool = True
@@ -296,7 +300,7 @@ class UsedFunctionEstimate(Walk):
         generic = _local_names(code, owner.code if owner else "", owner.name if owner else "")
         # An operator found by conversions alone, with no operand of its own, is hardly ever used.
         steps = _CONVERSION_STEPS if converted and (owner or name != "operator") else 0
-        visible = self.library.visible(where)
+        visible = self.symbols.visible(where)
         return all(
             (nullable and _NULLABLE.search(each)) or self._can_pass(each, visible, generic, steps)
             for each in parameters
@@ -306,9 +310,9 @@ class UsedFunctionEstimate(Walk):
         self, parameter: str, visible: Scopes, generic: frozenset[str], steps: int
     ) -> bool:
         for qualifier, name in _type_names(parameter):
-            if qualifier and qualifier not in self.library.namespaces.by_name:
+            if qualifier and qualifier not in self.symbols.namespaces.by_name:
                 qualifier, name = "", qualifier
-            if name in self.library.by_name and name not in generic:
+            if name in self.symbols.by_name and name not in generic:
                 found = self._types(qualifier, name, visible)
                 if found and not any(
                     self._can_have(each, generic | {name}, steps) for each in found
@@ -317,16 +321,16 @@ class UsedFunctionEstimate(Walk):
         return True
 
     def _types(self, qualifier: str | None, name: str, visible: Scopes) -> list[Declaration]:
-        scopes = self.library.namespaces.named(qualifier) if qualifier else visible
-        return [each for each in self.library.lookup(name, scopes) if not each.is_function]
+        scopes = self.symbols.namespaces.named(qualifier) if qualifier else visible
+        return [each for each in self.symbols.lookup(name, scopes) if not each.is_function]
 
     def _can_have(self, declaration: Declaration, generic: frozenset[str], steps: int) -> bool:
-        kind = declaration.shape.kind
-        if declaration in self.used or kind in (Kind.CONSTANT, Kind.FUNCTION):
+        kind = declaration.info.kind
+        if declaration in self.used or kind in (DeclKind.CONSTANT, DeclKind.FUNCTION):
             return True
         generic = generic.union(template_parameters(declaration.code))
-        visible = self.library.visible(declaration)
-        if kind is Kind.ALIAS:
+        visible = self.symbols.visible(declaration)
+        if kind is DeclKind.ALIAS:
             return self._can_pass(declaration.code, visible, generic, steps)
         return steps > 0 and any(
             self._can_pass(parameter, visible, generic.union(template_parameters(code)), steps - 1)
@@ -359,9 +363,9 @@ def _bases(code: str) -> list[str]:
 
 
 @cache
-def _how_made(class_code: str) -> list[str]:
+def _how_constructed(class_code: str) -> list[str]:
     abstract = re.search(r"\)[\w\s]*=\s*0\s*;", class_code)
-    return [_DERIVED_FROM] if abstract else [_MADE]
+    return [_DERIVED_FROM] if abstract else [_CONSTRUCTED]
 
 
 @cache
@@ -381,11 +385,11 @@ def _required_parameters(function: str) -> list[str]:
     """The types of the parameters that have no default."""
     text = (grammar.parameter_text(function) or "") + ","
     found, depth, start = [], 0, 0
-    for mark in _LIST_MARK.finditer(text):
-        depth += (mark[0] in "<({") - (mark[0] in ">)}")
-        if depth == 0 and mark[0] == "=":
+    for token in _LIST_TOKEN.finditer(text):
+        depth += (token[0] in "<({") - (token[0] in ">)}")
+        if depth == 0 and token[0] == "=":
             break
-        if depth == 0 and mark[0] == ",":
-            found.append(_PARAMETER_NAME.sub("", text[start : mark.start()].strip()))
-            start = mark.end()
+        if depth == 0 and token[0] == ",":
+            found.append(_PARAMETER_NAME.sub("", text[start : token.start()].strip()))
+            start = token.end()
     return list(filter(None, found))

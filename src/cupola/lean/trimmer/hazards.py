@@ -11,11 +11,11 @@ from functools import cache
 from typing import NamedTuple
 
 from cupola.lean.trimmer import grammar, pragmas
-from cupola.lean.trimmer.contents import own_places
 from cupola.lean.trimmer.index import INDEX
 from cupola.lean.trimmer.outline import NAME, body_start, member_spans, skeleton
-from cupola.lean.trimmer.start_up import StartUp
-from cupola.lean.trimmer.text import Origin, Section, UnsureError
+from cupola.lean.trimmer.parsing import non_std_decls
+from cupola.lean.trimmer.static_init import StaticInitializers
+from cupola.lean.trimmer.text import Origin, TextSection, UnsureError
 
 _REFLECTS = re.compile(
     r"\bstd\s*::\s*source_location\b|\bsource_location\s*::|__builtin_COLUMN|\^\^"
@@ -39,22 +39,22 @@ class Friends(NamedTuple):
 
 
 @cache
-def checked(section: Section) -> Friends:
+def check_section(section: TextSection) -> Friends:
     """Refuses what the section alone shows to be unsafe, and returns what is left to check."""
     if any(map(pragmas.moves_functions_to_another_object, section.pragmas)):
         raise UnsureError("it uses #pragma interface")
     suspects = [
-        place.code
-        for place in own_places(section)
-        if "template" in place.code or "auto" in place.code or "conste" in place.code
+        decl.code
+        for decl in non_std_decls(section)
+        if "template" in decl.code or "auto" in decl.code or "conste" in decl.code
     ]
     if section.origin is not Origin.LIBRARY:
-        for place in own_places(section):
-            _refuse_reflection(place.code)
-            _refuse_callers_name(place.code)
+        for decl in non_std_decls(section):
+            _refuse_reflection(decl.code)
+            _refuse_callers_name(decl.code)
     if not suspects:
         return Friends(set(), set())
-    examine = _examine if section.origin is Origin.USER else _recall
+    examine = _examine if section.origin is Origin.USER else _examine_memoized
     variable, declared, injected = examine(tuple(suspects))
     if variable:
         raise UnsureError(
@@ -89,7 +89,7 @@ def refuse_injected_friends(found: Iterable[Friends]) -> None:
         raise UnsureError(f"instantiating a template defines the friend {min(both)}")
 
 
-def refuse_lossy_pragmas(sections: Iterable[Section]) -> None:
+def refuse_lossy_pragmas(sections: Iterable[TextSection]) -> None:
     for section in sections:
         for pragma in section.pragmas:
             is_system = section.origin is not Origin.USER
@@ -107,10 +107,10 @@ def _refuse_callers_name(code: str) -> None:
 def _examine(declarations: tuple[str, ...]) -> tuple[str, list[str], list[str]]:
     """Returns a variable whose initialization runs code, if any, and the fields of `Friends`."""
     variables, declared, injected = list[str](), list[str](), list[str]()
-    start_up = StartUp(declarations)
+    initializers = StaticInitializers(declarations)
     for code in declarations:
         if "template" in code:
-            variables += start_up.variables_in(code)
+            variables += initializers.variables_in(code)
         for function, owner in _evaluated_functions(code, ""):
             name = grammar.function_name(function)
             if function["body"] == ";":
@@ -120,7 +120,7 @@ def _examine(declarations: tuple[str, ...]) -> tuple[str, list[str], list[str]]:
     return "".join(variables[:1]), declared, injected
 
 
-_recall = INDEX.keeps(tuple)(_examine)
+_examine_memoized = INDEX.memoize(tuple)(_examine)
 
 
 def _evaluated_functions(code: str, owner: str) -> Iterator[tuple[re.Match[str], str]]:

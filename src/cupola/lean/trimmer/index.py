@@ -52,37 +52,39 @@ class Index:
         self._new: dict[str, object] = {}
         self._new_characters = 0
 
-    def keeps(self, revive: Callable[[Any], _T]) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+    def memoize(
+        self, decode: Callable[[Any], _T]
+    ) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
         """Decorates such a function. `revive` makes its result again from the result's JSON."""
 
         def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
             @wraps(function)
-            def recalled(*arguments: _P.args, **options: _P.kwargs) -> _T:
+            def memoized(*arguments: _P.args, **options: _P.kwargs) -> _T:
                 if not self._key:
                     return function(*arguments, **options)
                 key = digest.__wrapped__((function.__name__, *map(digest, arguments), options))
                 if text := self._loaded.get(key):
                     self._used[key] = text
-                    return revive(json.loads(text))
+                    return decode(json.loads(text))
                 self._new[key] = result = function(*arguments, **options)
                 self._new_characters += len(str(arguments[0]))
                 return result
 
-            return recalled
+            return memoized
 
         return decorate
 
-    def load(self, shelf: BlobStore, libraries: object) -> None:
+    def load(self, store: BlobStore, libraries: object) -> None:
         if not self._key:
             self._key = key_for("index", libraries)
-            lines = shelf.get(self._key).decode().splitlines()
+            lines = store.get(self._key).decode().splitlines()
             self._loaded = dict(line.split(" ", 1) for line in lines)
 
-    def save(self, shelf: BlobStore) -> None:
+    def save(self, store: BlobStore) -> None:
         if self._new_characters >= _CHARACTERS_WORTH_SAVING:
             new = {key: encode(result) for key, result in self._new.items()}
             latest_first = list((new | self._used | self._loaded).items())[:_MOST_RESULTS]
-            shelf.put(self._key, "\n".join(map(" ".join, latest_first)).encode())
+            store.put(self._key, "\n".join(map(" ".join, latest_first)).encode())
 
 
 INDEX = Index()

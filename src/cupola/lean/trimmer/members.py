@@ -14,7 +14,7 @@ from cupola.lean.trimmer.outline import NAME, body_start, member_spans, skeleton
 from cupola.lean.trimmer.text import Span
 
 
-class Role(enum.IntEnum):
+class MemberRole(enum.IntEnum):
     METHOD = enum.auto()
     STATIC = enum.auto()
     VIRTUAL = enum.auto()
@@ -30,13 +30,13 @@ class Role(enum.IntEnum):
 class Member(NamedTuple):
     span: Span
     code: str
-    role: Role
+    role: MemberRole
     name: str
 
     @property
     def declared(self) -> list[str]:
         """Its name, or all that might be its name if it was not understood."""
-        return NAME.findall(self.code) if self.role is Role.OTHER else [self.name]
+        return NAME.findall(self.code) if self.role is MemberRole.OTHER else [self.name]
 
 
 _BASES = re.compile(r"(?<!:):(?!:)")
@@ -46,7 +46,7 @@ _FRIEND_CLASS = re.compile(r"friend (?:class|struct) [\w: ]+;")
 @cache
 def members_of(code: str, class_name: str) -> list[Member]:
     return [
-        Member((start, end), code[start:end], Role(role), name)
+        Member((start, end), code[start:end], MemberRole(role), name)
         for start, end, role, name in _classified(code, class_name)
     ]
 
@@ -56,52 +56,52 @@ def with_overrides(members: list[Member], code: str, virtual: Collection[str]) -
     if not members or not _BASES.search(code, 0, body_start(code)):
         return members
     return [
-        each._replace(role=Role.VIRTUAL)
-        if each.role is Role.METHOD and each.name in virtual
+        each._replace(role=MemberRole.VIRTUAL)
+        if each.role is MemberRole.METHOD and each.name in virtual
         else each
         for each in members
     ]
 
 
 @cache
-def roles_by_name(code: str, class_name: str) -> dict[str, Role]:
+def roles_by_name(code: str, class_name: str) -> dict[str, MemberRole]:
     """Where a static function overloads others, it decides: it can be named without a call."""
-    members = sorted(members_of(code, class_name), key=lambda each: each.role is Role.STATIC)
+    members = sorted(members_of(code, class_name), key=lambda each: each.role is MemberRole.STATIC)
     return {member.name: member.role for member in members if member.name}
 
 
-@INDEX.keeps(list)
+@INDEX.memoize(list)
 def _classified(code: str, class_name: str) -> list[tuple[int, int, int, str]]:
     opening = body_start(code)
     spans = member_spans(code, opening) if code.startswith("{", opening) else ()
     return [(start, end, *_classify(code[start:end], class_name)) for start, end in spans]
 
 
-def _classify(code: str, class_name: str) -> tuple[Role, str]:
+def _classify(code: str, class_name: str) -> tuple[MemberRole, str]:
     if match := grammar.PLAIN_METHOD.fullmatch(code):
-        return Role.METHOD, match[1]
+        return MemberRole.METHOD, match[1]
     outer = grammar.without_templates(skeleton(code))
     if _FRIEND_CLASS.fullmatch(outer):
-        return Role.FRIEND_CLASS, ""
+        return MemberRole.FRIEND_CLASS, ""
     if match := grammar.CLASS.fullmatch(outer) or grammar.ENUM.fullmatch(outer):
-        return Role.TYPE, match["name"]
+        return MemberRole.TYPE, match["name"]
     if match := grammar.ALIAS.fullmatch(outer):
-        return Role.TYPE, match[1] or match[2]
+        return MemberRole.TYPE, match[1] or match[2]
     words = set(outer.split())
     if words & {"typedef", "using"} or "static_assert" in outer or grammar.is_emitted(code):
-        return Role.OTHER, ""
+        return MemberRole.OTHER, ""
     if match := grammar.FUNCTION.fullmatch(outer):
         name = match["name"]
         if "friend" in words or re.match(r"~|operator\b", name):
-            return Role.IMPLICIT, ""
+            return MemberRole.IMPLICIT, ""
         if name == class_name:
-            return Role.CONSTRUCTOR, ""
+            return MemberRole.CONSTRUCTOR, ""
         if match["qualifiers"] or not match["type"].strip():
-            return Role.OTHER, ""
+            return MemberRole.OTHER, ""
         if re.search(r"\b(?:virtual|override|final)\b", outer):
-            return Role.VIRTUAL, name
-        return Role.STATIC if "static" in words else Role.METHOD, name
+            return MemberRole.VIRTUAL, name
+        return MemberRole.STATIC if "static" in words else MemberRole.METHOD, name
     match = grammar.VARIABLE.fullmatch(outer)
     if match and match["type"].strip() and "friend" not in words:
-        return Role.FIELD, match["name"]
-    return Role.OTHER, ""
+        return MemberRole.FIELD, match["name"]
+    return MemberRole.OTHER, ""

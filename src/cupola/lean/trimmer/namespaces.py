@@ -12,7 +12,7 @@ from cupola.lean.trimmer.outline import Scope
 
 Scopes = frozenset[Scope]
 
-_NOMINATION = re.compile(r"\bnamespace\b\s*(?:(\w+)\s*=)?[\w\s:]*?\b(\w+)\s*;")
+_USING_DIRECTIVE = re.compile(r"\bnamespace\b\s*(?:(\w+)\s*=)?[\w\s:]*?\b(\w+)\s*;")
 
 
 class UsingDirective(NamedTuple):
@@ -22,9 +22,9 @@ class UsingDirective(NamedTuple):
     target: str
 
 
-def nominations(scope: Scope, code: str) -> Iterator[UsingDirective]:
+def using_directives(scope: Scope, code: str) -> Iterator[UsingDirective]:
     """A directive inside a function counts for the whole namespace around it."""
-    for alias, target in _NOMINATION.findall(code):
+    for alias, target in _USING_DIRECTIVE.findall(code):
         yield UsingDirective((*scope, alias) if alias else scope, target)
 
 
@@ -32,13 +32,13 @@ class Namespaces:
     """A qualifier stands for every namespace of its name, so more is found here than by C++."""
 
     def __init__(
-        self, scopes: Iterable[Scope], inline: set[Scope], nominated: Iterable[UsingDirective]
+        self, scopes: Iterable[Scope], inline: set[Scope], directives: Iterable[UsingDirective]
     ) -> None:
         self._inline = inline
-        self._nominated: dict[Scope, set[str]] = defaultdict(set)
-        for scope, target in nominated:
-            self._nominated[scope].add(target)
-        known = {*scopes, *inline, *self._nominated}
+        self._directives: dict[Scope, set[str]] = defaultdict(set)
+        for scope, target in directives:
+            self._directives[scope].add(target)
+        known = {*scopes, *inline, *self._directives}
         self.all = frozenset(scope[:n] for scope in known for n in range(len(scope) + 1))
         self.by_name: dict[str, set[Scope]] = defaultdict(set)
         for scope in self.all - {()}:
@@ -58,7 +58,7 @@ class Namespaces:
         while queue:
             current = queue.pop()
             more = {each for each in self._inline if each[:-1] == current}
-            more.update(*(self.by_name.get(name, ()) for name in self._nominated.get(current, ())))
+            more.update(*(self.by_name.get(name, ()) for name in self._directives.get(current, ())))
             queue += more - found
             found |= more
         return frozenset(found)

@@ -7,28 +7,28 @@ from collections.abc import Collection
 from functools import cache
 
 from cupola.lean.trimmer import grammar
-from cupola.lean.trimmer.library import Declaration, Library
-from cupola.lean.trimmer.members import Role
+from cupola.lean.trimmer.classify import OPERAND, DeclKind
+from cupola.lean.trimmer.members import MemberRole
 from cupola.lean.trimmer.namespaces import Scopes
 from cupola.lean.trimmer.outline import NAME
-from cupola.lean.trimmer.shapes import OPERAND, Kind
+from cupola.lean.trimmer.symbol_table import Declaration, SymbolTable
 from cupola.lean.trimmer.uses import template_header, template_parameters
 
 
 class Operands:
     def __init__(
-        self, library: Library, used: Collection[Declaration], outer_names: Collection[str]
+        self, symbols: SymbolTable, used: Collection[Declaration], outer_names: Collection[str]
     ) -> None:
         """`outer_names` may mean something that the library doesn't declare."""
-        self._library = library
+        self._symbols = symbols
         self._used = used
         self._outer_names = outer_names
 
     def is_unused(self, name: str, scopes: Scopes) -> bool:
         """Whether the name means a class or enum that no expression can have."""
-        found = self._library.lookup(name, scopes)
+        found = self._symbols.lookup(name, scopes)
         return bool(found) and all(
-            each.shape.kind in (Kind.CLASS, Kind.ENUM)
+            each.info.kind in (DeclKind.CLASS, DeclKind.ENUM)
             and each.name == name
             and each not in self._used
             for each in found
@@ -47,19 +47,19 @@ class Operands:
         if not found or not _allows_conversion(operand, function.code):
             return bool(found)
         # A specialization may have constructors that the primary template lacks.
-        specialized = found[0].name in self._library.specialized
+        specialized = found[0].name in self._symbols.specialized
         return not specialized and not any(map(self.conversions, found))
 
     def conversions(self, declaration: Declaration) -> list[str]:
         """The members by which a class may be made without being named."""
-        if declaration.shape.kind is not Kind.CLASS:
+        if declaration.info.kind is not DeclKind.CLASS:
             return []
         name = declaration.name
         return [
             member.code
-            for member in self._library.members(declaration)
-            if (member.role is Role.CONSTRUCTOR and _converts(member.code, name))
-            or (member.role is Role.OTHER and ("using" in member.code or name in member.code))
+            for member in self._symbols.members(declaration)
+            if (member.role is MemberRole.CONSTRUCTOR and _converts(member.code, name))
+            or (member.role is MemberRole.OTHER and ("using" in member.code or name in member.code))
         ]
 
     def _unused_type(self, operand: str, declaration: Declaration) -> list[Declaration]:
@@ -68,12 +68,12 @@ class Operands:
             return []
         name, qualifier = match.group("name", "qualifier")
         if qualifier:
-            scopes = self._library.namespaces.named(qualifier)
+            scopes = self._symbols.namespaces.named(qualifier)
         elif name in self._outer_names:
             return []
         else:
-            scopes = self._library.visible(declaration)
-        return self._library.lookup(name, scopes) if self.is_unused(name, scopes) else []
+            scopes = self._symbols.visible(declaration)
+        return self._symbols.lookup(name, scopes) if self.is_unused(name, scopes) else []
 
 
 @cache

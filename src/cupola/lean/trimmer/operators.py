@@ -26,7 +26,7 @@ UMBRELLAS = (
 FOLDER = "ATen/ops/"
 EXPORTS = ("TORCH_API", "TORCH_CUDA_CPP_API")
 """The only macros that a plain header may use. Their expansions follow the mark."""
-MARK = '"operators left out"'
+PLACEHOLDER = '"operators left out"'
 CATALOGUE = "catalogue.json"
 
 _EXPORT = f"(?:{'|'.join(EXPORTS)})"
@@ -61,7 +61,7 @@ class StubHeader(NamedTuple):
     """Those of torch's whose place it takes."""
 
 
-class Plain(NamedTuple):
+class PlainHeader(NamedTuple):
     condition: str
     """Unless it holds, the header is an error."""
     includes: list[str]
@@ -79,7 +79,7 @@ class Catalogue(NamedTuple):
     """For each name, the headers that declare it."""
 
 
-def stand_ins(read: Callable[[str], str]) -> dict[str, StubHeader]:
+def make_stub_headers(read: Callable[[str], str]) -> dict[str, StubHeader]:
     """Each new file, by its name. `read` gives the text of one of torch's, if it exists."""
     files: dict[str, StubHeader] = {}
     catalogue = Catalogue({}, {}, {})
@@ -93,12 +93,15 @@ def stand_ins(read: Callable[[str], str]) -> dict[str, StubHeader]:
                 continue
             run = f"ATen/operators{len(catalogue.runs)}.run"
             headers = {name: found for each in reached for name, found in each.items()}
-            files[run] = StubHeader(_run(listed, headers), list(headers))
+            files[run] = StubHeader(_run_text(listed, headers), list(headers))
             catalogue.runs[run] = [next(iter(each)) for each in reached]
-            _enter(headers, catalogue)
+            _add_to_catalogue(headers, catalogue)
             lines += [f"#include <{run}>", *[""] * (len(listed) - 1)]
         files[umbrella] = StubHeader("\n".join(lines), [umbrella])
     return files | {CATALOGUE: StubHeader(json.dumps(catalogue), [])}
+
+
+stand_ins = make_stub_headers
 
 
 def preprocessed(text: str, exports: str) -> tuple[int, str]:
@@ -114,8 +117,8 @@ def preprocessed(text: str, exports: str) -> tuple[int, str]:
 
 
 def _lines(
-    umbrella: str, plain: Callable[[str], Plain | None]
-) -> Iterator[tuple[str, dict[str, Plain]]]:
+    umbrella: str, plain: Callable[[str], PlainHeader | None]
+) -> Iterator[tuple[str, dict[str, PlainHeader]]]:
     """Each line, with the headers that it reaches if they can be skipped."""
     brought: set[str] = set()
     for line in umbrella.split("\n"):
@@ -128,7 +131,7 @@ def _lines(
         brought |= brings
 
 
-def _reached(first: str, plain: Callable[[str], Plain | None]) -> dict[str, Plain]:
+def _reached(first: str, plain: Callable[[str], PlainHeader | None]) -> dict[str, PlainHeader]:
     """It and the operators' headers that it includes. Nothing, unless all are plain."""
     reached, names = {}, [first]
     for name in names:
@@ -139,7 +142,7 @@ def _reached(first: str, plain: Callable[[str], Plain | None]) -> dict[str, Plai
     return reached
 
 
-def _plain(text: str) -> Plain | None:
+def _plain(text: str) -> PlainHeader | None:
     if "\\\n" in text or not (header := _HEADER.fullmatch(text)):
         return None
     code = _STRING.sub(" ", _COMMENT.sub(" ", header["body"]))
@@ -156,22 +159,23 @@ def _plain(text: str) -> Plain | None:
     ):
         return None
     names = sorted({*structs, *functions} - {""})
-    return Plain(header["condition"] or "1", includes, names, {*namespaces} - {""}, words)
+    return PlainHeader(header["condition"] or "1", includes, names, {*namespaces} - {""}, words)
 
 
 _is_odd = cache(_ODD_WORD.fullmatch)
 _is_guarded = cache(_GUARDED.fullmatch)
 
 
-def _run(lines: tuple[str, ...], headers: dict[str, Plain]) -> str:
+def _run_text(lines: tuple[str, ...], headers: dict[str, PlainHeader]) -> str:
     words = set[str]().union(*(each.words for each in headers.values())) - {*EXPORTS}
     tests = [f"!({condition})" for condition in {each.condition for each in headers.values()}]
     tests += [f"defined {word}" for word in words if word.isidentifier()]
     real = "\n".join(lines)
-    return f"#if {'||'.join(sorted(tests))}\n{real}\n#else\n{MARK} {'; '.join(EXPORTS)};\n#endif\n"
+    placeholder = f"{PLACEHOLDER} {'; '.join(EXPORTS)};"
+    return f"#if {'||'.join(sorted(tests))}\n{real}\n#else\n{placeholder}\n#endif\n"
 
 
-def _enter(headers: dict[str, Plain], catalogue: Catalogue) -> None:
+def _add_to_catalogue(headers: dict[str, PlainHeader], catalogue: Catalogue) -> None:
     for name, header in headers.items():
         if name not in catalogue.includes:
             catalogue.includes[name] = [each for each in header.includes if each in headers]

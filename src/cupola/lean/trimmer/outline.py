@@ -79,7 +79,7 @@ def _without_angles(head: str) -> str:
     raise UnsureError(_TOO_DEEP)
 
 
-def declarations(code: str, inline_scopes: set[Scope]) -> Iterator[tuple[Scope, int, int]]:
+def declaration_spans(code: str, inline_scopes: set[Scope]) -> Iterator[tuple[Scope, int, int]]:
     """Each declaration at namespace scope, with the blank text before it."""
     scopes: list[Scope] = [()]
     position = 0
@@ -153,10 +153,10 @@ def end_of_declaration(code: str, start: int) -> int:
 def _is_function(head: str) -> bool:
     if head.rstrip().endswith(")") and not re.search(r"requires|struct|class|union|enum|=", head):
         return True
-    shape = skeleton(head)
-    if "()" not in shape or _REQUIREMENTS.search(shape) or "=" in shape.partition("()")[0]:
+    outer = skeleton(head)
+    if "()" not in outer or _REQUIREMENTS.search(outer) or "=" in outer.partition("()")[0]:
         return False
-    return not _CLASS_HEAD.search(shape)
+    return not _CLASS_HEAD.search(outer)
 
 
 def _matched(pattern: re.Pattern[str], code: str, position: int) -> re.Match[str]:

@@ -9,87 +9,89 @@ from functools import cache
 from typing import NamedTuple
 
 from cupola.lean.trimmer import pragmas
-from cupola.lean.trimmer.contents import Spaces, contents
-from cupola.lean.trimmer.estimate import Hints, hints
-from cupola.lean.trimmer.library import Marks, marks
+from cupola.lean.trimmer.classify import declares_in_another_scope
+from cupola.lean.trimmer.estimate import UsageHints, hints
 from cupola.lean.trimmer.outline import Scope
-from cupola.lean.trimmer.shapes import declares_in_another_scope
-from cupola.lean.trimmer.text import Origin, Section
-from cupola.lean.trimmer.uses import SystemUses, Use, system_uses, uses
+from cupola.lean.trimmer.parsing import NamespaceInfo, parsed
+from cupola.lean.trimmer.symbol_table import SpecialNames, special_names
+from cupola.lean.trimmer.text import Origin, TextSection
+from cupola.lean.trimmer.uses import NameUse, SystemUses, system_uses, uses
 
 _LIBRARY_NAME = re.compile(r"\b(?:at|c10|caffe2|torch|pybind11|fmt)\s*::")
 
 
-class Start(NamedTuple):
+class Root(NamedTuple):
     scope: Scope | None
     """Where its lookups begin. None is anywhere."""
-    uses: set[Use]
+    uses: set[NameUse]
     """All that it may use. These decide what stays."""
-    probable: set[Use]
+    probable: set[NameUse]
     """Those of them that decide which functions keep their bodies."""
-    hints: Hints = Hints()
+    hints: UsageHints = UsageHints()
     system: bool = False
     """Whether it is from a system header that does not spell the library's namespaces."""
 
 
-class Roots(NamedTuple):
-    spaces: Spaces
-    marks: Marks
-    starts: list[Start]
+class SectionRoots(NamedTuple):
+    namespaces: NamespaceInfo
+    special_names: SpecialNames
+    roots: list[Root]
 
 
-def demands(section: Section, words: set[str]) -> Roots:
+def roots_of(section: TextSection, words: set[str]) -> SectionRoots:
     """`words` are the library's identifiers: no other name can lead into it."""
-    return Roots(contents(section).spaces, marks(section), list(_starts(section, words)))
+    return SectionRoots(
+        parsed(section).namespaces, special_names(section), list(_roots(section, words))
+    )
 
 
-def pragma_starts(section: Section, words: set[str]) -> list[Start]:
+def pragma_roots(section: TextSection, words: set[str]) -> list[Root]:
     named = [each for each in section.pragmas if pragmas.may_name_a_declaration(each)]
     return [_anywhere(" ".join(named), words)] if named else []
 
 
-def _starts(section: Section, words: set[str]) -> Iterator[Start]:
-    yield from pragma_starts(section, words)
-    if not contents(section).places:
+def _roots(section: TextSection, words: set[str]) -> Iterator[Root]:
+    yield from pragma_roots(section, words)
+    if not parsed(section).decls:
         return
     by_scope = _by_scope(section)
     if section.origin is Origin.SYSTEM and (found := _system_uses(section)) is not None:
         for scope, (possible, probable) in found:
-            yield Start(scope, _among(possible, words), _among(probable, words), system=True)
+            yield Root(scope, _among(possible, words), _among(probable, words), system=True)
         # Through an alias, a global declaration may still belong to the library's namespaces.
         elsewhere = by_scope.get((), [])
     else:
         for scope, code in by_scope.items():
             joined = "\n".join(code)
             used = _among(uses(joined), words)
-            yield Start(scope, used, used, hints(joined, words))
-        elsewhere = [place.code for place in contents(section).places]
+            yield Root(scope, used, used, hints(joined, words))
+        elsewhere = [decl.code for decl in parsed(section).decls]
     for each in filter(declares_in_another_scope, elsewhere):
         yield _anywhere(each, words)
 
 
-def _anywhere(code: str, words: set[str]) -> Start:
+def _anywhere(code: str, words: set[str]) -> Root:
     used = _among(uses(code), words)
-    return Start(None, used, used)
+    return Root(None, used, used)
 
 
-def _among(found: Iterable[Use], words: Collection[str]) -> set[Use]:
+def _among(found: Iterable[NameUse], words: Collection[str]) -> set[NameUse]:
     return {use for use in found if use.name in words}
 
 
-def _by_scope(section: Section) -> dict[Scope, list[str]]:
+def _by_scope(section: TextSection) -> dict[Scope, list[str]]:
     by_scope = defaultdict(list)
-    for place in contents(section).places:
-        by_scope[place.scope].append(place.code)
+    for decl in parsed(section).decls:
+        by_scope[decl.scope].append(decl.code)
     return by_scope
 
 
 @cache
-def _system_uses(section: Section) -> list[tuple[Scope, SystemUses]] | None:
+def _system_uses(section: TextSection) -> list[tuple[Scope, SystemUses]] | None:
     """The uses in a system header, unless it spells one of the library's namespaces."""
     by_scope = _by_scope(section)
     names = " ".join(f"{name}::" for scope in by_scope for name in scope)
-    names += " ".join(f"{each.target}::" for each in contents(section).spaces.nominations)
+    names += " ".join(f"{each.target}::" for each in parsed(section).namespaces.using_directives)
     found = [(scope, system_uses(tuple(code))) for scope, code in by_scope.items()]
     names += " ".join({f"{use.qualifier}::" for _, each in found for use in each.possible})
     return None if _LIBRARY_NAME.search(names) else found

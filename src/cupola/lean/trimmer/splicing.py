@@ -9,30 +9,30 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from cupola.lean.trimmer.library import words_of
-from cupola.lean.trimmer.operators import CATALOGUE, FOLDER, MARK, Catalogue, preprocessed
+from cupola.lean.trimmer.operators import CATALOGUE, FOLDER, PLACEHOLDER, Catalogue, preprocessed
 from cupola.lean.trimmer.outline import NAME
-from cupola.lean.trimmer.text import Origin, Reader, Section, UnsureError, unquoted
+from cupola.lean.trimmer.symbol_table import words_of
+from cupola.lean.trimmer.text import Origin, Reader, TextSection, UnsureError, unquoted
 
-_START = re.compile(r'\n# \d+ ".*/(ATen/(?:ops/\w+\.h|\w+\.run))"(?: [12])?([ \d]*)')
+_FIRST_MARKER = re.compile(r'\n# \d+ ".*/(ATen/(?:ops/\w+\.h|\w+\.run))"(?: [12])?([ \d]*)')
 _ENTERED = re.compile(rf'\n# \d+ "(.*({FOLDER}\w+\.h))" 1')
-_NOT_THE_SYSTEMS = re.compile(rb'/ATen/[\w/]+\.h" 1\n')
+_NON_SYSTEM_HEADER = re.compile(rb'/ATen/[\w/]+\.h" 1\n')
 _LINE_MARKER = re.compile(r"\n# .*")
 
 
 class Splicer:
-    def __init__(self, stand_ins: str, library: str, reader: Reader) -> None:
-        self._catalogue = Catalogue(*json.loads(Path(stand_ins, CATALOGUE).read_bytes()))
-        self._stand_ins = _quoted(stand_ins)
+    def __init__(self, stub_folder: str, library: str, reader: Reader) -> None:
+        self._catalogue = Catalogue(*json.loads(Path(stub_folder, CATALOGUE).read_bytes()))
+        self._stub_folder = _quoted(stub_folder)
         self._library = library
         self._reader = reader
         self._section = cache(self._read)
         self._wanted_by = cache(self._headers_named_in)
         self._entered = cache(self._headers_entered_in)
 
-    def spliced(self, texts: Iterable[bytes]) -> list[list[Section]]:
+    def spliced(self, texts: Iterable[bytes]) -> list[list[TextSection]]:
         """The sections of each pass, with every header that declares a word of any of them."""
-        passes = [list(self._reader.sections(self._as_torchs(each))) for each in texts]
+        passes = [list(self._reader.sections(self._relocated(each))) for each in texts]
         wanted = set[str]().union(*map(self._wanted_by, set().union(*passes)))
         while True:
             found = [list(self._spliced(each, wanted)) for each in passes]
@@ -41,34 +41,36 @@ class Splicer:
                 return found
             wanted |= more
 
-    def _as_torchs(self, text: bytes) -> bytes:
+    def _relocated(self, text: bytes) -> bytes:
         """With the stand-ins in torch's folder, and among the system's headers if that is."""
-        own = self._stand_ins
+        own = self._stub_folder
         # clang writes such bytes in octal.
         text = text.replace(re.sub(rb"[\x80-\xff]", lambda it: b"\\%o" % ord(it[0]), own), own)
-        marked = re.sub(re.escape(own) + rb'[/\w.]+"(?: [12])?(?=\n)', rb"\g<0> 3", text)
-        text = text if _NOT_THE_SYSTEMS.search(marked) else marked
+        special = re.sub(re.escape(own) + rb'[/\w.]+"(?: [12])?(?=\n)', rb"\g<0> 3", text)
+        text = text if _NON_SYSTEM_HEADER.search(special) else special
         # Their own folder is new in every build, which a launcher's cache must not see.
         return text.replace(own, _quoted(self._library))
 
-    def _spliced(self, sections: Iterable[Section], wanted: set[str]) -> Iterator[Section]:
+    def _spliced(self, sections: Iterable[TextSection], wanted: set[str]) -> Iterator[TextSection]:
         skipped: set[str] = set()
         seen: set[str] = set()
         for section in sections:
-            start = _START.match(section.raw) if section.origin is Origin.LIBRARY else None
+            start = _FIRST_MARKER.match(section.raw) if section.origin is Origin.LIBRARY else None
             if start and start[1] in skipped:
                 # It was included again, which its `#pragma once` would have prevented.
-                yield self._reader.piece(start[0])
-            elif start and start[1] in self._catalogue.runs and MARK in section.raw:
-                exports = _LINE_MARKER.sub("", section.raw).partition(MARK)[2].replace("\n", " ")
-                yield self._reader.piece(start[0])
+                yield self._reader.fragment(start[0])
+            elif start and start[1] in self._catalogue.runs and PLACEHOLDER in section.raw:
+                exports = (
+                    _LINE_MARKER.sub("", section.raw).partition(PLACEHOLDER)[2].replace("\n", " ")
+                )
+                yield self._reader.fragment(start[0])
                 for name in self._unseen(self._catalogue.runs[start[1]], seen):
                     skipped.add(name)
                     if name in wanted:
                         yield self._section(name, exports, start[2])
             else:
                 entered = self._entered(section)
-                if MARK in entered or not skipped.isdisjoint(entered):
+                if PLACEHOLDER in entered or not skipped.isdisjoint(entered):
                     raise UnsureError("torch's operators are included inside a declaration")
                 seen.update(entered)
                 yield section
@@ -81,17 +83,17 @@ class Splicer:
                 yield from self._unseen(self._catalogue.includes[name], seen)
                 yield name
 
-    def _read(self, name: str, exports: str, flags: str) -> Section:
+    def _read(self, name: str, exports: str, flags: str) -> TextSection:
         line, code = preprocessed(Path(self._library, name).read_text("latin-1"), exports)
         path = _quoted(os.path.join(self._library, name)).decode("latin-1")
-        return self._reader.piece(f'\n# {line} {path}"{flags}\n{code}')
+        return self._reader.fragment(f'\n# {line} {path}"{flags}\n{code}')
 
-    def _headers_named_in(self, section: Section) -> set[str]:
+    def _headers_named_in(self, section: TextSection) -> set[str]:
         declaring = self._catalogue.declaring
         words = words_of(section).union(*map(NAME.findall, section.pragmas))
         return {name for word in words & declaring.keys() for name in declaring[word]}
 
-    def _headers_entered_in(self, section: Section) -> list[str]:
+    def _headers_entered_in(self, section: TextSection) -> list[str]:
         """Torch's own: a project may have others of the same names."""
         found = _ENTERED.findall(section.raw) if FOLDER in section.raw else []
         return [
@@ -99,7 +101,7 @@ class Splicer:
             for path, name in found
             if name in self._catalogue.includes
             and os.path.samefile(unquoted(path), os.path.join(self._library, name))
-        ] + [MARK] * (MARK in section.raw)
+        ] + [PLACEHOLDER] * (PLACEHOLDER in section.raw)
 
 
 def _quoted(path: str) -> bytes:

@@ -46,7 +46,7 @@ _ESCAPE = re.compile(r"\\([0-7]{3}|.)")
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Section:
+class TextSection:
     raw: str
     code: str
     """`raw` with directives and literals blanked and names made ASCII, at the same offsets."""
@@ -77,33 +77,33 @@ class Reader:
     def __init__(self, libraries: Sequence[str]) -> None:
         self._libraries = tuple(os.path.join(os.path.realpath(path), "") for path in libraries)
         self._real = cache(os.path.realpath)
-        self._piece = cache(self._read_piece)
+        self._fragment = cache(self._read_fragment)
         self._origin = cache(self._origin_of)
         self._merged = cache(_merge)
 
-    def sections(self, data: bytes) -> Iterator[Section]:
+    def sections(self, data: bytes) -> Iterator[TextSection]:
         # Latin-1 maps bytes to characters one to one, so any encoding survives the round trip.
-        pending: list[Section] = []
+        pending: list[TextSection] = []
         depth, open_ended = 0, False
         for raw in _FILE_CHANGE.split(data.decode("latin-1")):
-            piece, opened, last = self._piece(raw)
+            fragment, opened, last = self._fragment(raw)
             depth += opened
             open_ended = last not in ";}" if last else open_ended
             if depth or open_ended or pending:
-                pending.append(piece)
+                pending.append(fragment)
                 if depth == 0 and not open_ended:
                     yield self._merged(tuple(pending))
                     pending.clear()
             else:
-                yield piece
+                yield fragment
         if pending:
             raise UnsureError("the text ends inside a declaration")
 
-    def piece(self, raw: str) -> Section:
+    def fragment(self, raw: str) -> TextSection:
         """Whole declarations of one file, from the line break before their line marker."""
-        return self._piece(raw[1:])[0]
+        return self._fragment(raw[1:])[0]
 
-    def _read_piece(self, text: str) -> tuple[Section, int, str]:
+    def _read_fragment(self, text: str) -> tuple[TextSection, int, str]:
         raw = "\n" + text
         directives: list[str] = []
 
@@ -130,7 +130,7 @@ class Reader:
         if origin is Origin.LIBRARY and not all(map(pragmas.is_local, named)):
             origin = Origin.USER
         opened = code.count("{") - code.count("}")
-        return Section(raw, code, origin, tuple(directives)), opened, code.rstrip()[-1:]
+        return TextSection(raw, code, origin, tuple(directives)), opened, code.rstrip()[-1:]
 
     def _origin_of(self, quoted: str, system: bool) -> Origin:
         folder, file = os.path.split(unquoted(quoted))
@@ -146,13 +146,13 @@ def unquoted(name: str) -> str:
     return os.fsdecode(name.encode("latin-1"))
 
 
-def _merge(pieces: tuple[Section, ...]) -> Section:
-    origins = {piece.origin for piece in pieces if not piece.code.isspace()}
-    return Section(
-        "".join(piece.raw for piece in pieces),
-        "".join(piece.code for piece in pieces),
+def _merge(fragments: tuple[TextSection, ...]) -> TextSection:
+    origins = {fragment.origin for fragment in fragments if not fragment.code.isspace()}
+    return TextSection(
+        "".join(fragment.raw for fragment in fragments),
+        "".join(fragment.code for fragment in fragments),
         origins.pop() if len(origins) == 1 else Origin.USER,
-        tuple(pragma for piece in pieces for pragma in piece.pragmas),
+        tuple(pragma for fragment in fragments for pragma in fragment.pragmas),
     )
 
 

@@ -12,8 +12,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 
-from cupola.lean.trimmer.contents import is_standard, own_places
-from cupola.lean.trimmer.text import Edit, Origin, Section
+from cupola.lean.trimmer.parsing import is_standard, non_std_decls
+from cupola.lean.trimmer.text import Edit, Origin, TextSection
 
 _PRETTY = re.compile(r"__PRETTY_FUNCTION__\b")
 # In an explicit specialization or a conversion function, gcc's `__func__` holds a type too.
@@ -63,11 +63,11 @@ constexpr bool is_stable(const char* text) {
 
 
 class TypeNameGuard:
-    def __init__(self, sections: Iterable[Section], library_words: Collection[str]) -> None:
+    def __init__(self, sections: Iterable[TextSection], library_words: Collection[str]) -> None:
         self._sections = sections
         self._library_words = library_words
 
-    def added_to(self, section: Section, edits: Sequence[Edit]) -> list[Edit]:
+    def added_to(self, section: TextSection, edits: Sequence[Edit]) -> list[Edit]:
         """The section's edits, with an assertion for each use that they leave."""
         kept = [
             assertion
@@ -95,12 +95,12 @@ class TypeNameGuard:
 
 
 @cache
-def _namespaces(section: Section) -> set[str]:
+def _namespaces(section: TextSection) -> set[str]:
     return set(_NAMESPACE.findall(section.code))
 
 
 @cache
-def _assertions(section: Section) -> list[Edit]:
+def _assertions(section: TextSection) -> list[Edit]:
     is_library = section.origin is Origin.LIBRARY
     if not (_PRETTY if is_library else _ANY_NAME).search(section.code):
         return []
@@ -117,9 +117,7 @@ def _is_in_assert(use: re.Match[str]) -> bool:
     return bool(closing and _IN_ASSERT.search(use.string, start, closing.end()))
 
 
-def _uses(section: Section) -> Iterator[re.Match[str]]:
-    for place in own_places(section):
-        has_type = section.origin is not Origin.LIBRARY and _HAS_TYPE_IN_NAME.search(place.code)
-        yield from (_ANY_NAME if has_type else _PRETTY).finditer(
-            section.code, place.start, place.end
-        )
+def _uses(section: TextSection) -> Iterator[re.Match[str]]:
+    for decl in non_std_decls(section):
+        has_type = section.origin is not Origin.LIBRARY and _HAS_TYPE_IN_NAME.search(decl.code)
+        yield from (_ANY_NAME if has_type else _PRETTY).finditer(section.code, decl.start, decl.end)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from cupola.lean.trimmer.index import INDEX
 
 
-class Form(enum.IntEnum):
+class UseForm(enum.IntEnum):
     BARE = enum.auto()
     """Unqualified, and not called."""
     CALL = enum.auto()
@@ -31,8 +31,8 @@ class Form(enum.IntEnum):
     """Directly after a type, so being declared."""
 
 
-class Use(NamedTuple):
-    form: Form
+class NameUse(NamedTuple):
+    form: UseForm
     name: str
     qualifier: str = ""
 
@@ -55,7 +55,12 @@ _VARIABLE = re.compile(
 )
 _TEMPLATE_HEADER = re.compile(r"\s*template\s*<([^<>]*(?:<[^<>]*>[^<>]*)*)")
 _TYPE_PARAMETER = re.compile(r"\b(?:class|typename)\b[\s.]*(\w+)\s*[,=]")
-_UNQUALIFIED = {"": Form.BARE, "()": Form.EMPTY_CALL, "(": Form.CALL, "<": Form.BEFORE_ANGLE}
+_UNQUALIFIED = {
+    "": UseForm.BARE,
+    "()": UseForm.EMPTY_CALL,
+    "(": UseForm.CALL,
+    "<": UseForm.BEFORE_ANGLE,
+}
 # Applied in order, these leave each name in one word with the marks that say how it is used.
 _TIGHTENED = (
     (" (", "("),
@@ -88,28 +93,28 @@ _LEADING = _ELABORATING.union(
 
 
 @cache
-def uses(code: str) -> set[Use]:
+def uses(code: str) -> set[NameUse]:
     if "__attribute__" in code:
         code = _INERT_ATTRIBUTE.sub(" ", code)
     return set().union(*map(_uses_in_phrase, set(_PHRASE.findall(code))))
 
 
-def revive_uses(stored: Any) -> frozenset[Use]:
+def decode_uses(stored: Any) -> frozenset[NameUse]:
     return frozenset(starmap(_use, stored))
 
 
 @cache
-def _use(form: int, name: str, qualifier: str) -> Use:
-    return Use(Form(form), name, qualifier)
+def _use(form: int, name: str, qualifier: str) -> NameUse:
+    return NameUse(UseForm(form), name, qualifier)
 
 
 class SystemUses(NamedTuple):
-    possible: frozenset[Use]
-    probable: frozenset[Use]
+    possible: frozenset[NameUse]
+    probable: frozenset[NameUse]
     """Outside templates, such code hardly ever meets a library's types, so it calls nothing."""
 
 
-@INDEX.keeps(lambda stored: SystemUses(*map(revive_uses, stored)))
+@INDEX.memoize(lambda stored: SystemUses(*map(decode_uses, stored)))
 def system_uses(declarations: tuple[str, ...]) -> SystemUses:
     """The uses in system headers, read faster and more coarsely than by `uses`."""
     generic: list[str] = []
@@ -117,11 +122,11 @@ def system_uses(declarations: tuple[str, ...]) -> SystemUses:
     for code in declarations:
         (generic if "template" in code or "auto" in code else plain).append(code)
     in_templates, elsewhere = _coarse_uses(generic), _coarse_uses(plain)
-    names = {Use(Form.TYPE, use.name) for use in elsewhere}
+    names = {NameUse(UseForm.TYPE, use.name) for use in elsewhere}
     return SystemUses(in_templates | elsewhere, in_templates | names)
 
 
-def _coarse_uses(declarations: list[str]) -> frozenset[Use]:
+def _coarse_uses(declarations: list[str]) -> frozenset[NameUse]:
     code = " ".join(" ".join(declarations).split())
     for loose, tight in _TIGHTENED:
         code = code.replace(loose, tight)
@@ -147,12 +152,12 @@ def template_header(declaration: str) -> str:
 
 
 @cache
-def _uses_in_phrase(phrase: tuple[str, str, str, str]) -> frozenset[Use]:
+def _uses_in_phrase(phrase: tuple[str, str, str, str]) -> frozenset[NameUse]:
     before, words, call, angle = phrase
     return frozenset(_read_phrase(before, words, call or angle))
 
 
-def _read_phrase(before: str, words: str, after: str) -> Iterator[Use]:
+def _read_phrase(before: str, words: str, after: str) -> Iterator[NameUse]:
     parts = _PART.findall(_TEMPLATE_KEYWORD.sub(" ", words))
     # In `int ::f()`, what stands before the `::` is no qualifier.
     maybe_global = bool(re.search(r"\s::", words))
@@ -162,23 +167,26 @@ def _read_phrase(before: str, words: str, after: str) -> Iterator[Use]:
         qualifies = not last and bool(parts[index + 1][0])
         called = after if last else ""
         if qualified:
-            yield Use(Form.QUALIFIED, name, previous)
+            yield NameUse(UseForm.QUALIFIED, name, previous)
             if _leads(previous) or maybe_global:
-                yield Use(Form.QUALIFIED, name)
+                yield NameUse(UseForm.QUALIFIED, name)
         elif index == 0 and before == "::":
-            yield from (Use(Form.MEMBER_CALL, name), Use(Form.QUALIFIED, name))
+            yield from (NameUse(UseForm.MEMBER_CALL, name), NameUse(UseForm.QUALIFIED, name))
         elif qualifies or previous in _ELABORATING:
-            yield Use(Form.TYPE, name)
+            yield NameUse(UseForm.TYPE, name)
         elif index == 0 and before:
-            yield Use(
-                {"": Form.FIELD, "()": Form.EMPTY_MEMBER_CALL}.get(called, Form.MEMBER_CALL), name
+            yield NameUse(
+                {"": UseForm.FIELD, "()": UseForm.EMPTY_MEMBER_CALL}.get(
+                    called, UseForm.MEMBER_CALL
+                ),
+                name,
             )
             if before == "->" and not called.startswith("("):
-                yield Use(Form.BARE, name)  # It may be a trailing return type.
+                yield NameUse(UseForm.BARE, name)  # It may be a trailing return type.
         elif previous and not _leads(previous) and last and "template" not in words:
-            yield Use(Form.DECLARED, name)
+            yield NameUse(UseForm.DECLARED, name)
         else:
-            yield Use(_UNQUALIFIED[called], name)
+            yield NameUse(_UNQUALIFIED[called], name)
         previous = name
 
 

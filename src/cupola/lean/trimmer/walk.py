@@ -12,13 +12,13 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from functools import partial
 
-from cupola.lean.trimmer.code_uses import Class, CodeUses, read
-from cupola.lean.trimmer.library import Declaration, Library
+from cupola.lean.trimmer.classify import DeclKind
+from cupola.lean.trimmer.code_uses import CodeUses, OwnerClass, read
 from cupola.lean.trimmer.namespaces import Scopes
 from cupola.lean.trimmer.operands import Operands
 from cupola.lean.trimmer.outline import NAME, Scope, body_start
-from cupola.lean.trimmer.shapes import Kind
-from cupola.lean.trimmer.uses import Form, Use
+from cupola.lean.trimmer.symbol_table import Declaration, SymbolTable
+from cupola.lean.trimmer.uses import NameUse, UseForm
 
 Action = Callable[[], None]
 
@@ -32,8 +32,8 @@ _CALLED_IMPLICITLY = """begin end get size data await_ready await_suspend await_
     get_return_object_on_allocation_failure yield_value unhandled_exception""".split()  # noqa: SIM905
 _MAY_DECLARE_TYPE = re.compile(r"\b(?:struct|class|union|enum|auto)\b", re.ASCII)
 _STRING_LITERAL = re.compile(r'^[^({]*operator\s*""\s*(\w+)\s*\([^,()]*,')
-AFTER_OBJECT = frozenset({Form.FIELD, Form.MEMBER_CALL, Form.EMPTY_MEMBER_CALL})
-_NOT_A_MEMBER = (Form.TYPE, Form.DECLARED)
+AFTER_OBJECT = frozenset({UseForm.FIELD, UseForm.MEMBER_CALL, UseForm.EMPTY_MEMBER_CALL})
+_NOT_A_MEMBER = (UseForm.TYPE, UseForm.DECLARED)
 _SURELY_NAMESPACES = ("std", "at", "c10", "torch")
 
 
@@ -42,40 +42,40 @@ def called_in(class_name: str) -> str:
 
 
 class Walk(ABC):
-    def __init__(self, library: Library) -> None:
-        self.library = library
+    def __init__(self, symbols: SymbolTable) -> None:
+        self.symbols = symbols
         self.used: set[Declaration] = set()
         self._mentioned = set(_CALLED_IMPLICITLY)
         self._outer_names: set[str] = set()
-        self._operands = Operands(library, self.used, self._outer_names)
-        self._waiting = list(library.conditional)
+        self._operands = Operands(symbols, self.used, self._outer_names)
+        self._waiting = list(symbols.conditional)
         self._queue: list[Action] = []
-        self._followed: dict[Scopes, set[Use]] = defaultdict(set)
+        self._followed: dict[Scopes, set[NameUse]] = defaultdict(set)
         self._called_on_arguments = set(_CALLED_IMPLICITLY)
         self._associated: set[Scope] = {()}
         self._facts = {(CALLED, name) for name in _CALLED_IMPLICITLY}
-        self._upon: dict[tuple[str, str], list[Action]] = defaultdict(list)
+        self._pending: dict[tuple[str, str], list[Action]] = defaultdict(list)
 
-    def start_from(self, found: Collection[Use], visible: Scopes, *, system: bool) -> None:
+    def add_root(self, found: Collection[NameUse], visible: Scopes, *, system: bool) -> None:
         """Counts code from outside the library, with those namespaces open to its names."""
         for use in found:
             self._follow(use, visible, system=system)
-            if use.form in (Form.TYPE, Form.BARE, Form.DECLARED, Form.BEFORE_ANGLE):
+            if use.form in (UseForm.TYPE, UseForm.BARE, UseForm.DECLARED, UseForm.BEFORE_ANGLE):
                 self._outer_names.add(use.name)
 
-    def settle(self) -> None:
-        for root in self.library.roots:
+    def run(self) -> None:
+        for root in self.symbols.always_kept:
             self._reach(root)
         while True:
             while self._queue:
                 self._queue.pop()()
-            for name in self._called_on_arguments & self.library.by_name.keys():
-                for each in filter(self._is_associated, self.library.by_name[name]):
+            for name in self._called_on_arguments & self.symbols.by_name.keys():
+                for each in filter(self._is_associated, self.symbols.by_name[name]):
                     self._reach(each)
             for each in filter(self._is_needed, self._waiting):
                 self._reach(each)
             self._waiting = [each for each in self._waiting if each not in self.used]
-            if not self._queue and not self._stalled():
+            if not self._queue and not self._resolve_remaining():
                 return
 
     @abstractmethod
@@ -86,7 +86,7 @@ class Walk(ABC):
     def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
         """Follows any other declaration that has been reached."""
 
-    def _stalled(self) -> bool:
+    def _resolve_remaining(self) -> bool:
         """A last chance to find more, once all else is done."""
         return False
 
@@ -95,7 +95,7 @@ class Walk(ABC):
             return
         self.used.add(declaration)
         if _MAY_DECLARE_TYPE.search(declaration.code):
-            self._associated.add(self.library.namespaces.home(declaration.scope))
+            self._associated.add(self.symbols.namespaces.home(declaration.scope))
         if declaration.is_class:
             self._queue.append(partial(self._enter_class, declaration))
         else:
@@ -103,69 +103,69 @@ class Walk(ABC):
 
     def _reach_member(self, outside: Declaration, owner: Declaration) -> None:
         """Reaches a member defined outside its class: at once, unless it is a specialization."""
-        if outside.shape.operands and outside.shape.kind is not Kind.OPERATOR:
+        if outside.info.operands and outside.info.kind is not DeclKind.OPERATOR:
             self._waiting.append(outside)
         else:
             # The names of the class are known only for the direct members of a primary template.
-            direct = outside.shape.qualifiers[-1] == owner.name and owner.has_body
+            direct = outside.info.qualifiers[-1] == owner.name and owner.has_body
             self._reach(
-                outside, owner if direct and owner.name not in self.library.specialized else None
+                outside, owner if direct and owner.name not in self.symbols.specialized else None
             )
 
-    def _establish(self, how: str, name: str) -> None:
+    def _record(self, how: str, name: str) -> None:
         fact = how, name
         if fact not in self._facts:
             self._facts.add(fact)
-            self._queue += self._upon.pop(fact, ())
+            self._queue += self._pending.pop(fact, ())
 
-    def _when(self, hows: Collection[str], name: str, action: Action) -> None:
+    def _when(self, ways: Collection[str], name: str, action: Action) -> None:
         """Acts once or more, as soon as the name has been seen in any of those ways."""
-        for how in hows:
+        for how in ways:
             if (how, name) in self._facts:
                 self._queue.append(action)
                 return
-            self._upon[how, name].append(action)
+            self._pending[how, name].append(action)
 
     def _read_head(self, declaration: Declaration) -> None:
         head = declaration.code[: body_start(declaration.code)]
-        primary = declaration.shape.kind is Kind.CLASS and ":" not in head
+        primary = declaration.info.kind is DeclKind.CLASS and ":" not in head
         declares = declaration.name if primary else ""
-        self._take(read(head, None, inside=False, declares=declares), declaration)
+        self._follow_all(read(head, None, inside=False, declares=declares), declaration)
 
     def _read(self, code: str, where: Declaration, owner: Declaration | None = None) -> None:
         """Follows code of the declaration `where`, which may be a member of the class `owner`."""
-        reading = read(code, owner and Class(owner.name, owner.code), inside=owner is where)
+        code_uses = read(code, owner and OwnerClass(owner.name, owner.code), inside=owner is where)
         if owner:
-            for name in reading.own:
-                self._establish(called_in(owner.name), name)
-        self._take(reading, where)
+            for name in code_uses.own:
+                self._record(called_in(owner.name), name)
+        self._follow_all(code_uses, where)
 
-    def _take(self, reading: CodeUses, where: Declaration) -> None:
-        visible = self.library.visible(where)
+    def _follow_all(self, code_uses: CodeUses, where: Declaration) -> None:
+        visible = self.symbols.visible(where)
         followed = self._followed[visible]
-        new = self._uses_in(reading) - followed
+        new = self._uses_in(code_uses) - followed
         followed |= new
         for use in new:
             self._follow(use, visible)
 
-    def _uses_in(self, reading: CodeUses) -> frozenset[Use]:
-        return reading.uses | reading.probable_variables
+    def _uses_in(self, code_uses: CodeUses) -> frozenset[NameUse]:
+        return code_uses.uses | code_uses.probable_variables
 
-    def _follow(self, use: Use, visible: Scopes, *, system: bool = False) -> None:
+    def _follow(self, use: NameUse, visible: Scopes, *, system: bool = False) -> None:
         form, name, qualifier = use
         self._mentioned.add(name)
-        if form is Form.QUALIFIED:
-            scopes = self.library.namespaces.named(qualifier)
+        if form is UseForm.QUALIFIED:
+            scopes = self.symbols.namespaces.named(qualifier)
             if not qualifier:
                 # In a system header, a space may have parted the name from its qualifier.
                 scopes = visible if system else scopes & visible
             found = self._find(name, scopes)
             if qualifier not in ("", "std") and self._may_be_class(qualifier, has_name=found):
-                self._establish(CALLED, name)
+                self._record(CALLED, name)
             return
         if form not in AFTER_OBJECT:
-            self._find(name, visible, types_only=form is Form.TYPE)
-            if form in (Form.CALL, Form.BEFORE_ANGLE):
+            self._find(name, visible, types_only=form is UseForm.TYPE)
+            if form in (UseForm.CALL, UseForm.BEFORE_ANGLE):
                 self._called_on_arguments.add(name)
         if form not in _NOT_A_MEMBER:
             self._note_member(use, system=system)
@@ -174,13 +174,13 @@ class Walk(ABC):
         """A class or a template's parameter may be called like a namespace that has the name."""
         return not has_name or qualifier not in _SURELY_NAMESPACES
 
-    def _note_member(self, use: Use, *, system: bool) -> None:
+    def _note_member(self, use: NameUse, *, system: bool) -> None:
         """A function that can't be used in this way still hides another member of its name."""
-        self._establish(NAMED if use.form is Form.BARE else CALLED, use.name)
+        self._record(NAMED if use.form is UseForm.BARE else CALLED, use.name)
 
     def _find(self, name: str, scopes: Scopes, *, types_only: bool = False) -> bool:
         found = False
-        for each in self.library.by_name.get(name, ()):
+        for each in self.symbols.by_name.get(name, ()):
             if each.scope in scopes and not (types_only and each.is_function):
                 self._reach(each)
                 found = True
@@ -188,23 +188,23 @@ class Walk(ABC):
 
     def _is_associated(self, each: Declaration) -> bool:
         """Whether a call's arguments could lead to this function."""
-        if each.shape.kind is not Kind.FUNCTION or each in self.used:
+        if each.info.kind is not DeclKind.FUNCTION or each in self.used:
             return False
-        return self.library.namespaces.home(each.scope) in self._associated
+        return self.symbols.namespaces.home(each.scope) in self._associated
 
     def _is_needed(self, declaration: Declaration) -> bool:
         """Whether the program could meet an operator, a specialization or an assertion."""
-        kind, _, qualifiers, operands = declaration.shape
-        if kind is Kind.ASSERTION:
-            everywhere = self.library.namespaces.all
+        kind, _, qualifiers, operands = declaration.info
+        if kind is DeclKind.ASSERTION:
+            everywhere = self.symbols.namespaces.all
             names = NAME.findall(declaration.code)
             return not any(self._operands.is_unused(name, everywhere) for name in names)
-        if kind is Kind.OPERATOR:
+        if kind is DeclKind.OPERATOR:
             # An operand may be converted to a type that the program never names.
             literal = _STRING_LITERAL.search(declaration.code)
             return literal is None or literal[1] in self._mentioned
         if not qualifiers:
-            primaries = self.library.lookup(declaration.name, frozenset([declaration.scope]))
+            primaries = self.symbols.lookup(declaration.name, frozenset([declaration.scope]))
             if (
                 self.used.isdisjoint(primaries)
                 if primaries

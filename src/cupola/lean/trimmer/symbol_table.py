@@ -11,15 +11,15 @@ from functools import cache
 from typing import NamedTuple
 
 from cupola.lean.trimmer import grammar
-from cupola.lean.trimmer.contents import own_places
+from cupola.lean.trimmer.classify import OPERAND, DeclInfo, DeclKind, declares_in_another_scope
 from cupola.lean.trimmer.members import Member, members_of, with_overrides
 from cupola.lean.trimmer.namespaces import Namespaces, Scopes
 from cupola.lean.trimmer.outline import NAME, Scope, skeleton
-from cupola.lean.trimmer.shapes import OPERAND, Kind, Shape, declares_in_another_scope
-from cupola.lean.trimmer.text import Section
+from cupola.lean.trimmer.parsing import non_std_decls
+from cupola.lean.trimmer.text import TextSection
 
-_TYPES = (Kind.CLASS, Kind.ENUM, Kind.ALIAS)
-_CONDITIONAL = (Kind.OPERATOR, Kind.SPECIALIZATION, Kind.ASSERTION)
+_TYPES = (DeclKind.CLASS, DeclKind.ENUM, DeclKind.ALIAS)
+_CONDITIONAL = (DeclKind.OPERATOR, DeclKind.SPECIALIZATION, DeclKind.ASSERTION)
 _INSTANTIATION = re.compile(r"template(?<!extern template)\s+(?:class|struct|union)\b[^;{]*;")
 _EXTERN_TEMPLATE = re.compile(r"extern\s+template\b")
 _VIRTUAL = re.compile(r"virtual\b[^;{]*(?:\{\}[^;{]*)*")
@@ -35,7 +35,7 @@ _CALLED = re.compile(r"(\w+)\s*\(")
 class Declaration:
     scope: Scope
     code: str
-    shape: Shape
+    info: DeclInfo
     namespaces: Namespaces
     """As the using-directives before it leave them."""
     home: Scope | None = None
@@ -43,7 +43,7 @@ class Declaration:
 
     @property
     def name(self) -> str:
-        return self.shape.names[0]
+        return self.info.names[0]
 
     @property
     def has_body(self) -> bool:
@@ -51,17 +51,17 @@ class Declaration:
 
     @property
     def is_class(self) -> bool:
-        return self.shape.kind is Kind.CLASS or (
-            self.shape.kind is Kind.SPECIALIZATION and grammar.is_class(self.code)
+        return self.info.kind is DeclKind.CLASS or (
+            self.info.kind is DeclKind.SPECIALIZATION and grammar.is_class(self.code)
         )
 
     @property
     def is_function(self) -> bool:
         """Whether it surely is one: a using-declaration may name a type."""
-        return self.shape.kind is Kind.FUNCTION and not self.code.startswith("using")
+        return self.info.kind is DeclKind.FUNCTION and not self.code.startswith("using")
 
 
-class Marks(NamedTuple):
+class SpecialNames(NamedTuple):
     """Names that a section makes special wherever they are declared."""
 
     virtual: set[str]
@@ -69,17 +69,17 @@ class Marks(NamedTuple):
     external: set[str]
 
 
-class Library:
+class SymbolTable:
     def __init__(
         self,
         declarations: Collection[Declaration],
         namespaces: Namespaces,
-        marked: Iterable[Marks],
+        special: Iterable[SpecialNames],
     ) -> None:
         """`marked` is from all of the program, inside the library and out."""
         self.namespaces = namespaces
         self.by_name: dict[str, list[Declaration]] = defaultdict(list)
-        self.roots: list[Declaration] = []
+        self.always_kept: list[Declaration] = []
         self.conditional: list[Declaration] = []
         self.outside: dict[tuple[Scope, str], list[Declaration]] = defaultdict(list)
         """Members defined outside their class, by the class."""
@@ -89,11 +89,11 @@ class Library:
         self.external: set[str] = set()
         """The templates that `extern template` leaves to another object."""
         self.specialized = {
-            each.name for each in declarations if each.shape.kind is Kind.SPECIALIZATION
+            each.name for each in declarations if each.info.kind is DeclKind.SPECIALIZATION
         }
         self.members = cache(self._members)
         self.visible = cache(self._visible)
-        for virtual, instantiated, external in marked:
+        for virtual, instantiated, external in special:
             self.virtual |= virtual
             self.external |= external
             self.instantiated |= instantiated
@@ -103,45 +103,45 @@ class Library:
         return [each for each in self.by_name.get(name, ()) if each.scope in scopes]
 
     def _index(self, declarations: Collection[Declaration]) -> None:
-        types = {each.name for each in declarations if each.shape.kind in _TYPES}
+        types = {each.name for each in declarations if each.info.kind in _TYPES}
         classes = types - self.namespaces.by_name.keys()
         # A constructor defined outside its class has the class's name, and is no free function.
         functions = {
             each.name
             for each in declarations
-            if each.is_function and classes.isdisjoint(each.shape.qualifiers)
+            if each.is_function and classes.isdisjoint(each.info.qualifiers)
         }
         homes: dict[str, set[Scope]] = defaultdict(set)
         qualified = []
         for each in declarations:
-            if each.shape.kind is Kind.AMBIGUOUS:
-                typed = any(_is_type(operand, each, homes) for operand in each.shape.operands)
-                each.shape = each.shape._replace(
-                    kind=Kind.FUNCTION if typed else Kind.ALWAYS, operands=()
+            if each.info.kind is DeclKind.AMBIGUOUS:
+                typed = any(_is_type(operand, each, homes) for operand in each.info.operands)
+                each.info = each.info._replace(
+                    kind=DeclKind.FUNCTION if typed else DeclKind.ALWAYS, operands=()
                 )
-            using = each.shape.kind is Kind.FUNCTION and not each.is_function
-            if each.name in types and (using or each.shape.kind in _TYPES):
+            using = each.info.kind is DeclKind.FUNCTION and not each.is_function
+            if each.name in types and (using or each.info.kind in _TYPES):
                 homes[each.name].add(each.scope)
                 if using and each.name not in functions and "std" not in each.code:
-                    each.shape = each.shape._replace(kind=Kind.ALIAS)
-            kind = each.shape.kind
-            if kind is Kind.ALWAYS:
-                self.roots.append(each)
-            elif each.shape.qualifiers:
+                    each.info = each.info._replace(kind=DeclKind.ALIAS)
+            kind = each.info.kind
+            if kind is DeclKind.ALWAYS:
+                self.always_kept.append(each)
+            elif each.info.qualifiers:
                 qualified.append(each)
             elif kind in _CONDITIONAL:
                 self.conditional.append(each)
             else:
-                for name in each.shape.names:
+                for name in each.info.names:
                     self.by_name[name].append(each)
-        for each in sorted(qualified, key=lambda each: each.shape.kind is not Kind.CLASS):
-            self._place(each)
+        for each in sorted(qualified, key=lambda each: each.info.kind is not DeclKind.CLASS):
+            self._index_qualified(each)
 
-    def _place(self, declaration: Declaration) -> None:
+    def _index_qualified(self, declaration: Declaration) -> None:
         scope = declaration.scope
-        for qualifier in declaration.shape.qualifiers:
+        for qualifier in declaration.info.qualifiers:
             found = self.lookup(qualifier, frozenset([scope]))
-            if found and all(each.shape.kind is Kind.CLASS for each in found):
+            if found and all(each.info.kind is DeclKind.CLASS for each in found):
                 declaration.home = scope
                 self.outside[scope, qualifier].append(declaration)
                 return
@@ -150,11 +150,11 @@ class Library:
             elif qualifier in scope:
                 scope = scope[: len(scope) - scope[::-1].index(qualifier)]
             else:
-                self.roots.append(declaration)
+                self.always_kept.append(declaration)
                 return
         declaration.scope = scope
-        declaration.shape = declaration.shape._replace(qualifiers=())
-        if declaration.shape.kind in _CONDITIONAL:
+        declaration.info = declaration.info._replace(qualifiers=())
+        if declaration.info.kind in _CONDITIONAL:
             self.conditional.append(declaration)
         else:
             self.by_name[declaration.name].append(declaration)
@@ -168,9 +168,9 @@ class Library:
         around = declaration.namespaces.around
         if declaration.home is not None:
             return around(declaration.home)
-        if not declaration.shape.qualifiers and declaration.shape.kind is not Kind.ALWAYS:
+        if not declaration.info.qualifiers and declaration.info.kind is not DeclKind.ALWAYS:
             return around(declaration.scope)
-        if declaration.shape.kind is Kind.ALWAYS and not declares_in_another_scope(
+        if declaration.info.kind is DeclKind.ALWAYS and not declares_in_another_scope(
             declaration.code
         ):
             return around(declaration.scope)
@@ -196,7 +196,7 @@ def _is_type(operand: str, where: Declaration, homes: dict[str, set[Scope]]) -> 
 
 
 @cache
-def marks(section: Section) -> Marks:
+def special_names(section: TextSection) -> SpecialNames:
     code = section.code
     virtual = _CALLED.findall(" ".join(_VIRTUAL.findall(code))) if "virtual" in code else ()
     instantiated = (
@@ -204,11 +204,11 @@ def marks(section: Section) -> Marks:
     )
     external = {
         name
-        for place in (own_places(section) if "extern" in code and "template" in code else ())
-        if _EXTERN_TEMPLATE.search(place.code)
-        for name in _instantiated_names(place.code)
+        for decl in (non_std_decls(section) if "extern" in code and "template" in code else ())
+        if _EXTERN_TEMPLATE.search(decl.code)
+        for name in _instantiated_names(decl.code)
     }
-    return Marks(set(virtual), set(instantiated), external)
+    return SpecialNames(set(virtual), set(instantiated), external)
 
 
 def _instantiated_names(code: str) -> list[str]:
@@ -221,6 +221,6 @@ def _instantiated_names(code: str) -> list[str]:
 
 
 @cache
-def words_of(section: Section) -> set[str]:
+def words_of(section: TextSection) -> set[str]:
     """All that might be the name of something in it."""
     return set(section.code.translate(_NOT_A_WORD).split()) - _STATEMENTS

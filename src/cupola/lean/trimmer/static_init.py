@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from cupola.lean.trimmer import grammar
-from cupola.lean.trimmer.members import Member, Role, members_of
+from cupola.lean.trimmer.classify import ON_DEVICE, SURELY_A_PARAMETER, inline_variables
+from cupola.lean.trimmer.members import Member, MemberRole, members_of
 from cupola.lean.trimmer.operands import takes_no_arguments
 from cupola.lean.trimmer.outline import ATTRIBUTE, NAME, PARENS, body_start, skeleton
-from cupola.lean.trimmer.shapes import ON_DEVICE, SURELY_A_PARAMETER, inline_variables
 from cupola.lean.trimmer.uses import template_header, template_parameters
 
 _NO_CODE_RUNS = re.compile(r"\b(?:constexpr|constinit|using|concept|friend|operator)\b")
@@ -59,7 +59,7 @@ _TYPE_OR_VALUE = re.compile(r"(?:[\w@]*::)*(\w+)")
 _DOES_NOTHING = re.compile(r"[\w\s]*\(\s*\)\s*(?:noexcept\s*)?(?:=\s*default\s*;|\{\s*\}\s*;?)")
 
 
-class StartUp:
+class StaticInitializers:
     def __init__(self, declarations: Sequence[str]) -> None:
         """They are neighbours in one file, and so may tell what each other's names mean."""
         self._declarations = declarations
@@ -143,7 +143,7 @@ class StartUp:
             if variable["name"] in member.declared
         ]
         return bool(fields) and all(
-            each.role is Role.FIELD and "=" in skeleton(each.code) for each in fields
+            each.role is MemberRole.FIELD and "=" in skeleton(each.code) for each in fields
         )
 
     def _is_tag(self, name: str) -> bool:
@@ -168,8 +168,8 @@ class StartUp:
 
 def _adds_no_code(member: Member) -> bool:
     outer = skeleton(member.code)
-    if member.role is Role.CONSTRUCTOR:
+    if member.role is MemberRole.CONSTRUCTOR:
         return bool(_DOES_NOTHING.fullmatch(member.code)) or not takes_no_arguments(member.code)
-    if member.role in (Role.FIELD, Role.OTHER):
+    if member.role in (MemberRole.FIELD, MemberRole.OTHER):
         return outer.startswith("static ")
     return not re.search(r"(?<!operator )~", outer)

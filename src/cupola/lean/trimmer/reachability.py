@@ -8,26 +8,26 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from cupola.lean.trimmer.bodies import Cut
-from cupola.lean.trimmer.library import Declaration, Library
-from cupola.lean.trimmer.members import Member, Role
+from cupola.lean.trimmer.classify import DeclKind
+from cupola.lean.trimmer.members import Member, MemberRole
 from cupola.lean.trimmer.outline import Scope, skeleton
-from cupola.lean.trimmer.shapes import Kind
+from cupola.lean.trimmer.symbol_table import Declaration, SymbolTable
 from cupola.lean.trimmer.text import Edit
-from cupola.lean.trimmer.uses import Form, uses
+from cupola.lean.trimmer.uses import UseForm, uses
 from cupola.lean.trimmer.walk import CALLED, NAMED, Walk, called_in
 
 # Anything by which a signature could depend on a class's contents, and not just on its name. A
 # template may look inside its arguments, through an alias or a default.
 _LOOKS_INSIDE = re.compile(r"[{<]|=(?!\s*0\s*;)|\b(?:decltype|sizeof|alignof)\b")
-_CALLS = (Form.CALL, Form.EMPTY_CALL)
+_CALLS = (UseForm.CALL, UseForm.EMPTY_CALL)
 
 Cutter = Callable[[Declaration, Member | None], Cut | None]
 """Says where to cut off the body of a function, or of a class's member function."""
 
 
-class Reach(Walk):
-    def __init__(self, library: Library, cutter: Cutter) -> None:
-        super().__init__(library)
+class Reachability(Walk):
+    def __init__(self, symbols: SymbolTable, cutter: Cutter) -> None:
+        super().__init__(symbols)
         self._cutter = cutter
         self._named: set[Declaration] = set()
         self._kept: dict[Declaration, set[int]] = {}
@@ -36,7 +36,7 @@ class Reach(Walk):
 
     def associate(self, scopes: Iterable[Scope]) -> None:
         """Counts namespaces in which code outside the library may declare types."""
-        self._associated.update(map(self.library.namespaces.home, scopes))
+        self._associated.update(map(self.symbols.namespaces.home, scopes))
 
     def edits(self, declaration: Declaration) -> Iterator[Edit] | None:
         """What to change inside a declaration that stays; None if it goes."""
@@ -47,13 +47,13 @@ class Reach(Walk):
     def _edits(self, declaration: Declaration) -> Iterator[Edit]:
         if cut := self._cuts.get((declaration, 0)):
             yield cut.start, len(declaration.code), cut.replacement
-        for member in self.library.members(declaration) if declaration in self._kept else ():
+        for member in self.symbols.members(declaration) if declaration in self._kept else ():
             start, end = member.span
             if start not in self._kept[declaration]:
                 yield start, end, ""
             elif cut := self._cuts.get((declaration, start)):
                 yield start + cut.start, end, cut.replacement
-            elif member.role is Role.VIRTUAL and self._is_cut_outside(declaration, member):
+            elif member.role is MemberRole.VIRTUAL and self._is_cut_outside(declaration, member):
                 # The file that defines a class's first virtual function that isn't declared inline
                 # gets its vtable, needed or not, and with it every virtual function.
                 first = end - len(member.code.lstrip())
@@ -62,22 +62,22 @@ class Reach(Walk):
     def _is_cut_outside(self, owner: Declaration, member: Member) -> bool:
         if re.search(r"[{=]|\[\[|\b(?:inline|template)\b", member.code):
             return False
-        outside = self.library.outside.get((owner.scope, owner.name), ())
-        overloads = [each for each in self.library.members(owner) if each.name == member.name]
+        outside = self.symbols.outside.get((owner.scope, owner.name), ())
+        overloads = [each for each in self.symbols.members(owner) if each.name == member.name]
         return len(overloads) == 1 and any(
             each.name == member.name
-            and each.shape.qualifiers[-1] == owner.name
+            and each.info.qualifiers[-1] == owner.name
             and (each, 0) in self._cuts
             for each in outside
         )
 
     def _enter(self, declaration: Declaration, owner: Declaration | None) -> None:
         self._read(self._remainder(declaration, None), declaration, owner)
-        if declaration.shape.kind is Kind.ALWAYS:
+        if declaration.info.kind is DeclKind.ALWAYS:
             # Another declaration of the same thing may hold its body, linkage or attributes.
             for form, name, _ in uses(skeleton(declaration.code)):
-                if form is Form.DECLARED:
-                    self._find(name, self.library.visible(declaration))
+                if form is UseForm.DECLARED:
+                    self._find(name, self.symbols.visible(declaration))
 
     def _remainder(self, declaration: Declaration, member: Member | None) -> str:
         code = member.code if member else declaration.code
@@ -91,26 +91,26 @@ class Reach(Walk):
         self._kept[declaration] = set()
         self._read_head(declaration)
         name = declaration.name
-        whole = name in self.library.instantiated
-        for member in self.library.members(declaration):
-            self._await(declaration, member, Role.OTHER if whole else member.role)
-        for outside in self.library.outside.get((declaration.scope, name), ()):
+        whole = name in self.symbols.instantiated
+        for member in self.symbols.members(declaration):
+            self._schedule_member(declaration, member, MemberRole.OTHER if whole else member.role)
+        for outside in self.symbols.outside.get((declaration.scope, name), ()):
             reach = partial(self._reach_member, outside, declaration)
             by_name = outside.is_function and outside.name.isidentifier() and outside.name != name
-            if by_name and outside.shape.qualifiers[-1] == name and not whole:
+            if by_name and outside.info.qualifiers[-1] == name and not whole:
                 self._when([CALLED, f"kept in {name}"], outside.name, reach)
             else:
                 reach()
 
-    def _await(self, owner: Declaration, member: Member, role: Role) -> None:
+    def _schedule_member(self, owner: Declaration, member: Member, role: MemberRole) -> None:
         calls = [CALLED, called_in(owner.name)]
-        if role is Role.METHOD:
+        if role is MemberRole.METHOD:
             self._when(calls, member.name, partial(self._keep, owner, member))
-        elif role is Role.STATIC:
+        elif role is MemberRole.STATIC:
             self._when([*calls, NAMED], member.name, partial(self._keep, owner, member))
-        elif role is Role.FRIEND_CLASS:
+        elif role is MemberRole.FRIEND_CLASS:
             self._keep_signature(owner, member)
-        elif role is Role.VIRTUAL and not _LOOKS_INSIDE.search(member.code):
+        elif role is MemberRole.VIRTUAL and not _LOOKS_INSIDE.search(member.code):
             self._keep_signature(owner, member)
             self._when(calls, member.name, partial(self._read, member.code, owner, owner))
         else:
@@ -120,7 +120,7 @@ class Reach(Walk):
         if member.span[0] not in self._kept[owner]:
             self._note_kept(owner, member)
             # Overloads stay or go together, so that resolution among them can't change.
-            self._establish(called_in(owner.name), member.name)
+            self._record(called_in(owner.name), member.name)
             self._read(self._remainder(owner, member), owner, owner)
 
     def _keep_signature(self, owner: Declaration, member: Member) -> None:
@@ -130,22 +130,22 @@ class Reach(Walk):
     def _note_kept(self, owner: Declaration, member: Member) -> None:
         self._kept[owner].add(member.span[0])
         for name in member.declared:
-            self._establish(f"kept in {owner.name}", name)
+            self._record(f"kept in {owner.name}", name)
 
     def _read_signature(self, code: str, where: Declaration, declared: str) -> None:
         """Follows code that no expression involves, so that a class's name alone will do."""
-        visible = self.library.visible(where)
+        visible = self.symbols.visible(where)
         found = uses(code)
         looked_into = {use.qualifier for use in found}
         for use in found:
             form, name, qualifier = use
             if name in looked_into:
                 self._follow(use, visible)
-            elif form is not Form.DECLARED and not (name == declared and form in _CALLS):
-                qualified = form is Form.QUALIFIED
-                scopes = self.library.namespaces.named(qualifier) if qualified else visible
+            elif form is not UseForm.DECLARED and not (name == declared and form in _CALLS):
+                qualified = form is UseForm.QUALIFIED
+                scopes = self.symbols.namespaces.named(qualifier) if qualified else visible
                 by_scope = defaultdict(list)
-                for each in self.library.lookup(name, scopes):
+                for each in self.symbols.lookup(name, scopes):
                     if not each.is_function:
                         by_scope[each.scope].append(each)
                 for group in by_scope.values():
@@ -154,7 +154,7 @@ class Reach(Walk):
     def _name_only(self, group: list[Declaration]) -> None:
         """Keeps a forward declaration or an alias if one comes first, and otherwise everything."""
         first = group[0]
-        nameable = first.shape.kind in (Kind.CLASS, Kind.ALIAS, Kind.FUNCTION)
+        nameable = first.info.kind in (DeclKind.CLASS, DeclKind.ALIAS, DeclKind.FUNCTION)
         enough = nameable and not _LOOKS_INSIDE.search(first.code.replace("=", " ", 1))
         for each in group:
             if not enough:

@@ -38,7 +38,7 @@ def is_static(symbol: str) -> bool:
     return symbol.startswith("__nv_static_")
 
 
-class Spelling:
+class Normalizer:
     """The stable form of one object's names and strings."""
 
     def __init__(self, elf: Elf) -> None:

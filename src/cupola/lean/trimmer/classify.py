@@ -11,7 +11,7 @@ from cupola.lean.trimmer import grammar
 from cupola.lean.trimmer.outline import ATTRIBUTE, NAME, body_start, end_of_declaration, skeleton
 
 
-class Kind(enum.IntEnum):
+class DeclKind(enum.IntEnum):
     ALWAYS = enum.auto()
     """It may emit code or data, or change a lookup, without being named."""
     CLASS = enum.auto()
@@ -27,8 +27,8 @@ class Kind(enum.IntEnum):
     """`T x(a & b);` is a function if `a` is a type, and otherwise a variable."""
 
 
-class Shape(NamedTuple):
-    kind: Kind
+class DeclInfo(NamedTuple):
+    kind: DeclKind
     names: tuple[str, ...] = ("",)
     qualifiers: tuple[str, ...] = ()
     """The namespaces or classes before the declared name."""
@@ -36,7 +36,7 @@ class Shape(NamedTuple):
     """The skeletons of an operator's parameters, or of a specialization's arguments."""
 
 
-ALWAYS = Shape(Kind.ALWAYS)
+ALWAYS = DeclInfo(DeclKind.ALWAYS)
 OPERAND = re.compile(
     r"(?P<const>const )?(?:struct |class )?(?::: ?)?(?:(?P<qualifier>\w+)::)*(?P<name>\w+)\b ?@?"
     r"(?P<also_const> ?const\b)? ?(?P<indirect>[*&]*) ?(?:\w+)?"
@@ -59,15 +59,17 @@ _NAME_IN_PARENTHESES = re.compile(r"[^=(]*\(\) ?[(\[]")
 _UNEMITTED = frozenset({"inline", "__inline", "__inline__", "constexpr", "consteval", "static"})
 
 
-def shape_of(code: str, *, internal: bool) -> Shape:
+def classify(code: str, *, internal: bool) -> DeclInfo:
     """Classifies a declaration, which is `internal` if it stands in an unnamed namespace."""
     if match := grammar.PLAIN_FUNCTION.fullmatch(code):
         if "__" not in code[code.index("(") :] or match[3]:
-            return Shape(Kind.FUNCTION, (match[2] or match[3],), ("Tensor",) if match[1] else ())
+            return DeclInfo(
+                DeclKind.FUNCTION, (match[2] or match[3],), ("Tensor",) if match[1] else ()
+            )
     elif (match := grammar.PLAIN_STRUCT.fullmatch(code)) and "inline" not in code:
-        return Shape(Kind.CLASS, (match[1],))
+        return DeclInfo(DeclKind.CLASS, (match[1],))
     elif (match := grammar.INTRINSIC.fullmatch(code)) and code.count("__attribute__") == 1:
-        return Shape(Kind.FUNCTION, (match[1],))
+        return DeclInfo(DeclKind.FUNCTION, (match[1],))
     if grammar.is_emitted(code):
         return ALWAYS
     head = code[: body_start(code)]
@@ -78,17 +80,17 @@ def shape_of(code: str, *, internal: bool) -> Shape:
         if not generic and any(inline_variables(code)):
             return ALWAYS
         if match["arguments"]:
-            return _named(Kind.SPECIALIZATION, match, _template_arguments(head, match["name"]))
-        return _named(Kind.CLASS, match)
+            return _named(DeclKind.SPECIALIZATION, match, _template_arguments(head, match["name"]))
+        return _named(DeclKind.CLASS, match)
     if match := grammar.ENUM.fullmatch(outer):
         enumerators = () if match["scoped"] else NAME.findall(code[len(head) :])
-        return Shape(Kind.ENUM, (match["name"], *enumerators))
+        return DeclInfo(DeclKind.ENUM, (match["name"], *enumerators))
     if match := grammar.ALIAS.fullmatch(outer):
-        return Shape(Kind.ALIAS, (match[1] or match[2],))
+        return DeclInfo(DeclKind.ALIAS, (match[1] or match[2],))
     if match := grammar.USING.fullmatch(outer):
-        return ALWAYS if match[1] == "operator" else Shape(Kind.FUNCTION, (match[1],))
+        return ALWAYS if match[1] == "operator" else DeclInfo(DeclKind.FUNCTION, (match[1],))
     if outer.startswith("static_assert"):
-        return Shape(Kind.ASSERTION)
+        return DeclInfo(DeclKind.ASSERTION)
     if re.match(r"(?:extern )?template\b|(?:using|typedef|namespace)\b", outer):
         return ALWAYS
     if match := grammar.FUNCTION.fullmatch(outer):
@@ -112,28 +114,28 @@ def declares_in_another_scope(code: str) -> bool:
     return match is None or bool(match["qualifiers"])
 
 
-def _named(kind: Kind, match: re.Match[str], operands: tuple[str, ...] = ()) -> Shape:
+def _named(kind: DeclKind, match: re.Match[str], operands: tuple[str, ...] = ()) -> DeclInfo:
     qualifiers = tuple(word for word in NAME.findall(match["qualifiers"]) if word != "template")
-    return Shape(kind, (match["name"].strip(),), qualifiers, operands)
+    return DeclInfo(kind, (match["name"].strip(),), qualifiers, operands)
 
 
-def _function(code: str, match: re.Match[str], *, unemitted: bool, generic: bool) -> Shape:
+def _function(code: str, match: re.Match[str], *, unemitted: bool, generic: bool) -> DeclInfo:
     specifiers = set(NAME.findall(match["type"]))
     if match["body"] != ";" and not generic:
         unemitted = unemitted or "delete" in match["body"] or bool(specifiers & _UNEMITTED)
         if not unemitted or "<<<" in code or re.search(r"\bglobal\b", grammar.attributes(code)):
             return ALWAYS
     if re.match(r"operator\b", match["name"]):
-        return _named(Kind.OPERATOR, match, grammar.parameters(code))
+        return _named(DeclKind.OPERATOR, match, grammar.parameters(code))
     if match["trailing"] and specifiers <= {"explicit"} and match["body"] == ";":
         # A deduction guide is needed wherever its class is named, even as a type.
-        return _named(Kind.ALIAS, match)
+        return _named(DeclKind.ALIAS, match)
     harmless = generic or specifiers & {"constexpr", "extern"} or match["type"].endswith("void ")
     if match["body"] == ";" and not harmless:
         parameters = grammar.parameters(code)
         if not any(map(SURELY_A_PARAMETER.match, parameters)):
-            return _named(Kind.AMBIGUOUS, match, parameters)
-    return _named(Kind.FUNCTION, match, _specialized_for(code, match["name"]))
+            return _named(DeclKind.AMBIGUOUS, match, parameters)
+    return _named(DeclKind.FUNCTION, match, _specialized_for(code, match["name"]))
 
 
 def _specialized_for(code: str, name: str) -> tuple[str, ...]:
@@ -142,13 +144,13 @@ def _specialized_for(code: str, name: str) -> tuple[str, ...]:
     return grammar.split(_WRAPPER.sub(r"\1", match[1].strip())) if match else ()
 
 
-def _variable(code: str, match: re.Match[str], *, generic: bool) -> Shape:
+def _variable(code: str, match: re.Match[str], *, generic: bool) -> DeclInfo:
     specifiers = NAME.findall(match["type"])
     silent = not match["value"] if "extern" in specifiers else generic or "constexpr" in specifiers
     silent = silent or _is_inert_data(code, specifiers)
     if not silent or ON_DEVICE.search(grammar.attributes(code)):
         return ALWAYS
-    return _named(Kind.SPECIALIZATION if match["arguments"] else Kind.CONSTANT, match)
+    return _named(DeclKind.SPECIALIZATION if match["arguments"] else DeclKind.CONSTANT, match)
 
 
 def _is_inert_data(code: str, specifiers: list[str]) -> bool:
@@ -169,7 +171,7 @@ def _template_arguments(head: str, name: str) -> tuple[str, ...]:
 def inline_variables(code: str) -> Iterator[str]:
     """The declarations of a class's inline static variables, whose initializers run regardless."""
     for match in _STATIC_INLINE.finditer(code) if "inline" in code else ():
-        rest = code[max(code.rfind(mark, 0, match.start()) for mark in ";{}") + 1 :]
+        rest = code[max(code.rfind(delimiter, 0, match.start()) for delimiter in ";{}") + 1 :]
         outer = skeleton(rest[: body_start(rest)])
         if "constexpr" not in outer and ("()" not in outer or "=" in outer):
             yield rest[: end_of_declaration(rest, 0)]

@@ -1,0 +1,91 @@
+"""The declarations and namespaces of one section."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any, NamedTuple
+
+from cupola.lean.trimmer.classify import DeclInfo, DeclKind, classify
+from cupola.lean.trimmer.index import INDEX
+from cupola.lean.trimmer.namespaces import UsingDirective, using_directives
+from cupola.lean.trimmer.outline import Scope, declaration_spans
+from cupola.lean.trimmer.text import Origin, TextSection
+
+
+class DeclText(NamedTuple):
+    scope: Scope
+    start: int
+    end: int
+    code: str
+
+
+class NamespaceInfo(NamedTuple):
+    scopes: set[Scope]
+    inline: set[Scope]
+    using_directives: list[UsingDirective]
+
+
+class ParsedSection(NamedTuple):
+    decls: list[DeclText]
+    infos: list[DeclInfo]
+    """For each place, if the section is the library's."""
+    namespaces: NamespaceInfo
+
+
+_Parsed = tuple[list[tuple[Scope, int, int]], list[DeclInfo], set[Scope]]
+_KINDS = {kind.value: kind for kind in DeclKind}
+_NOTHING = ParsedSection([], [], NamespaceInfo(set(), set(), []))
+
+
+@cache
+def parsed(section: TextSection) -> ParsedSection:
+    code = section.code
+    if code.isspace():
+        return _NOTHING
+    parse = _parse if section.origin is Origin.USER else _parse_memoized
+    spans, infos, inline = parse(code, classified=section.origin is Origin.LIBRARY)
+    decls = [DeclText(scope, start, end, code[start:end].lstrip()) for scope, start, end in spans]
+    directives = [
+        each
+        for decl in decls
+        if "namespace" in decl.code
+        for each in using_directives(decl.scope, decl.code)
+    ]
+    return ParsedSection(
+        decls, infos, NamespaceInfo({decl.scope for decl in decls}, inline, directives)
+    )
+
+
+def non_std_decls(section: TextSection) -> list[DeclText]:
+    """The section's declarations, less those of the standard library, which knows no other."""
+    decls = parsed(section).decls
+    if section.origin is not Origin.SYSTEM:
+        return decls
+    return [each for each in decls if not is_standard(each.scope)]
+
+
+def is_standard(scope: Scope) -> bool:
+    """CUDA's `cuda::std` counts, and so do the names that only an implementation may use."""
+    return "std" in scope or any(name.startswith("__") for name in scope[:1])
+
+
+def _parse(code: str, *, classified: bool) -> _Parsed:
+    inline: set[Scope] = set()
+    spans = list(declaration_spans(code, inline))
+    infos = [
+        classify(code[start:end].lstrip(), internal="" in scope)
+        for scope, start, end in (spans if classified else ())
+    ]
+    return spans, infos, inline
+
+
+def _decode(stored: Any) -> _Parsed:
+    spans, infos, inline = stored
+    return (
+        [(tuple(scope), start, end) for scope, start, end in spans],
+        [DeclInfo(_KINDS[kind], *map(tuple, rest)) for kind, *rest in infos],
+        set(map(tuple, inline)),
+    )
+
+
+_parse_memoized = INDEX.memoize(_decode)(_parse)
