@@ -1,4 +1,4 @@
-"""Where a build's progress, notes and outcome are shown."""
+"""Shows a build's progress, notes and outcome."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Console(Protocol):
     def finished(self, report: Report) -> None: ...
 
     def failed(self, text: str) -> None:
-        """Hears of an error that is also being raised."""
+        """Is told of an error that is also being raised."""
 
 
 class Terminal:
@@ -64,12 +64,12 @@ class Terminal:
     def _write(self, text: str) -> None:
         with self._lock:
             sys.stdout.flush()
-            sys.stderr.write("\x1b[K" * self._live + text)
+            sys.stderr.write(f"\x1b[K{text}" if self._live else text)
             sys.stderr.flush()
 
 
 class Quiet:
-    """For a build inside someone's program: notes, and progress while it lasts."""
+    """Shows only notes and passing progress, for a build inside someone's program."""
 
     def __init__(self, console: Console) -> None:
         self._console = console

@@ -1,4 +1,4 @@
-"""The one error that users see: what is wrong, the evidence, and the way out."""
+"""The errors that users see: what is wrong, the evidence, and the way out."""
 
 from __future__ import annotations
 
@@ -6,24 +6,38 @@ import difflib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from cupola.model.redaction import redacted
 
 
 class CupolaError(Exception):
-    """A fault in the input or the machine. The doors show it without a traceback."""
+    """The input or the machine is at fault. Entry points show this without a traceback."""
 
-    def __init__(self, message: str, *, evidence: Iterable[str] = (), fix: str = "") -> None:
+    def __init__(
+        self, message: str, *, evidence: Iterable[str] = (), fix: str = "", log: Path | None = None
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.evidence = tuple(evidence)
         self.fix = fix
+        self.log = log
 
     def __str__(self) -> str:
         lines = [self.message, *(f"  {line}" for line in self.evidence)]
+        if self.log:
+            lines.append(f"  full log: {self.log}")
         if self.fix:
             lines.append(f"fix: {self.fix}")
         return redacted("\n".join(lines))
+
+
+class StepError(CupolaError):
+    """A compile, link or command failed. Its `evidence` holds the tool's diagnostics."""
+
+
+class UndefinedSymbolError(StepError):
+    """A step failed because nothing defines a symbol that its output needs."""
 
 
 @contextmanager
@@ -43,10 +57,10 @@ def writing() -> Iterator[None]:
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:
-    """A fix for a misspelt word: the valid one that is most like it, or else the first few."""
+    """Suggests the valid word that is most like a misspelt one, or else lists the first few."""
     names = {name.lower(): name for name in valid}
     close = difflib.get_close_matches(word[:100].lower().replace("_", "-"), names, 1, 0.5)
     if close:
         return f"did you mean {names[close[0]]!r}?"
-    more = ", and more" * (len(names) > 30)
+    more = ", and more" if len(names) > 30 else ""
     return f"use one of {', '.join(list(names.values())[:30])}{more}" if names else "remove it"

@@ -1,4 +1,4 @@
-"""What happened in a build, as `cupola profile` reads it."""
+"""Holds the record of a build that `cupola profile` reads."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Job:
     archs: int
     command: str
     needs: list[int]
-    """The places of the jobs that it had to wait for."""
+    """The indexes of the jobs that it had to wait for."""
     parts: list[tuple[str, float]] = field(default_factory=list)
     """The CPU seconds of each of its processes, by tool; for trimming, the seconds by the wall."""
     remote: bool = False
@@ -44,9 +44,9 @@ class History:
     cache: bool
     fresh: int
     jobs: list[Job]
-    """In the order in which they ended."""
+    """The jobs are in the order in which they ended."""
     headers: list[tuple[str, int, int]]
-    """The costliest, each with the bytes that were parsed of it, and in how many files."""
+    """The costliest headers, each with its bytes parsed and the number of files that read it."""
 
     def to_json(self) -> str:
         return json.dumps({"format": _FORMAT, **asdict(self)})

@@ -1,4 +1,4 @@
-"""What a build did."""
+"""Sums up what a build did."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class Report:
     """Files that were compiled with full headers after a lean attempt failed."""
     cached: int = 0
     remote: int = 0
-    """Those of the compiled files that other machines worked on."""
+    """Compiled files that other machines worked on."""
     launcher: str = ""
     fresh: int = 0
     prebuilt: int = 0
@@ -53,21 +53,25 @@ class Report:
         if self.handed_over and not self.modules:
             return "cupola: torch's own builder did the build"
         parts = [f"{count(self.compiled, 'file')} compiled", f"{self.lean} lean"]
-        parts += [f"{self.fell_back} fell back to full headers"] * bool(self.fell_back)
-        parts += [f"{self.cached} from the cache"] * bool(self.cached and not self.launcher)
-        parts += [f"{self.fresh} up to date"] * bool(self.fresh)
-        parts += [f"{count(self.prebuilt, 'module')} built ahead of time"] * bool(self.prebuilt)
+        if self.fell_back:
+            parts.append(f"{self.fell_back} fell back to full headers")
+        if self.cached and not self.launcher:
+            parts.append(f"{self.cached} from the cache")
+        if self.fresh:
+            parts.append(f"{self.fresh} up to date")
+        if self.prebuilt:
+            parts.append(f"{count(self.prebuilt, 'module')} built ahead of time")
         built = count(self.modules, "module")
         if self.others:
             others = count(self.others, "other target" if self.modules else "target")
             built = f"{built} and {others}" if self.modules else others
-        cpu_only = f"; built without GPU support: {self.without_gpu}" * bool(self.without_gpu)
-        ending = f"; with {self.launcher}: {self.places}" * bool(self.launcher) + cpu_only
-        return f"cupola: built {built} in {self.seconds:.1f} s: {', '.join(parts)}{ending}"
+        launcher = f"; with {self.launcher}: {self.places}" if self.launcher else ""
+        cpu = f"; built without GPU support: {self.without_gpu}" if self.without_gpu else ""
+        return f"cupola: built {built} in {self.seconds:.1f} s: {', '.join(parts)}{launcher}{cpu}"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def size(number: float) -> str:

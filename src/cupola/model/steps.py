@@ -1,4 +1,4 @@
-"""A build as commands to run."""
+"""Describes a build as commands to run."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Action(enum.Enum):
 
 
 class Dialect(enum.Enum):
-    """How a tool reads its arguments from a file."""
+    """Says how a tool reads its arguments from a file."""
 
     GNU = "gnu"
     MSVC = "msvc"
@@ -34,12 +34,14 @@ class Dialect(enum.Enum):
 
 @dataclass(frozen=True)
 class Lean:
-    """How to run a compile in two halves, with unused declarations removed between them."""
+    """Says how to preprocess, trim unused declarations, and compile. `lean.policy` makes these."""
 
     libraries: tuple[Path, ...]
-    """The folders of the headers that may lose declarations. With none, the text stays whole."""
+    """The folders of the headers that may lose declarations."""
+    trimmer_digest: str = ""
+    """Changes with the trimmer's source code, on which the object depends."""
     halves: tuple[Argv, Argv] | None = None
-    """They meet in the scratch file `PREPROCESSED`. For nvcc there are none: it is asked."""
+    """The commands that write and compile `PREPROCESSED`. nvcc lists its own stages instead."""
     cut_bodies: bool = True
     or_nothing: bool = False
     """If the compile can't be lean, the step ends without an output."""
@@ -57,7 +59,7 @@ EXPORTS = f"{SCRATCH}/exports.def"
 
 @dataclass(frozen=True)
 class SymbolCheck:
-    """Where a module's undefined symbols may come from."""
+    """Says where a module's undefined symbols may come from."""
 
     search: tuple[Path, ...]
     providers: tuple[Path, ...]
@@ -79,12 +81,14 @@ class Step:
     """Where the command writes what then becomes the output."""
     tools: str
     inputs: tuple[Path, ...] = ()
-    """Those known beforehand, including the outputs of other steps."""
+    """The inputs known beforehand, including the outputs of other steps."""
     search: tuple[Path, ...] = ()
     """Folders in which a new file could take the place of one that was read."""
     scratch_files: tuple[tuple[str, str], ...] = ()
     scratch_links: tuple[tuple[str, Path], ...] = ()
     lean: Lean | None = None
+    staged: bool = False
+    """Nothing is trimmed, but Cupola runs nvcc's stages so that archs compile side by side."""
     check: SymbolCheck | None = None
     optional: bool = False
     makes: Kind | None = None
@@ -106,7 +110,7 @@ class Step:
     exported: tuple[Path, ...] = ()
     """Objects and archives, all of whose symbols the engine lists in the scratch file `EXPORTS`."""
     variables: tuple[tuple[str, str], ...] = ()
-    """Those that are set for this step alone."""
+    """The environment variables that are set for this step alone."""
 
     @property
     def for_gpu(self) -> bool:
@@ -116,7 +120,7 @@ class Step:
 class Cost(NamedTuple):
     seconds: float
     memory: float
-    """Bytes, of the largest process."""
+    """The peak of its largest process, in bytes."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,6 @@ class Plan:
     links: tuple[tuple[Path, Path], ...]
     """Symbolic links to make first, each with what it points at."""
     notes: tuple[str, ...]
-    """Where the build departs from what was asked."""
+    """These say where the build departs from what was asked."""
     encoding: str
-    """Of the compilers' messages."""
+    """The encoding of the compilers' messages."""
