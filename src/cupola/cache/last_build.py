@@ -1,4 +1,4 @@
-"""The record of a user's last build, kept in the cache's folder for `cupola profile`.
+"""Keeps the record of a user's last build in the cache's folder, for `cupola profile`.
 
 It holds commands, whose macros may be secrets, so each user has a private folder for it.
 """
@@ -9,9 +9,10 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from cupola.files.writing import write_private
 from cupola.model.history import FILE, History
 from cupola.model.settings import Settings
-from cupola.probe.places import cache_folder, is_private, make_cache_folder, user_id, write_private
+from cupola.probe.places import cache_folder, is_private, make_cache_folder, user_id
 
 _PAGE_TITLE = b"<title>Build profile</title>"
 
@@ -32,7 +33,7 @@ def keep_last_build(settings: Settings, text: str) -> None:
 
 
 def remove_last_builds(settings: Settings) -> None:
-    """Those of other users go too, if this one may remove them."""
+    """Removes other users' records too, where this user may."""
     _remove_record(home := cache_folder(settings))
     for folder in home.glob("last-build-[0-9]*"):
         if not folder.is_symlink() and _remove_record(folder):

@@ -1,4 +1,12 @@
-"""Finds the object of a compile that was done before, in any checkout or environment."""
+"""Finds the object of a compile that was done before, in any checkout or environment.
+
+A lookup has two steps, because a compile's headers are known only once it has run. The cache key
+is a digest of all that is known before: the normalized command, the content of the source and of
+the files that flags name, the compiler's programs, the environment fingerprint, and whether the
+compile is lean. Each entry under that key holds an object and the conditions for its use: the
+digest of every file that was read, the shadowing headers that existed, and the folders whose names
+reached the object. An entry is a hit only if all its conditions hold here and now.
+"""
 
 from __future__ import annotations
 
@@ -9,8 +17,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cupola.cache.normalized_command import NormalizedCommand
-from cupola.cache.store import Store
-from cupola.freshness.files import CLOCK_MACRO, digest
+from cupola.cache.storage import Storage
+from cupola.files.digests import digest
+from cupola.freshness.files import CLOCK_MACRO
 from cupola.freshness.records import DependencyManifest, Freshness, Snapshot
 from cupola.model.steps import Action, Step
 
@@ -19,7 +28,7 @@ _LARGEST_OBJECT = 512 << 20
 
 
 class Result(NamedTuple):
-    """What a compile gave, besides its object."""
+    """Holds what a compile gave, besides its object."""
 
     output: str
     lean: bool
@@ -28,108 +37,104 @@ class Result(NamedTuple):
 
 
 class Cache:
-    def __init__(self, store: Store, root: Path, freshness: Freshness) -> None:
-        self._store = store
-        self._root = root
-        self._freshness = freshness
+    def __init__(self, storage: Storage, root: Path, freshness: Freshness) -> None:
+        self.storage = storage
+        self.root = root
+        self.freshness = freshness
 
-    def slot(self, step: Step, before: Snapshot, *, lean: bool) -> CacheManifest | None:
-        """None if the step's result is not one to keep."""
+    def manifest(self, step: Step, before: Snapshot, *, lean: bool) -> CacheManifest | None:
+        """Computes the step's cache key. Returns None if its result may not be cached."""
         if step.action is not Action.COMPILE:
             return None
-        freshness = self._freshness
-        portable = NormalizedCommand(step, self._root, freshness.tools.of(step).words)
-        if not portable.is_cacheable or CLOCK_MACRO.search(os.fsencode(" ".join(portable.words))):
+        freshness = self.freshness
+        command = NormalizedCommand(step, self.root, freshness.tools.of(step).words)
+        if not command.is_cacheable or CLOCK_MACRO.search(os.fsencode(" ".join(command.words))):
             return None
         parts = [
-            portable.words,
-            sorted((portable.path(path), summary) for path, summary in before.inputs.items()),
+            command.words,
+            sorted((command.path(path), content) for path, content in before.inputs.items()),
             freshness.tools.summary(step),
             freshness.environment_fingerprint(step),
             step.lean and lean and step.lean.cut_bodies,
             lean,
         ]
-        return CacheManifest(self._store, digest(parts), step, portable, freshness, self._root)
+        return CacheManifest(self, digest(parts), step, command)
+
+    slot = manifest
 
 
 class CacheManifest:
-    """The entries of one command and source. They differ in the headers that were read."""
+    """Gives access to the entries of one key, which differ in the headers that were read."""
 
-    def __init__(
-        self,
-        store: Store,
-        key: str,
-        step: Step,
-        portable: NormalizedCommand,
-        freshness: Freshness,
-        root: Path,
-    ) -> None:
-        self._store = store
+    def __init__(self, cache: Cache, key: str, step: Step, command: NormalizedCommand) -> None:
+        self._storage = cache.storage
+        self._freshness = cache.freshness
+        self._root = cache.root
         self._key = key
         self._step = step
-        self._portable = portable
-        self._files, self._rivals = freshness.files, freshness.rivals
-        self._variables = str(freshness.environment_fingerprint(step))
-        self._root = root
+        self._command = command
 
     def find(self) -> tuple[bytes, list[str], Result] | None:
-        """The object, and the files that went into it."""
-        for entry in self._store.entries(self._key):
+        """Returns the object of a hit, the files that went into it, and the compile's result."""
+        local = self._command.local
+        for entry in self._storage.entries(self._key):
             # An entry of another shape is a damaged one.
             with suppress(LookupError, TypeError, ValueError, AttributeError):
-                if read := self._read_if_equal(entry.facts):
-                    result = Result(**entry.facts["result"])
-                    local = self._portable.local
-                    texts = {"output": local(result.output), "fallback": local(result.fallback)}
-                    self._store.count_hit(entry)
-                    return entry.data, read, result._replace(**texts)  # type: ignore[arg-type]
-        self._store.count_miss()
+                if inputs := self._inputs_if_unchanged(entry.facts):
+                    kept = Result(**entry.facts["result"])
+                    result = kept._replace(output=local(kept.output), fallback=local(kept.fallback))
+                    self._storage.count_hit(entry)
+                    return entry.data, inputs, result
+        self._storage.count_miss()
         return None
 
-    def keep(self, reading: DependencyManifest, result: Result) -> None:
-        if any(self._files.of(path).reads_clock for path in reading.inputs):
+    def keep(self, dependencies: DependencyManifest, result: Result) -> None:
+        if any(self._freshness.files.of(path).reads_clock for path in dependencies.inputs):
             return
         if self._step.output.stat().st_size > _LARGEST_OBJECT:
             return
-        portable, data = self._portable, self._step.output.read_bytes()
-        shown = result._replace(
-            output=portable.text(result.output), fallback=portable.text(result.fallback)
+        command, data = self._command, self._step.output.read_bytes()
+        normalized = result._replace(
+            output=command.text(result.output), fallback=command.text(result.fallback)
         )
+        # These names are part of the stored format.
         conditions = {
-            "inputs": {portable.path(path): summary for path, summary in reading.inputs.items()},
-            "rivals": self._summary(reading.rivals),
-            "pinned": sorted(set(self._pinned(reading, data))),
+            "inputs": {command.path(path): held for path, held in dependencies.inputs.items()},
+            "rivals": self._digest_of(dependencies.shadowing),
+            "pinned": sorted(set(self._named_folders(dependencies, data))),
         }
-        facts = {**conditions, "result": shown._asdict()}
-        self._store.add(self._key, digest(conditions), facts, data)
+        facts = {**conditions, "result": normalized._asdict()}
+        self._storage.add(self._key, digest(conditions), facts, data)
 
-    def _read_if_equal(self, facts: Any) -> list[str]:
-        portable, read = self._portable, []
-        if any(portable.folders[number] != folder for number, folder in facts["pinned"]):
+    def _inputs_if_unchanged(self, facts: Any) -> list[str]:
+        """Returns the local paths of an entry's inputs, or none if any of its conditions fails."""
+        command, inputs = self._command, []
+        if any(command.folders[number] != folder for number, folder in facts["pinned"]):
             return []
-        for spelt, summary in facts["inputs"].items():
-            path = portable.local(spelt)
-            if portable.path(path) != spelt or self._files.of(path).digest != summary:
+        for normalized, content in facts["inputs"].items():
+            path = command.local(normalized)
+            if command.path(path) != normalized or self._freshness.files.of(path).digest != content:
                 return []
-            read.append(path)
-        rivals = self._rivals(self._step, set(read))
-        return read if self._summary(rivals) == facts["rivals"] else []
+            inputs.append(path)
+        shadowing = self._freshness.shadowing_files(self._step, set(inputs))
+        return inputs if self._digest_of(shadowing) == facts["rivals"] else []
 
-    def _summary(self, rivals: dict[str, str]) -> str:
-        return digest(sorted((self._portable.path(path), role) for path, role in rivals.items()))
+    def _digest_of(self, shadowing: dict[str, str]) -> str:
+        return digest(sorted((self._command.path(path), held) for path, held in shadowing.items()))
 
-    def _pinned(self, reading: DependencyManifest, data: bytes) -> Iterator[tuple[int, str]]:
-        """The folders that the object depends on by name, though they were mapped out."""
-        portable, files = self._portable, {path: self._files.of(path) for path in reading.inputs}
-        named = [self._variables, *portable.words]
+    def _named_folders(self, read: DependencyManifest, data: bytes) -> Iterator[tuple[int, str]]:
+        """Yields the folders whose names the object depends on, though the key leaves them out."""
+        command = self._command
+        files = {path: self._freshness.files.of(path) for path in read.inputs}
+        named = [str(self._freshness.environment_fingerprint(self._step)), *command.words]
         named += [each for file in files.values() for each in file.paths]
         text = os.fsencode("\n".join(named))
         # GPU code is compressed, so a path in it can't be seen.
-        is_asked = self._step.for_gpu and any(
-            file.asks_its_name and portable.path(path).startswith(portable.words[0] + "/")
+        may_hide_root = self._step.for_gpu and any(
+            file.asks_its_name and command.path(path).startswith(command.words[0] + "/")
             for path, file in files.items()
         )
-        for number, folder in enumerate(portable.folders):
-            spelt = os.fsencode(folder)
-            if spelt in text or spelt in data or (is_asked and folder == str(self._root)):
+        for number, folder in enumerate(command.folders):
+            name = os.fsencode(folder)
+            if name in text or name in data or (may_hide_root and folder == str(self._root)):
                 yield number, folder

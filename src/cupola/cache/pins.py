@@ -20,7 +20,7 @@ _PIN = ".in-use"
 _MOST_PINS = 64
 
 _pins: dict[Path, int] = {}
-"""The descriptors by folder, the latest last."""
+"""Maps each pinned folder to its descriptor, the latest last."""
 _loaded: set[Path] = set()
 
 
@@ -49,7 +49,7 @@ def note_loaded(binary: Path) -> None:
 
 
 def remove_unless_pinned(folder: Path, *, unused_for: float) -> bool:
-    """Where there are no shared locks, one that was used within `unused_for` seconds stays."""
+    """Without shared locks, a folder used in the last `unused_for` seconds counts as pinned."""
     if folder in _loaded:
         _unpin(folder)
     try:

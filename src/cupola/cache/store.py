@@ -1,8 +1,7 @@
-"""The cache's files: a zip for each entry, renamed into place, so that readers take no lock."""
+"""Keeps the cache on disk. Each entry is renamed into place, so that readers take no lock."""
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
@@ -17,14 +16,14 @@ from typing import Any, NamedTuple
 
 from cupola.cache import work_folders
 from cupola.cache.last_build import remove_last_builds
-from cupola.cache.work_folders import Item, disk_size
+from cupola.cache.storage import FORMAT, Entry, read_entry, write_entry
+from cupola.cache.work_folders import Evictable, disk_size
+from cupola.files.digests import name_digest
 from cupola.model.settings import Settings
 from cupola.probe.places import cache_folder, make_cache_folder
 from cupola.process.forks import temporary_folder
 from cupola.process.locks import lock
 
-FORMAT = "v1"
-"""The folder of this format's entries. Another format gets another folder."""
 _MOST_TRIED = 32
 _KEPT_AFTER_EVICTION = 0.8
 # This outlasts the lease of a process that died on a file system without locks.
@@ -42,16 +41,10 @@ _OWN_FILE = re.compile(
 _WORK_LINK = re.compile(r"[0-9a-f]{32}\.path")
 
 
-class Entry(NamedTuple):
-    path: Path
-    facts: Any
-    data: bytes
-
-
 class Usage(NamedTuple):
     entries: int
     size: int
-    """Of the entries and the just-in-time folders together."""
+    """It counts both the entries and the just-in-time folders."""
     work_folders: int
     work_size: int
     hits: int
@@ -59,6 +52,8 @@ class Usage(NamedTuple):
 
 
 class Store:
+    """Implements `Storage` in the cache's folder, and holds that folder to its size limit."""
+
     def __init__(self, settings: Settings, say: Callable[[str], None]) -> None:
         self._settings = settings
         self._home = cache_folder(settings)
@@ -70,22 +65,17 @@ class Store:
         self._lock = threading.RLock()
 
     def entries(self, key: str) -> Iterator[Entry]:
-        """The most recently used first. One that can't be read is passed over."""
+        """Yields the most recently used first, and passes over those that can't be read."""
         found = [(stat.st_mtime_ns, path) for path, stat in _listed(self._place(key))]
         for _, path in sorted(found, reverse=True)[:_MOST_TRIED]:
-            try:
-                with zipfile.ZipFile(path) as archive:
-                    facts, data = json.loads(archive.read("facts")), archive.read("object")
-                is_ours = facts["key"] == key
-            except Exception:
-                # zipfile has a different exception for nearly each way of being damaged.
-                continue
-            if is_ours:
-                yield Entry(path, facts, data)
+            entry = read_entry(path)
+            if entry and isinstance(entry.facts, dict) and entry.facts.get("key") == key:
+                yield entry._replace(path=path)
 
     def note_use(self, entry: Entry) -> None:
         with suppress(OSError):
-            os.utime(entry.path)
+            if entry.path:
+                os.utime(entry.path)
 
     def count_hit(self, entry: Entry) -> None:
         self.note_use(entry)
@@ -104,9 +94,7 @@ class Store:
             (folder := self._folder / "partial").mkdir(parents=True, exist_ok=True)
             with temporary_folder(folder) as private:
                 written = private / "entry"
-                with zipfile.ZipFile(written, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
-                    file.writestr("facts", json.dumps({**facts, "key": key}))
-                    file.writestr("object", data)
+                write_entry(written, Entry({**facts, "key": key}, data), zipfile.ZIP_DEFLATED)
                 with self._ledger() as ledger:
                     size = disk_size(written.stat()) + _FOLDER_SIZE
                     self._place(key).mkdir(parents=True, exist_ok=True)
@@ -116,8 +104,7 @@ class Store:
     def add_work_folder(self, work: Path, growth: int) -> None:
         """Counts a just-in-time folder towards the limit, wherever it is."""
         with self._writing(), self._ledger() as ledger:
-            name = hashlib.sha256(os.fsencode(work.parent)).hexdigest()[:32]
-            link = self._folder / "work-folders" / f"{name}.path"
+            link = self._folder / "work-folders" / f"{name_digest(work.parent)[:32]}.path"
             if not (work.is_relative_to(self._home / "jit") or link.exists()):
                 link.parent.mkdir(exist_ok=True)
                 link.write_bytes(os.fsencode(work.parent))
@@ -170,7 +157,7 @@ class Store:
 
     @contextmanager
     def _ledger(self) -> Iterator[Counter[str]]:
-        """The running totals, which spare each build a walk through all the entries."""
+        """Locks and yields the running totals, which spare each build a walk through the cache."""
         make_cache_folder(self._settings)
         with self._lock, lock(self._folder / "lock", timeout=_LOCK_SECONDS):
             known = self._read_ledger()
@@ -205,7 +192,7 @@ class Store:
         found = self._files("entries") + self._files("partial")
         found += (item for work in self._work_folders() for item in work_folders.items(work))
         left = sum(each.size for each in found)
-        for item in sorted(found, key=lambda each: each.used):
+        for item in sorted(found, key=lambda each: each.last_used):
             if left <= self._limit * _KEPT_AFTER_EVICTION:
                 break
             if item.remove():
@@ -213,10 +200,10 @@ class Store:
         self._remove_dead_links()
         return left
 
-    def _files(self, name: str) -> list[Item]:
+    def _files(self, name: str) -> list[Evictable]:
         top = self._folder / name
         return [
-            Item(stat.st_mtime_ns, disk_size(stat) + _FOLDER_SIZE, partial(_remove, path, top))
+            Evictable(stat.st_mtime_ns, disk_size(stat) + _FOLDER_SIZE, partial(_remove, path, top))
             for path, stat in _listed(top)
             if _OWN_FILE.fullmatch(path.relative_to(self._folder).as_posix())
         ]

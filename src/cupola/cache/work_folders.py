@@ -1,4 +1,4 @@
-"""The folders of just-in-time builds, as the cache counts and evicts them.
+"""Measures and evicts the folders of just-in-time builds.
 
 A work folder is `HOME/cupola/HASH`, where `HOME` is the folder for one module's name. It holds the
 `build` folder, inline sources, each binary in a folder under `modules`, and `stamps`.
@@ -6,6 +6,7 @@ A work folder is `HOME/cupola/HASH`, where `HOME` is the folder for one module's
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shutil
@@ -28,10 +29,8 @@ _MOST_KEPT = 16
 RECENT_SECONDS = 600
 
 
-class Item(NamedTuple):
-    """Something that the cache can evict."""
-
-    used: int
+class Evictable(NamedTuple):
+    last_used: int
     size: int
     remove: Callable[[], bool]
     """Returns False if it is in use, and stays."""
@@ -50,17 +49,17 @@ def is_work_folder(path: Path) -> bool:
     return False
 
 
-def items(work: Path, *, unused_for: float = RECENT_SECONDS) -> Iterator[Item]:
+def items(work: Path, *, unused_for: float = RECENT_SECONDS) -> Iterator[Evictable]:
     """The intermediate files are one item, and each binary and stamp is another."""
     with suppress(OSError):
         built = (work / _CLOCK).stat().st_mtime_ns
         size = sum(map(_tree_size, _intermediates(work)))
-        yield Item(built, size, partial(_remove, work, partial(_remove_intermediates, work)))
+        yield Evictable(built, size, partial(_remove, work, partial(_remove_intermediates, work)))
     for path in (*_children(work / "stamps"), *_children(work / "modules")):
         with suppress(OSError):
             around = _FOLDERS_AROUND_A_BINARY * _BLOCK if path.is_dir() else 0
             removal = partial(_remove, work, partial(_remove_kept, path, unused_for))
-            yield Item(path.stat().st_mtime_ns, _tree_size(path) + around, removal)
+            yield Evictable(path.stat().st_mtime_ns, _tree_size(path) + around, removal)
 
 
 def size_of(work: Path) -> int:
@@ -76,7 +75,7 @@ def prune(work: Path) -> None:
 
 
 def disk_size(stat: os.stat_result) -> int:
-    return -(-stat.st_size // _BLOCK) * _BLOCK
+    return math.ceil(stat.st_size / _BLOCK) * _BLOCK
 
 
 def _remove(work: Path, removal: Callable[[], bool]) -> bool:

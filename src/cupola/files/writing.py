@@ -31,9 +31,18 @@ def write_file(path: Path, data: bytes, *, private: bool = False) -> None:
     """Leaves the file alone if it is right already. Only its owner can read a `private` one."""
     is_right = path.is_file() and path.read_bytes() == data
     if not is_right or (private and path.stat().st_mode & stat.S_IROTH):
-        with replacing(path) as partial:
-            partial.touch(0o600 if private else 0o666)
-            partial.write_bytes(data)
+        _replace(path, data, 0o600 if private else 0o666)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replaces the file with one that only this user may read."""
+    _replace(path, text.replace("\n", os.linesep).encode(errors="replace"), 0o600)
+
+
+def _replace(path: Path, data: bytes, mode: int) -> None:
+    with replacing(path) as partial:
+        partial.touch(mode, exist_ok=False)
+        partial.write_bytes(data)
 
 
 def mode_of(source: Path | bytes) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import os
 import re
 from collections import defaultdict
@@ -12,6 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import BinaryIO, NamedTuple
 
+from cupola.files.digests import digest as digest
 from cupola.freshness.has_include import (
     USUAL_WORDS,
     Directive,
@@ -96,7 +96,7 @@ class Files:
         self.saw_volatile |= tests.has_unknown
         return tests
 
-    def rivals(
+    def shadowing(
         self, step: Step, inputs: Collection[str], named: Iterable[str], words: Sequence[str]
     ) -> dict[str, str]:
         """The other files that a lookup of the inputs' names could have found, with their roles.
@@ -145,10 +145,6 @@ class Files:
             return self._entries(folder, changed_at(os.stat(folder)))
         except OSError:
             return frozenset(), []
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()
 
 
 def last_change(path: str) -> int | None:

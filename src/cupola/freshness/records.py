@@ -1,4 +1,11 @@
-"""Decides whether a step's output is still what running it would give."""
+"""Decides whether a step's output is fresh: still what running the step would give.
+
+A step that has run leaves a record of four things: its command (with its tools and environment
+fingerprint), the content of every file that it read, the files that could shadow those, and its
+outputs. It is fresh while all four are the same. Content decides, so a touch rebuilds nothing.
+Dates serve only to catch an edit made while the step ran: `before` takes a snapshot, and `record`
+lists no inputs if one has changed since, or can't be tracked. Such a step runs again next time.
+"""
 
 from __future__ import annotations
 
@@ -8,14 +15,15 @@ import platform
 import re
 import shutil
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from cupola.command.path_arguments import paths_in, words_of
-from cupola.freshness.files import MISSING, Files, digest, last_change
+from cupola.files.digests import digest
+from cupola.freshness.files import MISSING, Files, last_change
 from cupola.freshness.renames import Renames
 from cupola.freshness.routes import folders_to, rerouted
 from cupola.freshness.tools import Tools
@@ -25,33 +33,46 @@ from cupola.model.steps import Action, Cost, Step
 from cupola.probe.programs import changed_at
 from cupola.process.processes import Processes
 
+_SHADOWING = "rivals"  # Stored records use this name.
+
 
 class Snapshot(NamedTuple):
-    """The state of a step's known inputs just before it runs."""
+    """Holds the state of a step's known inputs just before it runs."""
 
     time: int
     inputs: dict[str, str]
     changes: dict[str, int | None]
-    """When its inputs, and what it waited for, last changed. They may be as new as `time`."""
+    """Says when the inputs and the awaited outputs last changed, which may be as late as `time`."""
     folders: dict[str, int]
     watched_since: int
 
 
 class DependencyManifest(NamedTuple):
-    """All that a step's output depends on, but for its command."""
+    """Maps each file that a step's output depends on to its digest."""
 
     inputs: dict[str, str]
-    rivals: dict[str, str]
+    shadowing: dict[str, str]
 
 
 class Freshness:
-    """Keeps a record beside each output. A record that can't be read is simply not fresh."""
+    """Keeps a record for each output. A step whose record can't be read is stale."""
 
     tools: Tools
 
     def __init__(
-        self, root: Path, build_folder: Path, environ: Mapping[str, str], files: Files
+        self,
+        root: Path,
+        build_folder: Path,
+        environ: Mapping[str, str],
+        files: Files,
+        *,
+        tools: Tools | None = None,
+        trimmer_digest: Callable[[], str] | None = None,
     ) -> None:
+        """`trimmer_digest` identifies the code that rewrites the text of a lean compile."""
+        if tools:
+            self.tools = tools
+        self._trimmer_digest = trimmer_digest or _trimmer
         self.files = files
         self._root = root
         self._own_folder = os.path.realpath(build_folder)
@@ -67,7 +88,7 @@ class Freshness:
         self.tools = Tools(self._root, processes, self.files)
 
     def why_stale(self, step: Step) -> str:
-        """Nothing, if it is fresh."""
+        """Returns the reason for running the step, or "" if its output is fresh."""
         record = self._load(step)
         inputs = record.get("inputs")
         if step.always and step.action is Action.LINK:
@@ -83,19 +104,20 @@ class Freshness:
                 "an input changed while it was last built, or it has a file or a tool "
                 "that can't be tracked"
             )
-        for path, summary in inputs.items():
-            if (now := self.files.of(path).digest) != summary:
+        for path, content in inputs.items():
+            if (now := self.files.of(path).digest) != content:
                 return f"{self._shown(path)} {'is gone' if now == MISSING else 'changed'}"
         if record.get("output") != self._outputs(step):
             return "its output changed or is gone"
-        if record.get("rivals") != digest(sorted(self.rivals(step, inputs).items())):
+        if record.get(_SHADOWING) != digest(sorted(self.shadowing_files(step, inputs).items())):
             return "a file came or went that could take the place of one that it reads"
         return ""
 
     def remembered(self, step: Step) -> str:
-        """What `record` was told about this same command, even if its inputs have changed since."""
+        """Returns what `record` was told for this same command, even if its inputs have changed."""
         record = self._load(step)
-        return str(record.get("remember", "")) * (record.get("command") == self._command(step))
+        is_same_command = record.get("command") == self._command(step)
+        return str(record.get("remember", "")) if is_same_command else ""
 
     def last_cost(self, step: Step) -> Cost | None:
         with suppress(OSError, ValueError):
@@ -112,28 +134,28 @@ class Freshness:
     def before(self, step: Step) -> Snapshot:
         self._folder.mkdir(parents=True, exist_ok=True)
         # The file system's clock is the one that dates an edit.
-        stamp = self._path(step)
-        stamp.write_text("{}")
+        record = self._path(step)
+        record.write_text("{}")
         known = [*map(str, step.inputs), *self._named_in_flags(step)]
         changes = {path: last_change(path) for path in (*known, *map(str, step.after))}
         inputs = {path: self.files.of(path).digest for path in known}
-        folders = folders_to([*changes, *map(str, step.search), *self.mentioned(step)])
+        folders = folders_to([*changes, *map(str, step.search), *self.path_arguments(step)])
         watched_since = self._renames.watch(folders)
-        return Snapshot(changed_at(stamp.stat()), inputs, changes, folders, watched_since)
+        return Snapshot(changed_at(record.stat()), inputs, changes, folders, watched_since)
 
     def record(
         self, step: Step, before: Snapshot, read: Iterable[str], remember: str
     ) -> DependencyManifest | None:
-        """Nothing is fresh whose input changed while it ran. For such a step, returns None."""
+        """Records a step that has run. Returns None if its output can't be trusted as fresh."""
         read = (*read, *self.tools.also_read(step, Path(self._own_folder)))
         found = {os.path.join(self._root, path) for path in read} - before.inputs.keys()
         files = {path: self.files.of(path) for path in (*before.inputs, *sorted(found))}
         inputs = {path: file.digest for path, file in files.items()}
-        rivals = self.rivals(step, inputs)
+        shadowing = self.shadowing_files(step, inputs)
         # The tool read it under another name: clang writes a backslash as a slash.
         self.files.saw_volatile |= any(inputs[path] == MISSING for path in found)
 
-        def stood_still(path: str) -> bool:
+        def is_unchanged(path: str) -> bool:
             changed = last_change(path)
             if path in before.changes:
                 return changed == before.changes[path]
@@ -147,42 +169,47 @@ class Freshness:
         record: dict[str, object] = {"command": self._command(step), "remember": remember}
         is_sound = (
             before.inputs.items() <= inputs.items()
-            and all(map(stood_still, (*inputs, *rivals)))
+            and all(map(is_unchanged, (*inputs, *shadowing)))
             and not rerouted(
-                (*inputs, *rivals, *map(str, step.search)), before.time, before.folders, stayed
+                (*inputs, *shadowing, *map(str, step.search)), before.time, before.folders, stayed
             )
             and not any(file.volatile for file in files.values())
             and not self.files.header_tests(step, inputs, self._words(step)).has_unknown
-            and self.tools.held_still(step)
+            and self.tools.ran_as_expected(step)
         )
         if is_sound:
-            others, output = digest(sorted(rivals.items())), self._outputs(step)
-            record |= {"inputs": inputs, "rivals": others, "output": output}
+            record["inputs"] = inputs
+            record[_SHADOWING] = digest(sorted(shadowing.items()))
+            record["output"] = self._outputs(step)
         self._path(step).write_text(json.dumps(record))
-        return DependencyManifest(inputs, rivals) if is_sound else None
+        return DependencyManifest(inputs, shadowing) if is_sound else None
 
-    def rivals(self, step: Step, inputs: Collection[str]) -> dict[str, str]:
-        return self.files.rivals(step, inputs, self.mentioned(step), self._words(step))
+    def shadowing_files(self, step: Step, inputs: Collection[str]) -> dict[str, str]:
+        return self.files.shadowing(step, inputs, self.path_arguments(step), self._words(step))
 
-    def mentioned(self, step: Step) -> set[str]:
-        """What a compiler's or a linker's flags may name, besides its output."""
+    def path_arguments(self, step: Step) -> set[str]:
+        """Returns the paths that a compiler's or a linker's flags may name, besides its output."""
         if step.action in (Action.ARCHIVE, Action.COMMAND):
             return set()
-        words = [*words_of(step), *self._libraries * (step.action is Action.LINK)]
+        words = list(words_of(step))
+        if step.action is Action.LINK:
+            words += self._libraries
         paths = paths_in(words[1:], self._root) | self.tools.of(step).paths
         return paths.difference(map(str, step.products))
 
+    mentioned = path_arguments
+
     def environment_fingerprint(self, step: Step) -> list[object]:
-        """What has a say in its output, besides its words, its tools and its files."""
+        """Returns what affects the output besides the step's arguments, tools and files."""
         return [
             self._variables,
-            _trimmer() if step.lean else None,
+            self._trimmer_digest() if step.lean else None,
             _processor() if any("=native" in word for word in step.argv) else None,
         ]
 
     def _outputs(self, step: Step) -> list[str]:
         is_folder = step.action is Action.COMMAND and step.products
-        paths = (*step.products, *[step.output] * (not is_folder))
+        paths = step.products if is_folder else (*step.products, step.output)
         return [self.files.of(str(path), by_content=True).digest for path in paths]
 
     def _path(self, step: Step, suffix: str = "json") -> Path:
@@ -197,8 +224,8 @@ class Freshness:
     def _command(self, step: Step) -> str:
         texts = [step.argv, step.scratch_files, step.tools, list(map(str, step.inputs))]
         links = [str(path) for _, path in step.scratch_links]
-        behind = self.tools.of(step).fingerprint
-        return digest([str(self._root), *texts, links, behind, *self.environment_fingerprint(step)])
+        tools = self.tools.of(step).fingerprint
+        return digest([str(self._root), *texts, links, tools, *self.environment_fingerprint(step)])
 
     def _words(self, step: Step) -> list[str]:
         return [*words_of(step), *self.tools.of(step).words]
@@ -207,8 +234,8 @@ class Freshness:
         return path.removeprefix(os.path.join(self._root, ""))
 
     def _named_in_flags(self, step: Step) -> Iterator[str]:
-        """Response files, linker scripts, plugins and the like, and a program with no identity."""
-        paths = self.mentioned(step)
+        """Yields response files, linker scripts and the like, and a program that is no compiler."""
+        paths = self.path_arguments(step)
         if step.action in (Action.ARCHIVE, Action.COMMAND):
             yield from filter(None, [shutil.which(step.argv[0], path=self._programs)])
         if step.action is Action.COMMAND:

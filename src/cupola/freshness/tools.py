@@ -20,8 +20,9 @@ from pathlib import Path
 from cupola.command.depfile import LINK_DEPFILE
 from cupola.command.flags import option_values
 from cupola.command.path_arguments import paths_in
+from cupola.files.digests import digest
 from cupola.freshness.command_reads import CommandReads
-from cupola.freshness.files import Files, digest
+from cupola.freshness.files import Files
 from cupola.freshness.inquiry import Answer, Inquiry
 from cupola.freshness.stamps import lasting_variables
 from cupola.model.steps import SCRATCH, STUB_HEADERS, Action, Dialect, Step
@@ -76,7 +77,7 @@ class Tools:
             self._known[step] = self._find(step)
         return self._known[step]
 
-    def held_still(self, step: Step) -> bool:
+    def ran_as_expected(self, step: Step) -> bool:
         """Whether the step, which has just run, can be taken to have run as `of` said."""
         known = self.of(step)
         if not known.answer.is_complete:
@@ -126,7 +127,7 @@ class Tools:
             return False
         if step.lean.cut_bodies and any(each.startswith("-flto") for each in added):
             return False
-        return not step.lean.halves or self._get_the_same_flags(step, step.lean.halves)
+        return not step.lean.halves or self.halves_get_same_flags(step, step.lean.halves)
 
     def _find(self, step: Step) -> Invocation:
         chain = wrappers.chain(step.argv, self._path, self._root)
@@ -195,7 +196,7 @@ class Tools:
             answer=answer,
         )
 
-    def _get_the_same_flags(self, step: Step, halves: Sequence[Sequence[str]]) -> bool:
+    def halves_get_same_flags(self, step: Step, halves: Sequence[Sequence[str]]) -> bool:
         """Whether a wrapper adds to both halves just what it adds to the whole compile."""
         commands = [_harmless(each, step) for each in (step.argv, *halves)]
         own = [set(each) for each in commands]

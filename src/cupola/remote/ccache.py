@@ -1,4 +1,4 @@
-"""ccache as a second home for the cache's entries, which its remote storage shares with a team.
+"""Keeps the cache's entries in ccache too, whose remote storage shares them with a team.
 
 Left to judge for itself, ccache misses a new shadowing header, and for nvcc all but the first
 arch's headers; nor could it take a lean nvcc compile. So the file that it "compiles" holds Cupola's
@@ -8,16 +8,14 @@ key, and the "object" is Cupola's entry, with the list of all that went into it.
 from __future__ import annotations
 
 import io
-import json
 import os
 import re
+import threading
 import zipfile
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
-from cupola.cache.store import FORMAT, Entry, Store
-from cupola.model.settings import Settings
+from cupola.cache.storage import FORMAT, Entry, read_entry, write_entry
 from cupola.process.forks import temporary_folder
 from cupola.process.processes import Processes
 from cupola.remote.cluster import last_line
@@ -27,7 +25,7 @@ _COMPILER = "#!/bin/sh\nexec cp entry object.o\n"
 _MISSED = b"?"
 # ccache can't list, so the entries of one key are numbered, and read until one is missing.
 _ENTRIES_PER_KEY = 8
-_OWN = {
+_OVERRIDES = {
     "CCACHE_COMPILER": "",
     "CCACHE_COMPILERCHECK": "none",
     "CCACHE_COMPILERTYPE": "other",
@@ -37,25 +35,25 @@ _OWN = {
 # These would enter ccache's key, and differ between the machines of a team.
 _LEFT_OUT = re.compile(r"LANG|LC_\w+|\w*_INCLUDE_PATH|CPATH|GCC_COLORS|SOURCE_DATE_EPOCH")
 _PATHS = ("CCACHE_DIR", "CCACHE_CONFIGPATH", "CCACHE_TEMPDIR", "CCACHE_LOGFILE")
-_REMOTE_FAULT = re.compile(r"remote_storage_(?:error|timeout)")
+_REMOTE_FAILURE = re.compile(r"remote_storage_(?:error|timeout)")
 
 
-class Ccache(Store):
+class CcacheStorage:
+    """Implements `Storage` by running ccache."""
+
     def __init__(
-        self,
-        program: Installed,
-        processes: Processes,
-        settings: Settings,
-        say: Callable[[str], None],
+        self, program: Installed, processes: Processes, say: Callable[[str], None]
     ) -> None:
-        super().__init__(settings, say)
+        self._say = say
+        self._lock = threading.Lock()
         self._program = program.path
         self._processes = processes
         self._compiler = processes.scratch / "cupola-entry"
         self._compiler.write_text(_COMPILER)
         self._compiler.chmod(0o700)
         inherited = processes.environ.items()
-        self._environ = {name: it for name, it in inherited if not _LEFT_OUT.fullmatch(name)} | _OWN
+        self._environ = {name: it for name, it in inherited if not _LEFT_OUT.fullmatch(name)}
+        self._environ |= _OVERRIDES
         # ccache runs in a folder of its own each time.
         for name in filter(self._environ.get, _PATHS):
             self._environ[name] = os.path.abspath(self._environ[name])
@@ -64,22 +62,17 @@ class Ccache(Store):
 
     def entries(self, key: str) -> Iterator[Entry]:
         for number in range(_ENTRIES_PER_KEY):
-            found = self._call(key, number, _MISSED, "READONLY")
-            try:
-                with zipfile.ZipFile(io.BytesIO(found)) as archive:
-                    facts, data = json.loads(archive.read("facts")), archive.read("object")
-            except Exception:
-                # zipfile has a different exception for nearly each way of being damaged.
+            entry = read_entry(io.BytesIO(self._call(key, number, _MISSED, "READONLY")))
+            if not entry:
                 self._first_missing[key] = number
                 return
-            yield Entry(Path(), facts, data)
+            yield entry
 
     def add(self, key: str, variant: str, facts: dict[str, Any], data: bytes) -> None:
-        with zipfile.ZipFile(entry := io.BytesIO(), "w") as archive:
-            archive.writestr("facts", json.dumps(facts))
-            archive.writestr("object", data)
+        file = io.BytesIO()
+        write_entry(file, Entry(facts, data), zipfile.ZIP_STORED)
         number = self._first_missing.pop(key, int(variant, 16) % _ENTRIES_PER_KEY)
-        self._call(key, number, entry.getvalue(), "RECACHE")
+        self._call(key, number, file.getvalue(), "RECACHE")
 
     def count_hit(self, entry: Entry) -> None:
         """ccache keeps its own counts."""
@@ -102,17 +95,21 @@ class Ccache(Store):
             (folder / "counts").touch()
             with self._processes.start_with(argv, environ, folder) as process:
                 output = process.communicate()[0].decode(errors="replace")
-            self._note_faults(process.returncode, output, (folder / "counts").read_text())
+            self._note_failures(process.returncode, output, (folder / "counts").read_text())
             return b"" if process.returncode else (folder / "object.o").read_bytes()
 
-    def _note_faults(self, status: int, output: str, counts: str) -> None:
+    def _note_failures(self, status: int, output: str, counts: str) -> None:
         with self._lock:
             if status and self._works and not self._processes.stopped:
                 self._works = False
                 self._say(f"note: ccache is not used ({last_line(output)})")
-            elif self._has_remote and _REMOTE_FAULT.search(counts):
+            elif self._has_remote and _REMOTE_FAILURE.search(counts):
                 # One that hangs would cost each file its whole timeout.
                 self._has_remote = False
                 self._say(
                     "note: ccache can't use its remote storage, so this machine does the work"
                 )
+
+
+def Ccache(program: Installed, processes: Processes, _: object, say: Callable[[str], None]) -> Any:
+    return CcacheStorage(program, processes, say)
