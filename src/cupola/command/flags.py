@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 
+from cupola.command.arguments import option_awaiting_value
 from cupola.model.project import Flags, Macro
 
 _DEPENDENCY_FLAG = re.compile(
@@ -16,6 +17,16 @@ NEEDS_ONE_STEP = r".*-Xpreprocessor.*|.*-Wp,(?:.*,)?(?!-[DUI]).*"
 """What gcc passes to its preprocessor reaches the compiler too, unless those two run apart."""
 PASSES_ON = re.compile(r"-X\w+|--\w+-options")
 """The options that hand the next word to another tool."""
+
+
+def as_flags(items: Iterable[str]) -> Flags:
+    """Splits an item that holds both an option and its value, such as `"-Xcompiler -fopenmp"`."""
+    flags: list[str] = []
+    for item in filter(None, map(str.strip, items)):
+        words = item.split(maxsplit=1)
+        is_option = re.fullmatch(r"--[\w-]+", words[0]) or option_awaiting_value(words[0])
+        flags += words if is_option else [item]
+    return tuple(flags)
 
 
 def as_operand(path: Path | str) -> str:

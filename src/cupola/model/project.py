@@ -204,6 +204,21 @@ class Target:
     """If its sources go through torch's hipify: the include folders whose headers do too."""
     tries_c_as_cxx: bool = False
     """Its `.c` files are compiled as C++, and as C only if the target does not build that way."""
+    has_loader: bool = False
+    """A Python file beside it checks torch's version, so the module needs no mark for that."""
+    links_by_name: bool = False
+    """It finds a shared library by its file name at run time, even if it was given as a path."""
+    conforming_msvc: bool = False
+    """MSVC reads its sources as UTF-8 and gives `__cplusplus` its true value, as gcc does."""
+    for_all_python_cpus: bool = True
+    """On macOS it is built for every CPU that Python was built for, as setuptools does."""
+
+    @property
+    def visibility(self) -> Literal["default", "hidden"] | None:
+        """Which symbols it exports. With None, the toolchain and its own flags decide."""
+        if self.profile is None:
+            return None
+        return "hidden" if self.profile.hidden else "default"
 
     def options(self, source: Path) -> FileOptions:
         return self.files.get(source, _NO_OPTIONS)
