@@ -8,8 +8,8 @@ from described import printing
 from projects import answering, clean_environment, require, script
 
 from cupola.command.nvcc_flags import NvccFlags
+from cupola.command.nvcc_quoting import Quoting
 from cupola.model.errors import CupolaError
-from cupola.plan.nvcc_quoting import Quoting
 from cupola.probe.cuda import find_cuda
 
 TABLE = """

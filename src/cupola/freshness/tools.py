@@ -19,6 +19,7 @@ from pathlib import Path
 
 from cupola.command.depfile import LINK_DEPFILE
 from cupola.command.flags import option_values
+from cupola.command.nvcc_quoting import SHELL_SYNTAX, refusal
 from cupola.command.path_arguments import paths_in
 from cupola.files.digests import digest
 from cupola.freshness.command_reads import CommandReads
@@ -27,7 +28,6 @@ from cupola.freshness.inquiry import Answer, Inquiry
 from cupola.freshness.stamps import lasting_variables
 from cupola.model.steps import SCRATCH, STUB_HEADERS, Action, Dialect, Step
 from cupola.model.system import as_text
-from cupola.plan.nvcc_quoting import SHELL_SYNTAX, refusal
 from cupola.plan.planner import FORBIDS_LEAN
 from cupola.probe import wrappers
 from cupola.probe.programs import identity

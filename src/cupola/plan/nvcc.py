@@ -15,13 +15,13 @@ from itertools import pairwise
 from pathlib import Path
 
 from cupola.command.flags import PASSES_ON, as_operand, macro_flag, option_values, response_file
+from cupola.command.nvcc_quoting import PLAIN_PATH, Quoting
 from cupola.model.errors import CupolaError
 from cupola.model.project import Macro, Target
 from cupola.model.steps import DEPFILE, SCRATCH, Action, Dialect, Step
 from cupola.model.toolchain import Compiler, Cuda
 from cupola.plan.gnu import own_statics
 from cupola.plan.msvc_flags import usual_flags
-from cupola.plan.nvcc_quoting import PLAIN_PATH, Quoting
 from cupola.plan.unit import Unit
 
 _PLAIN = re.compile(r"[\w/.+=@:%~-]*")
