@@ -1,4 +1,4 @@
-"""From a project to its modules: what every door calls."""
+"""Builds a project's modules. Every entry point calls this."""
 
 from __future__ import annotations
 
@@ -32,9 +32,11 @@ def build(
     environ: Mapping[str, str],
     planned: Callable[[Plan], None] = lambda _: None,
     files: Files | None = None,
+    *,
+    settings: Settings | None = None,
 ) -> Report:
-    """`planned` hears of the steps before any of them runs, and `files` of all that is read."""
-    settings = Settings.from_variables(environ)
+    """Calls `planned` before any step runs, and adds every file that is read to `files`."""
+    settings = settings or Settings.from_variables(environ)
     nvcc_flags = NvccFlags(project.root, project.build_folder)
     project = nvcc_flags.of_project(project)
     settings = replace(

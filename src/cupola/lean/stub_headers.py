@@ -1,4 +1,4 @@
-"""Keeps the stand-ins for torch's lists of operators in step with the headers themselves."""
+"""Keeps the stub headers for torch's lists of operators in step with the headers themselves."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from cupola.model.steps import Step
 class Written(NamedTuple):
     folder: str
     behind: dict[str, list[str]]
-    """For each file there, those of torch's whose place it takes."""
+    """Maps each stub header to the headers of torch whose place it takes."""
 
 
 class _Made(NamedTuple):
     digests: dict[str, str]
-    """Of torch's headers, by their names."""
+    """The digests of torch's headers, by their names."""
     files: dict[str, operators.StubHeader]
 
 
@@ -38,7 +38,7 @@ class StubHeaders:
         self._lock = threading.Lock()
 
     def for_step(self, step: Step) -> Written | None:
-        """None if the step could find another folder's headers under the same names."""
+        """Returns None if the step could find another folder's headers under the same names."""
         if not (step.lean and step.lean.libraries):
             return None
         library = step.lean.libraries[0]
@@ -83,7 +83,7 @@ class StubHeaders:
                 return file.read().decode("latin-1")
             return ""
 
-        return _Made(digests, operators.stand_ins(read))
+        return _Made(digests, operators.make_stub_headers(read))
 
     def _is_current(self, made: _Made, home: str) -> bool:
         return all(self._files.of(home + name).digest == was for name, was in made.digests.items())

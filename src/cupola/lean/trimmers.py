@@ -1,8 +1,9 @@
-"""The processes that remove unused declarations from preprocessed files."""
+"""Keeps the processes that remove unused declarations from preprocessed files."""
 
 from __future__ import annotations
 
 import json
+import math
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -41,14 +42,14 @@ class Trimmers:
         # If the cache can't be written, the compile's own entry leads to the note.
         self.store = Store(settings, lambda _: None) if settings.cache else None
         self._idle: LifoQueue[tuple[subprocess.Popen[bytes] | None, int]] = LifoQueue()
-        for _ in range(-(-jobs // _JOBS_PER_TRIMMER)):
+        for _ in range(math.ceil(jobs / _JOBS_PER_TRIMMER)):
             self._idle.put((None, 0))
 
     def trim(
         self,
         files: Sequence[str],
         libraries: Sequence[Path],
-        stand_ins: str = "",
+        stub_folder: str = "",
         *,
         cut_bodies: bool,
         split: bool = False,
@@ -57,7 +58,7 @@ class Trimmers:
         request = {
             "files": files,
             "libraries": list(map(str, libraries)),
-            "stand_ins": stand_ins,
+            "stub_folder": stub_folder,
             "cut_bodies": cut_bodies,
             "split": split,
             "cache": self.store is not None,
