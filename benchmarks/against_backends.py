@@ -41,7 +41,7 @@ def main():
                 f"-Ccompile-args=-j{arguments.jobs}",
                 f"-Csetup-args=--native-file={source / COMPILERS}",
             ]
-            found[builder] = timed(PIP + meson * (builder == "meson"), source, environ)
+            found[builder] = timed(PIP + meson if builder == "meson" else PIP, source, environ)
             print(f"{name_of(project)}, {builder}: {found[builder]}", flush=True)
         ours = found["cupola"]
         rows = [

@@ -28,7 +28,7 @@ def main():
     for project in bench.projects:
         row = {}
         plain = arguments.plain and not project.get("template-bound")
-        for builder in ["cupola", "stock", *["plain"] * plain]:
+        for builder in ["cupola", "stock", "plain"] if plain else ["cupola", "stock"]:
             stock = builder == "stock"
             environ = bench.environment(project, for_peer=stock)
             environ["CUPOLA_LEAN"] = "0" if builder == "plain" else "1"

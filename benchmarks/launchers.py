@@ -85,7 +85,9 @@ def show_costs(bench, repeats):
         if (name, source, case) not in times:
             return ""
         seconds, plain = min(times[name, source, case]), min(times["none", source, "miss"])
-        return f"{seconds:.2f}" + f" ({seconds - plain:+.2f})" * (name != "none" and case == "miss")
+        if name != "none" and case == "miss":
+            return f"{seconds:.2f} ({seconds - plain:+.2f})"
+        return f"{seconds:.2f}"
 
     columns = [(source, case) for source in SOURCES for case in ("miss", "hit")]
     table(
@@ -129,7 +131,7 @@ def show_estimate(history, archs, cores):
 
 
 def stages(job, archs):
-    """Each is whether it stays local, and its processes' seconds. They wait for one another."""
+    """Yields, for each stage in turn, whether it stays local and its processes' seconds."""
     for tool, parts in groupby(job.parts, key=lambda part: part[0]):
         times = [seconds for _, seconds in parts]
         if job.archs and tool in PER_ARCH:

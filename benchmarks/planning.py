@@ -56,10 +56,10 @@ def write_project(root, size):
 
 def seconds_to_plan(root, size):
     started = time.process_time()
-    checkout = Workspace(Document(root), {}, os.environ)
+    workspace = Workspace(Document(root), {}, os.environ)
     project, settings = (
-        ResolvedProject(checkout, Destination.WHEEL).project,
-        checkout.facts.settings,
+        ResolvedProject(workspace, Destination.WHEEL).project,
+        workspace.facts.settings,
     )
     check_sources(project)
     steps = plan(project, find_toolchain(project, settings, os.environ, None, None), settings).steps

@@ -53,7 +53,7 @@ def cuda():
 
 @pytest.fixture
 def small_torch(tmp_path):
-    """A project beside a package that has torch's layout, for tests that torch would slow down."""
+    """Returns a project beside a mock of torch, for tests that the real one would slow down."""
     root = tmp_path / "packages/torch"
     files = {
         "__init__.py": "",
@@ -83,7 +83,7 @@ def small_torch(tmp_path):
 
 @pytest.fixture
 def rocm_torch(small_torch):
-    """One that says it was built for ROCm, with the real torch's hipify."""
+    """Makes the mock of torch a ROCm build, with the real torch's hipify."""
     require("hipcc")
     root = small_torch.torch
     (root / "version.py").write_text("__version__ = '2.14.0+rocm5.2'\ncuda = None\nhip = '5.2.1'\n")

@@ -34,7 +34,7 @@ UNCOMPRESSED = {"CUDAFLAGS": "-Xfatbin -compress=false"}
 
 
 def module(name, expression, preamble=""):
-    """The source of a module whose `answer()` gives the text of this expression."""
+    """Returns the source of a module whose `answer()` gives the text of this expression."""
     return (
         f"#undef TORCH_EXTENSION_NAME\n#define TORCH_EXTENSION_NAME {name}\n{MODULE}"
         + answering(expression, preamble)
@@ -78,13 +78,13 @@ class Described(Project):
         return self.folder / "dist" / self.result_of("build_sdist", "dist", settings, **variables)
 
     def targets(self, settings=(), **variables):
-        """The model's targets by name, with nothing built."""
+        """Returns the model's targets by name, with nothing built."""
         document = Document(self.folder)
         environ = clean_environment(**self.variables | variables)
         with document.faults_placed():
-            checkout = Workspace(document, dict(settings), environ)
-            names = checkout.graph.targets.keys() - {"nanobind"}
-            project = ResolvedProject(checkout, Destination.IN_PLACE, names).project
+            workspace = Workspace(document, dict(settings), environ)
+            names = workspace.graph.targets.keys() - {"nanobind"}
+            project = ResolvedProject(workspace, Destination.IN_PLACE, names).project
         return {each.name: each for each in project.targets}
 
     def refusal(self, settings=(), **variables):

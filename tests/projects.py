@@ -42,7 +42,7 @@ _SETTINGS = """CC CXX CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CUDA_HOME CUDA_PATH CUDAH
 
 
 def clean_environment(**variables):
-    """This process's variables, less any that would steer a build."""
+    """Returns this process's variables, less any that would steer a build."""
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -53,7 +53,7 @@ def clean_environment(**variables):
 
 
 def require(*programs):
-    """The first of these that is installed. In CI a missing tool is a failure."""
+    """Returns the first of these that is installed. In CI a missing tool is a failure."""
     found = next(filter(None, map(shutil.which, programs)), None)
     if found is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {programs[0]}")
@@ -101,12 +101,12 @@ class Run:
 
     @property
     def report(self):
-        """The build's report. No other test needs to know how the last line is worded."""
+        """Returns the build's report, so that no other test depends on its wording."""
         return read_report(self.last_line)
 
     @property
     def error(self):
-        """What the user sees last, once it is known to have come without a traceback."""
+        """Returns the error that the user sees last, and checks that it has no traceback."""
         assert self.status != 0, self.output
         assert "Traceback" not in self.output
         return (
@@ -156,7 +156,7 @@ class Project:
         return self.write({"setup.py": text})
 
     def extension(self, files, options="", kind="PyCPUExtension", **setup):
-        """One module, `tiny`, of the sources among these files."""
+        """Writes a setup.py with one module, `tiny`, of the sources among these files."""
         sources = ["module.cpp", *(name for name in files if name.endswith((".c", ".cpp", ".cu")))]
         return self.write(files).setup(f'{kind}("tiny", {sources!r}, {options})', **setup)
 
@@ -190,13 +190,13 @@ def script(path, text):
 
 
 def meddler(path, compiler, text):
-    """A script that meddles with real compiles, and leaves Cupola's questions to the compiler."""
+    """Writes a wrapper that runs `text` for real compiles, and forwards Cupola's probes."""
     questions = f'case "$*" in *" -###"|"-wrapper "*) exec {compiler} "$@";; esac\n'
     return script(path, questions + textwrap.dedent(text))
 
 
 def path_without_nvcc(folder):
-    """A PATH with everything on this one but nvcc."""
+    """Returns a PATH with everything on this one but nvcc."""
     folder.mkdir()
     for place in os.environ["PATH"].split(os.pathsep):
         for program in Path(place).glob("*"):

@@ -25,7 +25,7 @@ def wait_until(is_so, seconds=60):
 
 
 def processes():
-    """Each one's id, with its parent's and its name."""
+    """Maps each running process's id to its parent's id and its name."""
     found = {}
     for path in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):
@@ -44,7 +44,7 @@ def descendants(ancestor, name=None):
 
 @contextmanager
 def _listening(command):
-    """`command` gives the words for a port."""
+    """Runs a server on a free port. `command` takes the port and returns the argv."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
 

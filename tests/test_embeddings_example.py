@@ -8,7 +8,8 @@ from projects import run
 @pytest.fixture(scope="module")
 def embeddings(tmp_path_factory):
     built = example("embeddings", tmp_path_factory.mktemp("example"))
-    assert "built 7 modules and 4 other targets" in built.build().last_line
+    report = built.build().report
+    assert (report.modules, report.others) == (7, 4)
     return built
 
 

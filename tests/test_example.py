@@ -19,7 +19,7 @@ def example(tmp_path_factory):
 def built(example):
     command = (sys.executable, "setup.py", "build_ext", "--inplace")
     result = example.cupola("run", "--", *command, CUPOLA_ARCHS="native 9.0")
-    assert result.last_line.endswith("2 files compiled, 2 lean")
+    assert (result.report.compiled, result.report.lean, result.report.fell_back) == (2, 2, 0)
     return example
 
 

@@ -27,7 +27,8 @@ def built(folder, kind, names):
     defined = (f"void {x}() {{}}" if is_code else f"int {x};" for x, is_code in names.items())
     others = 'void lacking(const char*); __attribute__((used)) static void f() { lacking("text"); }'
     program, *flags = COMPILERS[kind]
-    flags += ["-Wl,-undefined,dynamic_lookup"] * (kind == "macos")
+    if kind == "macos":
+        flags.append("-Wl,-undefined,dynamic_lookup")
     command = [require(program), *flags, "-x", "c", "-", "-o", folder / f"{kind}.o"]
     subprocess.run(command, input="\n".join([*defined, others]), text=True, check=True)
     return folder / f"{kind}.o"
@@ -40,7 +41,7 @@ def test_the_exports_are_what_an_object_or_its_archive_defines(tmp_path_factory,
     file = built(tmp_path_factory.mktemp("coff"), kind, names)
     archive = file.with_suffix(".lib")
     subprocess.run([require("llvm-lib-19"), f"/OUT:{archive}", file], check=True)
-    lines = [f'"{name}"{" DATA" * (not names[name])}' for name in sorted(names)]
+    lines = [f'"{name}"' if names[name] else f'"{name}" DATA' for name in sorted(names)]
     assert export_list([file]).splitlines() == ["EXPORTS", *lines]
     assert export_list([archive]) == export_list([file])
 

@@ -7,7 +7,7 @@ import sys
 import pybind11
 import pytest
 from described import module, printing
-from projects import MODULE, answering, run
+from projects import MODULE, answering, read_report, run
 
 REAL = r'''
 import torch, pytest, cupola
@@ -104,7 +104,7 @@ def test_gil_not_used_reaches_the_module(small, asked):
 
 def test_a_snippet_with_a_kernel_works_on_the_real_torch(program):
     result = program.python("-c", REAL, CUPOLA_ARCHS="native 9.0")
-    assert result.last_line.endswith("2 files compiled, 2 lean")
+    assert (result.report.compiled, result.report.lean, result.report.fell_back) == (2, 2, 0)
 
 
 def test_a_library_that_calls_torchs_private_function_is_served(program):
@@ -120,7 +120,8 @@ def test_a_library_that_calls_torchs_private_function_is_served(program):
     """
     program.write({"ops.cpp": OPERATOR, "library.py": library})
     *_, answer, last = program.cupola("run", sys.executable, "library.py").output.splitlines()
-    assert (answer, last.partition(" s: ")[2]) == ("42", "1 file compiled, 1 lean")
+    report = read_report(last)
+    assert (answer, report.compiled, report.lean, report.fell_back) == ("42", 1, 1, 0)
 
 
 def test_flags_are_split_as_torch_splits_them_but_never_expanded(small):
@@ -144,8 +145,8 @@ def test_a_cell_that_is_run_again_has_its_new_variables(small):
 
 def test_inline_sources_find_headers_in_the_build_directory(small):
     small.write({"out/near.h": '#define NEAR "near"'})
-    pieces = [MODULE, answering("NEAR", '#include "near.h"')]
-    call = f"load_inline('tiny', {pieces}, build_directory='out', no_implicit_headers=True)"
+    snippets = [MODULE, answering("NEAR", '#include "near.h"')]
+    call = f"load_inline('tiny', {snippets}, build_directory='out', no_implicit_headers=True)"
     assert small.python("-c", calling(f"print({call}.answer())")).output == "near\n"
     small.variables["PYTHONPATH"] = "out"
     assert small.answer() == "near"
@@ -200,9 +201,9 @@ def test_sycl_goes_to_torchs_own_builder(program):
     assert "torch/utils/cpp_extension.py" in output
 
 
-def test_pieces_may_end_inside_a_macro_or_a_raw_string(small):
-    pieces = [MODULE, "#define ONE \\", '"1"', 'auto text = ONE R"(a', 'b)";', answering("text")]
-    call = f"load_inline('tiny', {pieces}, no_implicit_headers=True)"
+def test_snippets_may_end_inside_a_macro_or_a_raw_string(small):
+    snippets = [MODULE, "#define ONE \\", '"1"', 'auto text = ONE R"(a', 'b)";', answering("text")]
+    call = f"load_inline('tiny', {snippets}, no_implicit_headers=True)"
     assert small.python("-c", calling(f"print({call}.answer())")).output == "1a\nb\n"
 
 

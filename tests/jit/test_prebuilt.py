@@ -48,7 +48,7 @@ class Package(Described):
         return self.python("-c", "import pkg", **variables).last_line
 
     def refuses(self, **variables):
-        """With no compiler, so that nothing is built."""
+        """Loads with no compiler, so that nothing is built, and tells if the module is refused."""
         result = self.python("-c", "import pkg", check=False, **NO_TOOLS | variables)
         return "is not used" in result.output
 

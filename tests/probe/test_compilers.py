@@ -30,7 +30,7 @@ def test_clang_builds_lean_and_hosts_nvcc(small_torch):
         "a.cpp": "#include <ATen/ATen.h>\nauto f = at::first();",
     }
     built = small_torch.extension(files, kind="CUDAExtension").build(CXX=clang)
-    assert built.last_line.endswith("3 files compiled, 2 lean")
+    assert (built.report.compiled, built.report.lean, built.report.fell_back) == (3, 2, 0)
     assert small_torch.answer() == "clang"
 
 

@@ -97,7 +97,7 @@ def test_no_toolkit_is_an_error_with_the_places_and_the_pip_command(project, tmp
     hide = """
     import cupola.probe.cuda as probe
     probe._USUAL_PLACES = ("/nowhere/cuda",)
-    probe._wheel_folders = lambda torch: []
+    probe.wheel_folders = lambda torch: []
     """
     project.extension({"k.cu": USES_RUNTIME}, kind="PyCudaExtension")
     setup = project.folder / "setup.py"
@@ -148,7 +148,7 @@ def test_the_usual_places_are_tried_from_the_highest_version(cuda, twelve, tmp_p
     (tmp_path / "cuda-12.9").symlink_to(twelve)
     (tmp_path / "cuda-12.10").symlink_to(cuda.root)
     monkeypatch.setattr(probe, "_USUAL_PLACES", (f"{tmp_path}/cuda-*",))
-    monkeypatch.setattr(probe, "_wheel_folders", lambda _: [])
+    monkeypatch.setattr(probe, "wheel_folders", lambda _: [])
     environ = clean_environment(PATH=path_without_nvcc(tmp_path / "bin"), CONDA_PREFIX=None)
     assert find_cuda(environ, None).root == cuda.root
 
@@ -203,7 +203,7 @@ def test_the_runtime_is_left_to_the_loader_only_if_it_would_take_this_one(
     shutil.copy(folder / "libcudart.so.12", tmp_path / "other")
     (tmp_path / "conf").write_text(str(folder if known == "its own" else tmp_path / "other"))
     run([require("ldconfig", "/sbin/ldconfig"), "-X", "-f", "conf", "-C", "./cache"], tmp_path)
-    monkeypatch.setattr(probe, "_LOADER_CACHE", tmp_path / "cache")
+    monkeypatch.setattr("cupola.probe.nvcc._LOADER_CACHE", tmp_path / "cache")
     found = find_cuda(clean_environment(CUDA_HOME=twelve), None)
     assert (folder in found.run_folders) is (known != "its own")
 

@@ -86,7 +86,7 @@ def msvc(wine, clang_cl, tmp_path):
     home = tmp_path / "Visual Studio (2026) & é"
     for minor in ("44", "50"):
         tools = home / f"VC/Tools/MSVC/14.{minor}/bin/Hostx64/x64"
-        wine.stand_in(tools / "cl.exe", "cl", on_windows(ZIG), f"19.{minor}.35207")
+        wine.mock(tools / "cl.exe", "cl", on_windows(ZIG), f"19.{minor}.35207")
         wine.tool(tools / "link.exe", on_windows(ZIG), "lld-link")
         wine.tool(tools / "lib.exe", on_windows(ZIG), "lib")
     kits = Described(tmp_path / "Windows Kits").write(SYSTEM_HEADERS).folder
@@ -97,7 +97,7 @@ def msvc(wine, clang_cl, tmp_path):
         newline="\r\n",
     )
     installer = wine.folder / "prefix/drive_c/Program Files (x86)/Microsoft Visual Studio/Installer"
-    wine.stand_in(installer / "vswhere.exe", "vswhere", on_windows(home))
+    wine.mock(installer / "vswhere.exe", "vswhere", on_windows(home))
     # As Git for Windows does, this puts a link.exe that is no linker on PATH.
     wine.tool(tmp_path / "git/link.exe", "cmd", "/c", "exit 1")
     clang_cl.variables["WINEPATH"] = on_windows(tmp_path / "git")
@@ -191,7 +191,7 @@ def test_a_dll_exports_all_and_its_module_finds_it_and_is_never_stale(clang_cl, 
     assert clang_cl.answer("src.tiny.m") == "hides"
 
     shutil.rmtree(clang_cl.folder / "build")
-    assert "3 from the cache" in clang_cl.build().last_line
+    assert clang_cl.build().report.cached == 3
 
     clang_cl.describe("targets.base = { kind = 'static', sources = ['base.c'] }")
     clang_cl.write({"src/tiny/m/notes.txt": "the user's own"}).build()
@@ -280,7 +280,7 @@ def test_no_compiler_outlives_a_killed_build(clang_cl):
 
 def test_cupola_wheel_and_doctor_run(mingw):
     mingw.write({"module.cpp": module("tiny", '"built"')}).extension({}, "include_pybind11=False")
-    assert "cupola: built 1 module" in mingw.cupola("wheel", ".").last_line
+    assert mingw.cupola("wheel", ".").report.modules == 1
     [wheel] = mingw.folder.glob("dist/*.whl")
     zipfile.ZipFile(wheel).extractall(mingw.folder)
     assert mingw.answer() == "built"

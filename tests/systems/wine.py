@@ -68,15 +68,15 @@ class Wine:
         self.tool(self.llvm / "llvm-lib.exe", zig, "lib")
         for name in ("gcc", "g++", "ar"):
             program = require(f"x86_64-w64-mingw32-{name}")
-            self.stand_in(self.mingw / f"{name}.exe", "on_linux", program)
+            self.mock(self.mingw / f"{name}.exe", "on_linux", program)
 
     def tool(self, path, *command):
         path.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(self._forwarder, path)
         Path(f"{path}.runs").write_text(subprocess.list2cmdline(command), "utf-16-le")
 
-    def stand_in(self, path, function, *arguments):
-        python, script = PYTHON / "python.exe", Path(__file__).with_name("stand_ins.py")
+    def mock(self, path, function, *arguments):
+        python, script = PYTHON / "python.exe", Path(__file__).with_name("mocks.py")
         self.tool(path, on_windows(python), "-S", on_windows(script), function, *arguments)
 
     @contextmanager

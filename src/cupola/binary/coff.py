@@ -19,20 +19,21 @@ _COMPILERS_OWN = re.compile(r"\?\?_[CEGR7]|__(?:real|[xyz]mm|imp)[@_]|_TI\d|_CT|
 
 
 def export_list(paths: Sequence[Path]) -> str:
-    """A module definition that exports all that these define, as a library on Linux would."""
-    found: dict[str, bool] = {}
+    """Returns a .def file that exports all that these define, as a library on Linux would."""
+    is_code: dict[str, bool] = {}
     for path in paths:
         try:
             for member in _objects(path.read_bytes()):
-                found.update(_defined(member))
+                is_code.update(_defined(member))
         except (struct.error, ValueError, LookupError) as error:
             raise CupolaError(
                 f"the symbols of {path} can't be listed, so they can't all be exported",
                 evidence=["it is damaged, or was compiled for link-time optimization (/GL)"],
                 fix='give the library visibility = "hidden", and mark its exports with dllexport',
             ) from error
-    names = (name for name in sorted(found) if not _COMPILERS_OWN.match(name))
-    return "".join(["EXPORTS\n", *(f'"{name}"{" DATA" * (not found[name])}\n' for name in names)])
+    names = (name for name in sorted(is_code) if not _COMPILERS_OWN.match(name))
+    lines = (f'"{name}"\n' if is_code[name] else f'"{name}" DATA\n' for name in names)
+    return "".join(["EXPORTS\n", *lines])
 
 
 def _objects(data: bytes) -> Iterator[bytes]:
@@ -49,7 +50,7 @@ def _objects(data: bytes) -> Iterator[bytes]:
 
 
 def _defined(data: bytes) -> Iterator[tuple[str, bool]]:
-    """Each name, and whether it is of code."""
+    """Yields each name, and whether it is a function's."""
     if data.startswith(_BIG) and data[6:8] in _MACHINES:
         start, entry = 56, struct.Struct("<8sIi2xBB")
         sections, table, count = struct.unpack_from("<III", data, 44)

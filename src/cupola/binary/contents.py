@@ -1,4 +1,4 @@
-"""What one binary holds and needs, read without running it."""
+"""Reads what one binary holds and needs, without running it."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from cupola.model.toolchain import BUILT_FOR_TORCH
 class Contents:
     machine: str
     images: list[str]
-    """Of GPU code, as `sm_90a`, or `compute_90` for PTX."""
+    """Its GPU images, as `sm_90a`, or `compute_90` for PTX."""
     libraries: list[str]
     versions: dict[str, tuple[int, ...]]
-    """The newest that it asks for of `GLIBC`, `GLIBCXX` and their like."""
+    """The newest version that it requires of `GLIBC` and of `GLIBCXX`."""
     cxx11_abi: bool | None
-    """None if no symbol shows it."""
+    """It is None if no symbol shows the ABI."""
     torch: str
-    """The version that it was built for, if it says so."""
+    """The version of torch that it was built for, if it says so."""
     missing: list[str]
     undefined: list[str]
 
@@ -40,14 +40,15 @@ def read_contents(path: Path, search: Sequence[Path], providers: Sequence[Path])
         known = versions.get(name.decode(), ())
         versions[name.decode()] = max(known, tuple(map(int, number.split(b"."))))
     missing, undefined = unresolved(path, search, providers) if dynamic else ([], [])
-    has_old = re.search(rb"\0_ZNK?Ss|\0_Z\w*(?:RKSs|ESs\b)", strings)
+    has_new_abi = b"__cxx11" in strings
+    has_old_abi = re.search(rb"\0_ZNK?Ss|\0_Z\w*(?:RKSs|ESs\b)", strings)
     built_for = re.search(BUILT_FOR_TORCH.encode() + rb"([\d_]{1,30})", strings)
     return Contents(
         machine="aarch64" if elf.machine == EM_AARCH64 else "x86_64",
         images=images,
         libraries=needed_names(path) if dynamic else [],
         versions=versions,
-        cxx11_abi=True if b"__cxx11" in strings else False if has_old else None,
+        cxx11_abi=has_new_abi if has_new_abi or has_old_abi else None,
         torch=built_for[1].decode().replace("_", ".") if built_for else "",
         missing=missing,
         undefined=demangle(undefined),

@@ -1,4 +1,4 @@
-"""What the dynamic loader would make of a shared library, worked out without loading it."""
+"""Works out what the dynamic loader would make of a shared library, without loading it."""
 
 from __future__ import annotations
 
@@ -26,13 +26,14 @@ from cupola.binary.elf import (
 from cupola.model.errors import CupolaError
 
 _DT_NULL, _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 14, 15, 29
+_STRING_TAGS = (_DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH)
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 
 
 def undefined_symbols(
     library: Path, *, search: Sequence[Path], providers: Sequence[Path]
 ) -> list[str]:
-    """The symbols that `library` requires and nothing defines, mangled and sorted.
+    """Returns the symbols that `library` requires and nothing defines, mangled and sorted.
 
     `providers` are in the process before it is loaded. If a library that it or they need is
     nowhere to be found, that one might define anything, so the list is empty.
@@ -55,21 +56,21 @@ def undefined_symbols(
 def unresolved(
     library: Path, search: Sequence[Path], providers: Sequence[Path]
 ) -> tuple[list[str], list[str]]:
-    """The libraries that it needs and that can't be found, or else its undefined symbols."""
+    """Returns the needed libraries that can't be found, and the undefined symbols."""
     root = _Library(library)
     loader = _Loader(root.elf.machine, search)
-    deque(loader.closure([root]), maxlen=0)
+    # Walking all of its dependencies fills `loader.missing`.
+    list(loader.closure([root]))
     return sorted(loader.missing), undefined_symbols(library, search=search, providers=providers)
 
 
 def run_paths(library: Path) -> list[str]:
-    """The folders that `library` asks the loader to search, as written, `$ORIGIN` included."""
+    """Returns the folders that `library` asks the loader to search, with `$ORIGIN` unexpanded."""
     found = _Library(library)
     return found.runpath or found.rpath
 
 
 def soname(library: Path) -> str:
-    """The name under which whatever links against `library` will ask for it."""
     return _Library(library).soname
 
 
@@ -83,7 +84,7 @@ def defines(library: Path, symbol: str) -> bool:
 
 
 def demangle(names: Iterable[str]) -> list[str]:
-    """C++ names as the source spells them; unchanged where `c++filt` is absent or fails."""
+    """Demangles C++ names, or leaves them unchanged if `c++filt` is absent or fails."""
     mangled = list(names)
     if not mangled:
         return []
@@ -107,12 +108,7 @@ class _Library:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        tags: dict[int, list[str]] = {
-            _DT_NEEDED: [],
-            _DT_SONAME: [],
-            _DT_RPATH: [],
-            _DT_RUNPATH: [],
-        }
+        tags: dict[int, list[str]] = {tag: [] for tag in _STRING_TAGS}
         with reading(path):
             self.elf = elf = Elf.open(path)
             dynamic = elf.find(SHT_DYNAMIC)
@@ -181,7 +177,7 @@ class _Loader:
         ]
 
     def closure(self, loaded: Sequence[_Library]) -> Iterator[_Library]:
-        """Breadth first and lazily, so that a caller that has seen enough opens no more files."""
+        """Yields all dependencies breadth first and lazily, so that a caller can stop early."""
         yield from loaded
         known = {each.soname for each in loaded}
         queue: deque[tuple[_Library, list[Path]]] = deque((each, []) for each in loaded)
@@ -216,7 +212,7 @@ class _Loader:
             try:
                 library = _Library(path)
             except CupolaError:
-                # The loader too passes over what is absent or was built for another machine.
+                # The loader too skips what is absent or was built for another machine.
                 continue
             if library.elf.machine == self._machine:
                 yield library

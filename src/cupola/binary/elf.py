@@ -1,4 +1,4 @@
-"""The tables of a 64-bit little-endian ELF file.
+"""Reads the tables of a 64-bit little-endian ELF file.
 
 They are unpacked in bulk: one object that includes torch has tens of thousands of sections,
 symbols and relocations, which pyelftools takes a hundred times longer to walk.
@@ -49,7 +49,7 @@ class Symbol(NamedTuple):
     type: int
     other: int
     section: int
-    """Zero if undefined; negative if absolute or common, so that it is never a real index."""
+    """It is zero if undefined, and negative if absolute or common, so never a real index."""
     value: int
     size: int
 
@@ -63,7 +63,7 @@ class Relocation(NamedTuple):
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn the ways in which a damaged file trips its reader into one error."""
+    """Turns the ways in which a damaged file trips its reader into one error."""
     try:
         yield
     except OSError as error:
@@ -87,7 +87,7 @@ class Elf:
 
     @classmethod
     def open(cls, path: Path) -> Elf:
-        """Map the file, since a lookup touches a few pages of a library of hundreds of MB."""
+        """Maps the file, since a lookup touches a few pages of a library of hundreds of MB."""
         with path.open("rb") as file:
             empty = path.stat().st_size == 0
             elf = cls(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
@@ -130,7 +130,7 @@ class Elf:
 
     @cached_property
     def relocations(self) -> dict[int, list[Relocation]]:
-        """In order of offset, by the index of the section they patch. Debug data is left out."""
+        """Returns them in order of offset, by the section that they patch, without debug data."""
         found: dict[int, list[Relocation]] = {}
         for table in self.sections:
             if table.type not in (SHT_RELA, SHT_REL):

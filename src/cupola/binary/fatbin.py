@@ -32,7 +32,7 @@ class Image(NamedTuple):
 
 
 def read_images(elf: Elf) -> dict[str, Image]:
-    """By the name that `-gencode` gives each: `sm_90a`, or `compute_90` for PTX."""
+    """Returns the images by their `-gencode` names: `sm_90a`, or `compute_90` for PTX."""
     images: dict[str, Image] = {}
     for section in elf.sections:
         if section.name not in FATBIN_SECTIONS:
@@ -52,7 +52,7 @@ def read_images(elf: Elf) -> dict[str, Image]:
 
 
 def image_names(elf: Elf) -> list[str]:
-    """Each once, compressed or not."""
+    """Returns the name of each NVIDIA or AMD image once, be it compressed or not."""
     sections = (each for each in elf.sections if each.name in FATBIN_SECTIONS)
     entries = (entry for each in sections for entry in _entries(elf.data(each)))
     bundles = (elf.data(each) for each in elf.sections if each.name == ".hip_fatbin")

@@ -24,11 +24,11 @@ class Symbols(NamedTuple):
 
     exported: set[str]
     looked_up: set[str]
-    """Those that no library was found for, under `-undefined dynamic_lookup`."""
+    """The symbols that no library was found for, under `-undefined dynamic_lookup`."""
 
 
 def read_symbols(path: Path) -> Symbols:
-    """Of all its architectures together."""
+    """Reads the symbols of all its architectures together."""
     found = Symbols(set(), set())
     with _reading(path):
         for data, at in _commands(path, [_SYMBOL_TABLE]):
@@ -36,15 +36,16 @@ def read_symbols(path: Path) -> Symbols:
             for index in range(count):
                 start, kind, about = struct.unpack_from("<IBxH", data, table + 16 * index)
                 name = _string(data, strings + start).removeprefix("_")
+                is_required = kind == _UNDEFINED and not about & _WEAK_REFERENCE
                 if kind == _DEFINED:
                     found.exported.add(name)
-                elif kind == _UNDEFINED and about >> 8 == _IN_ANY_LIBRARY:
-                    found.looked_up.update([name] * (not about & _WEAK_REFERENCE))
+                elif is_required and about >> 8 == _IN_ANY_LIBRARY:
+                    found.looked_up.add(name)
     return found
 
 
 def library_names(path: Path) -> list[str]:
-    """The file name that a library's users ask for, and then those that it asks for."""
+    """Returns the library's own install name and then those that it needs, without folders."""
     with _reading(path):
         commands = (*_commands(path, [_OWN_NAME]), *_commands(path, _NEEDED_NAMES))
         starts = ((data, at + struct.unpack_from("<I", data, at + 8)[0]) for data, at in commands)
@@ -72,7 +73,7 @@ def _slices(data: bytes) -> Iterator[bytes]:
 
 
 def _commands(path: Path, kinds: Collection[int]) -> Iterator[tuple[bytes, int]]:
-    """Each load command of these kinds: its architecture's bytes, and its place in them."""
+    """Yields each load command of these kinds, as its architecture's bytes and an offset."""
     for data in _slices(path.read_bytes()):
         if not data.startswith(_THIN):
             raise ValueError("no header")

@@ -18,7 +18,7 @@ from cupola.files.writing import replacing, write_file
 from cupola.freshness.files import Files
 from cupola.freshness.stamps import file_time, probed_places, write_stamp
 from cupola.jit.prebuilt.writing import manifest_for, write
-from cupola.jit.request import Request
+from cupola.jit.request import LoadRequest
 from cupola.model.errors import writing
 from cupola.model.report import Report
 from cupola.model.settings import Settings
@@ -28,11 +28,10 @@ from cupola.probe.machine import find_python
 from cupola.probe.places import cache_folder, make_cache_folder
 from cupola.process.forks import forks_delayed
 from cupola.process.locks import lock
-from cupola.pyproject.runtime import add_dll_folders
 
 
 def build_module(
-    request: Request, work: Path, stamp: Path, console: Console, ship_to: Path | None
+    request: LoadRequest, work: Path, stamp: Path, console: Console, prebuilt: Path | None
 ) -> Path:
     settings = Settings.from_variables(os.environ)
     is_in_cache = work.is_relative_to(cache_folder(settings))
@@ -45,12 +44,12 @@ def build_module(
             with lock(work / "lock", console.say):
                 before = work_folders.size_of(work)
                 try:
-                    module, report = _build(request, work, stamp, console, ship_to)
+                    module, report = _build(request, work, stamp, console, prebuilt)
                 finally:
                     work_folders.prune(work)
                     growth = work_folders.size_of(work) - before
     finally:
-        # A build that fails takes room too. Eviction passes over a folder whose lock is held.
+        # A build that fails takes room too. Eviction skips a folder whose lock is held.
         if is_counted and (is_in_cache or settings.cache):
             Store(settings, lambda _: None).add_work_folder(work, growth)
     console.finished(report)
@@ -58,7 +57,7 @@ def build_module(
 
 
 def _build(
-    request: Request, work: Path, stamp: Path, console: Console, ship_to: Path | None
+    request: LoadRequest, work: Path, stamp: Path, console: Console, prebuilt: Path | None
 ) -> tuple[Path, Report]:
     since = file_time(work)
     # Logs and records hold the commands, whose macros may be secrets.
@@ -78,25 +77,28 @@ def _build(
 
         project, torch, cuda = request.describe(work)
         report = build(project, torch, cuda, console, os.environ, planned, files)
-    module = _kept(project.targets[-1].output, work / "modules")
+    module = _copy_by_digest(project.targets[-1].output, work / "modules")
     pin(module)
     if sys.platform == "win32":
         # No stamp is kept there, so every process that loads the module comes this way.
         folders = run_folders(project, project.targets[-1], find_python(), torch, cuda)
-        add_dll_folders("", [each for each in folders if os.path.isabs(each)])
+        for folder in folders:
+            if os.path.isabs(folder) and os.path.isdir(folder):
+                os.add_dll_directory(os.path.abspath(folder))
     if request.is_watchable and not files.saw_volatile:
         seen = {each for each in files.seen if not f"{each}/".startswith(f"{work}/")}
         seen.update(probed_places())
         write_stamp(
             stamp, str(module), watched=seen, present=files.present, made=[str(module)], since=since
         )
-    if ship_to and plans:
-        facts = manifest_for(request, work, (project, torch, cuda), plans[0], files)
-        write(facts, module, ship_to / request.name)
+    if prebuilt and plans:
+        manifest = manifest_for(request, work, (project, torch, cuda), plans[0], files)
+        write(manifest, module, prebuilt / request.name)
     return module, report
 
 
-def _kept(output: Path, folder: Path) -> Path:
+def _copy_by_digest(output: Path, folder: Path) -> Path:
+    """Gives each different binary its own path, since a process loads a path only once."""
     data = output.read_bytes()
     path = folder / hashlib.sha256(data).hexdigest()[:16] / output.name
     if not (path.is_file() and path.read_bytes() == data):

@@ -1,4 +1,4 @@
-"""From a request to a file: one built ahead of time, the one from last time, or a new one."""
+"""Gets the binary for a request: a prebuilt one, the one from last time, or a new one."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from cupola.engine.console import Quiet, Relay, open_console
 from cupola.freshness.stamps import lasting_path, machine, stamped
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.jit.prebuilt.finding import find
-from cupola.jit.request import LoadError, Request, python_abi, summary
+from cupola.jit.request import LoadError, LoadRequest, python_abi, summary
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
 from cupola.model.settings import COMPILERS_VARIABLES
@@ -32,29 +32,23 @@ _STEERS_A_BUILD = re.compile(
 _imported: dict[Path, ModuleType] = {}
 
 
-def obtain(request: Request) -> Path:
-    """Each different binary has its own path, since a process loads a path only once."""
+def obtain(request: LoadRequest) -> Path:
+    """Returns the path of the module's binary, and builds it if needed."""
     console = open_console()
     if not (request.verbose or isinstance(console, Relay)):
         console = Quiet(console)
     try:
-        target = os.environ.get(WRITING_VARIABLE)
-        if not target and (found := find(request, console.say)):
+        prebuild = os.environ.get(WRITING_VARIABLE)
+        if not prebuild and (found := find(request, console.say)):
             console.finished(Report(prebuilt=1))
             return found
         environment = [python_abi(), sys.prefix, request.torch, user_id()]
         work = request.home / "cupola" / summary(environment)[:12]
         if not can_write(work):
             work = _temporary_home(request.home) / "cupola" / work.name
-        facts = [
-            request.places,
-            request.sources,
-            request.includes,
-            request.texts,
-            request.arguments,
-        ]
-        stamp = work / "stamps" / summary([facts, _steering_variables(), machine()])
-        if not target and (module := stamped(stamp)) and pin(Path(module)):
+        call = [request.places, request.sources, request.includes, request.texts, request.arguments]
+        stamp = work / "stamps" / summary([call, _steering_variables(), machine()])
+        if not prebuild and (module := stamped(stamp)) and pin(Path(module)):
             console.finished(Report(modules=1, fresh=len(request.sources) or 1))
             with suppress(OSError):
                 # What was used last is kept longest.
@@ -67,7 +61,7 @@ def obtain(request: Request) -> Path:
         with forks_delayed():
             from cupola.jit.building import build_module
 
-        return build_module(request, work, stamp, console, Path(target) if target else None)
+        return build_module(request, work, stamp, console, Path(prebuild) if prebuild else None)
     except CupolaError as error:
         # The compiler's own words come last, where a traceback leaves the eye.
         logs = [each for each in error.evidence if each.startswith("full log: ")]
@@ -89,7 +83,7 @@ def imported(name: str, path: Path) -> ModuleType:
 
 
 def _steering_variables() -> list[tuple[str, str]]:
-    """Not all of them, since each rank and each notebook has some of its own."""
+    """Returns only the variables that matter, since each rank and notebook has its own."""
     return sorted(
         (name, value)
         for name, value in {**os.environ, "PATH": os.pathsep.join(lasting_path())}.items()

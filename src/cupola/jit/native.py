@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from cupola.jit.loading import imported, obtain
 from cupola.jit.request import (
     LoadError,
-    Request,
+    LoadRequest,
     as_list,
     c_string,
     check_name,
@@ -50,7 +50,7 @@ def load_inline(
     verbose: bool = False,
     **keys: Any,
 ) -> ModuleType:
-    """As `load`, for source text. `functions` names those to bind, or maps them to docstrings.
+    """Does what `load` does, for source text. `functions` lists those to bind, or their docs.
 
     `language` is `cxx` or `cuda`; by default, text that has a `__global__` is CUDA.
     """
@@ -103,7 +103,7 @@ def _load(
     )
     # With no key that may hold a path, the module is the same from any current folder.
     here = Path.cwd() if keys.keys() - {"uses", "archs", "std"} else None
-    request = Request(
+    request = LoadRequest(
         name=name,
         home=cache_folder(Settings.from_variables(os.environ)) / "jit" / name,
         sources=[Path(each).absolute() for each in files if os.path.isfile(each)],
@@ -138,20 +138,20 @@ def _describe(
         "uses": [*uses, _binder(uses)],
     }
 
-    def described(target: Mapping[str, Any]) -> ResolvedProject:
+    def resolve(target: Mapping[str, Any]) -> ResolvedProject:
         document = Arguments(here or work, target)
         with document.faults_placed():
             settings = {"build-dir": str(work / "build")}
-            checkout = Workspace(document, settings, os.environ)
-            return ResolvedProject(checkout, Destination.IN_PLACE, [Arguments.TARGET])
+            workspace = Workspace(document, settings, os.environ)
+            return ResolvedProject(workspace, Destination.IN_PLACE, [Arguments.TARGET])
 
-    description = described(target)
-    with_torch = not TORCHES.isdisjoint(description.used)
-    has_runtime = with_torch or any(each.startswith("cuda.cudart") for each in description.used)
-    if description.usages.sources(Arguments.TARGET).has_cuda and not has_runtime:
+    resolved = resolve(target)
+    with_torch = not TORCHES.isdisjoint(resolved.used)
+    has_runtime = with_torch or any(each.startswith("cuda.cudart") for each in resolved.used)
+    if resolved.usages.sources(Arguments.TARGET).has_cuda and not has_runtime:
         # It then loads on any machine that has a driver.
-        description = described({**target, "uses": [*target["uses"], "cuda.cudart-static"]})
-    facts = description.checkout.facts
-    for note in dict.fromkeys(description.checkout.notes):
+        resolved = resolve({**target, "uses": [*target["uses"], "cuda.cudart-static"]})
+    facts = resolved.checkout.facts
+    for note in dict.fromkeys(resolved.checkout.notes):
         print(f"note: {note}", file=sys.stderr)
-    return description.project, facts.torch if with_torch else None, facts.cuda_if_asked_for
+    return resolved.project, facts.torch if with_torch else None, facts.cuda_if_asked_for

@@ -26,7 +26,7 @@ class LoadError(CupolaError, RuntimeError):
 
 
 @dataclass(frozen=True)
-class Request:
+class LoadRequest:
     name: str
     home: Path
     """The folder for all the builds of this name."""
@@ -35,18 +35,21 @@ class Request:
     texts: Mapping[str, str]
     """Sources to write into the work folder, by file name."""
     arguments: object
-    """All else that the caller said, in plain values."""
+    """The rest of the caller's arguments, as plain values."""
     torch: str
-    """The version that it is bound to, if any."""
+    """The version of torch that it is bound to, if any."""
     describe: Callable[[Path], Described]
-    """Given the work folder. The project's last target is the module."""
+    """This takes the work folder, and returns a project whose last target is the module."""
     verbose: bool = False
     is_watchable: bool = True
-    """False if it depends on what other programs say, such as pkg-config."""
+    """It is false if the build depends on what other programs say, such as pkg-config."""
     is_evictable: bool = False
-    """True if `home` is a cache, and not a folder that the caller chose and may count on."""
+    """It is true if `home` is a cache, and not a folder that the caller chose and may count on."""
     places: Sequence[object] = ()
     """What its arguments mean on this machine, such as which torch and which current folder."""
+
+
+Request = LoadRequest
 
 
 def check_name(name: object, *, is_module: bool) -> None:
@@ -60,7 +63,7 @@ def check_name(name: object, *, is_module: bool) -> None:
 
 
 def python_abi() -> str:
-    """On Windows, Python has no SOABI before 3.13."""
+    """Returns the tag of Python's ABI. On Windows, Python has no SOABI before 3.13."""
     return str(sysconfig.get_config_var("EXT_SUFFIX" if os.name == "nt" else "SOABI"))
 
 
@@ -74,7 +77,7 @@ def c_string(text: object) -> str:
 
 
 def as_list(given: object) -> list[str]:
-    """One path or piece of text stands for a list of it."""
+    """Returns a list of texts. A single path or text stands for a list of one."""
     items = [given] if isinstance(given, str | os.PathLike) else given or []
     if not hasattr(items, "__iter__") or isinstance(items, bytes):
         raise LoadError(f"{given!r} is not text or a list of texts", fix="pass one of those")
@@ -82,7 +85,7 @@ def as_list(given: object) -> list[str]:
 
 
 def with_snippets(file: str, before: str, snippets: Mapping[str, str]) -> dict[str, str]:
-    """A source of the snippets, whose errors name each one's own lines.
+    """Returns a source that joins the snippets, so that errors name each one's own lines.
 
     Each is also a file, from which the compiler quotes those lines.
     """

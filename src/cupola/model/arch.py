@@ -28,11 +28,14 @@ class Arch:
 
     @property
     def codes(self) -> tuple[str, ...]:
-        return (self.virtual,) * self.ptx + (f"sm_{self.name}",) * self.sass
+        real = (f"sm_{self.name}",) if self.sass else ()
+        return (self.virtual, *real) if self.ptx else real
 
     def __str__(self) -> str:
         dotted = f"{self.number // 10}.{self.number % 10}{self.suffix}"
-        return dotted + "+PTX" * self.ptx if self.sass else self.virtual
+        if not self.sass:
+            return self.virtual
+        return f"{dotted}+PTX" if self.ptx else dotted
 
 
 class ArchSet(enum.Enum):
@@ -51,7 +54,7 @@ class ArchList:
     amd: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
     generations: tuple[tuple[Arch, ...], ...] = ()
-    """Of `archs`, those that each name such as `Ampere` stood for."""
+    """The part of `archs` that each name such as `Ampere` stood for."""
 
 
 # What each generation's name means where the installed torch does not say.
@@ -86,7 +89,7 @@ _BOUND = re.compile(r"\s*([<>]=?)\s*([^,;]+)[,;]?")
 
 
 def supported_as(arch: Arch, supported: Sequence[str]) -> Arch | None:
-    """What to build for `arch`, of code that has these archs or ranges, such as `>=8.0,<10.0`.
+    """Returns what to build for `arch`, given the supported archs or ranges, as `>=8.0,<10.0`.
 
     Code written for 9.0a serves a request for 9.0, since the same GPUs run both.
     """
@@ -102,7 +105,7 @@ def supported_as(arch: Arch, supported: Sequence[str]) -> Arch | None:
 
 
 def serves(built: Arch, asked: Arch) -> bool:
-    """Whether code for `built` is what a user gets who asks for `asked`, in a project that has it.
+    """Returns whether a project's code for `built` satisfies a user who asks for `asked`.
 
     9.0a serves 9.0, since the same GPUs run both, and 10.0f also serves the later 10.3.
     """
@@ -130,7 +133,7 @@ def _is_same_gpu(one: Arch, other: Arch) -> bool:
 
 
 def bounds(text: str) -> list[tuple[Callable[[int, int], bool], int]]:
-    """The comparisons of a range of archs, or nothing if the text is not one."""
+    """Returns the comparisons of a range of archs, or nothing if the text is not one."""
     tests = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
     found = [(tests[sign], parse_archs(name).archs) for sign, name in _BOUND.findall(text)]
     if _BOUND.sub("", text).strip() or not all(archs for _, archs in found):
@@ -139,7 +142,7 @@ def bounds(text: str) -> list[tuple[Callable[[int, int], bool], int]]:
 
 
 def parse_archs(text: str, named: Mapping[str, str] | None = None) -> ArchList:
-    """`named` has what the installed torch means by each generation's name."""
+    """Parses an arch list. `named` has what the installed torch means by each generation."""
     meanings = {**_GENERATIONS, **(named or {})}
     archs: list[Arch] = []
     sets, amd, unknown, generations = [], [], [], []

@@ -1,4 +1,4 @@
-"""The commands that bring a CUDA toolkit, or a torch that suits one."""
+"""Words the commands that bring a CUDA toolkit, or a torch that suits one."""
 
 from __future__ import annotations
 

@@ -44,12 +44,12 @@ _QUERY = r"""(?x) (?: https?:// | url:\ / ) [^\s?]* \? (?P<query> [^\s#"']+ )"""
 
 def redacted(text: str, environ: Mapping[str, str] = os.environ) -> str:
     """Masks what looks like a secret, and the secrets of `environ` wherever they occur."""
-    pieces, done = [], 0
+    parts, done = [], 0
     for start, end in sorted(_secret_spans(text)):
         if start >= done:
-            pieces += [text[done:start], MASK]
+            parts += [text[done:start], MASK]
         done = max(done, end)
-    text = "".join([*pieces, text[done:]])
+    text = "".join([*parts, text[done:]])
     for secret in _secrets_of(tuple(environ.items())):
         text = text.replace(secret, MASK)
     return text

@@ -14,7 +14,7 @@ class System(enum.Enum):
 
     @classmethod
     def of(cls, platform: str) -> System:
-        """`platform` is spelt as by `sysconfig.get_platform`."""
+        """Parses a platform as `sysconfig.get_platform` spells it."""
         if platform.startswith(("win", "mingw")):
             return cls.WINDOWS
         return cls.MACOS if platform.startswith("macosx") else cls.LINUX
@@ -35,20 +35,20 @@ class System(enum.Enum):
         return f"{stem}.exe" if self is System.WINDOWS else stem
 
     def shared_library(self, stem: str) -> str:
-        return f"{'lib' * (self is not System.WINDOWS)}{stem}{self.shared_suffix}"
+        return f"{stem}.dll" if self is System.WINDOWS else f"lib{stem}{self.shared_suffix}"
 
     def static_library(self, stem: str) -> str:
-        """On Windows, the name that the linkers of both MSVC and MinGW find by its stem."""
+        """Returns, on Windows, the name that both MSVC's and MinGW's linkers find by its stem."""
         return f"{stem}.lib" if self is System.WINDOWS else f"lib{stem}.a"
 
 
 def as_text(data: bytes) -> str:
-    """`os.fsdecode` does the same, but on Windows refuses what is not UTF-8."""
+    """Decodes as `os.fsdecode` does, except that on Windows that refuses what is not UTF-8."""
     return data.decode(sys.getfilesystemencoding(), "surrogateescape")
 
 
 def split_words(text: str) -> list[str]:
-    """As a shell would. On Windows, backslashes and apostrophes are parts of paths."""
+    """Splits as a shell would. On Windows, backslashes and apostrophes are parts of paths."""
     words = shlex.shlex(text, posix=True)
     words.whitespace_split, words.commenters = True, ""
     if sys.platform == "win32":

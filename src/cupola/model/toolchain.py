@@ -15,20 +15,20 @@ from cupola.model.system import System
 @dataclass(frozen=True)
 class Compiler:
     command: tuple[str, ...]
-    """With any launcher before it, and any flags that `CC` or `CXX` carried after it."""
+    """The command, with any launcher before it and any flags from `CC` or `CXX` after it."""
     program: Path
     family: Literal["gcc", "clang", "msvc", "clang-cl"]
     version: str
     includes: tuple[Path, ...] = ()
-    """The folders that it searches unasked."""
+    """The folders that it searches by default."""
     identity: str = ""
-    """Changes whenever the compiler does."""
+    """This text changes whenever the compiler does."""
     programs: tuple[Path, ...] = ()
     linker: str = ""
-    """If the compiler does not call one itself."""
+    """The linker, if the compiler does not call one itself."""
     archiver: str = "ar"
     variables: tuple[tuple[str, str], ...] = ()
-    """What it needs set, as by MSVC's developer prompt."""
+    """The variables that it needs, as MSVC's developer prompt sets them."""
 
     @property
     def has_msvc_dialect(self) -> bool:
@@ -36,7 +36,7 @@ class Compiler:
 
     @property
     def release(self) -> str:
-        """The number in its `version`, which for clang is a phrase."""
+        """Returns the number in its `version`, which for clang is a phrase."""
         found = re.search(r"\d+(?:\.\d+)+|^\d+", self.version)
         return found[0] if found else "0"
 
@@ -50,7 +50,7 @@ class Cuda:
     archs: frozenset[str]
     """The names that nvcc accepts, such as `90a`."""
     includes: tuple[Path, ...] = ()
-    """The toolkit's own, then those of NVIDIA's wheels that fill its gaps."""
+    """The toolkit's own include folders, then those of NVIDIA's wheels that fill its gaps."""
     system_includes: tuple[Path, ...] = ()
     """Folders that nvcc adds for its own files, and that host files need too."""
     library_folders: tuple[Path, ...] = ()
@@ -58,9 +58,9 @@ class Cuda:
     versioned_libraries: tuple[Path, ...] = ()
     """Libraries from wheels, which have no plain `.so` name for the linker to find."""
     run_folders: tuple[Path, ...] = ()
-    """Where its libraries are that the loader would not find by itself."""
+    """The folders of its libraries that the loader would not find by itself."""
     lto_layout: tuple[tuple[str, Path], ...] = ()
-    """If nvlink would not find libnvvm: the toolkit's files, at the places where it would."""
+    """The toolkit's files, placed so that nvlink finds libnvvm. It is empty if nvlink does."""
     wrapper: tuple[str, ...] = ()
     """The command that runs nvcc, if that is a wrapper script or what `PYTORCH_NVCC` names."""
     takes_seed: bool = False
@@ -74,7 +74,7 @@ class Cuda:
 
     @property
     def runtime_wheel(self) -> str:
-        """The folder in site-packages that holds cudart when NVIDIA's wheels bring it."""
+        """Returns the folder in site-packages that holds cudart when NVIDIA's wheels bring it."""
         return f"nvidia/cu{self.version[0]}" if self.version[0] >= 13 else "nvidia/cuda_runtime"
 
 
@@ -82,14 +82,14 @@ class Cuda:
 class Rocm:
     root: Path
     release: str
-    """Of HIP."""
+    """The version of HIP."""
     found_by: str
     archs: frozenset[str]
     compiler: Compiler
     gpus: tuple[str, ...] = ()
     """The archs of the visible GPUs."""
     equipped_archs: frozenset[str] = frozenset()
-    """Those of `archs` that its device libraries cover."""
+    """The part of `archs` that its device libraries cover."""
 
 
 @dataclass(frozen=True)
@@ -101,13 +101,13 @@ class Python:
     """The interpreter and its library, whose symbols every module may use."""
     system: System = System.LINUX
     import_libraries: tuple[Path, ...] = ()
-    """On Windows: that of this version, and that of the stable ABI."""
+    """The import libraries of this version and of the stable ABI, on Windows."""
     macros: tuple[Macro, ...] = ()
-    """Those that its headers expect of the compiler."""
+    """The macros that its headers expect of the compiler."""
 
 
 BUILT_FOR_TORCH = "cupola_built_for_torch_"
-"""With torch's version after it, a symbol that tells `cupola inspect` which one a module needs."""
+"""This starts a symbol that tells `cupola inspect` which torch a module was built for."""
 
 
 @dataclass(frozen=True)
@@ -171,7 +171,7 @@ class Torch:
 
     @property
     def includes(self) -> tuple[Path, ...]:
-        """The first has `ATen`, and the second `torch/torch.h`."""
+        """Returns the include folders. The first has `ATen`, and the second `torch/torch.h`."""
         own = self.root / "include"
         home = self.shared_include or own
         legacy = (home / name for name in self.builder.legacy_includes)
@@ -193,7 +193,8 @@ class Torch:
     @property
     def libraries(self) -> tuple[str, ...]:
         """On Windows, its headers' vector mathematics are in a library of their own."""
-        return "c10", "torch", "torch_cpu", *["sleef"] * self.has_sleef
+        usual = ("c10", "torch", "torch_cpu")
+        return (*usual, "sleef") if self.has_sleef else usual
 
 
 @dataclass(frozen=True)
@@ -209,6 +210,6 @@ class Toolchain:
     rocm: Rocm | None = None
     archiver: str = "ar"
     driver_functions: tuple[str, ...] = ()
-    """Those of libcuda, if a target links it and the toolkit has no stub of it."""
+    """The functions of libcuda, if a target links it and the toolkit has no stub of it."""
     apple_flags: tuple[str, ...] = ()
-    """They say which Macs each compile and link is for."""
+    """The flags that say which Macs each compile and link is for."""

@@ -1,4 +1,4 @@
-"""Which Macs a build is for, and where their OpenMP is."""
+"""Works out which Macs a build is for, and finds their OpenMP."""
 
 from __future__ import annotations
 
@@ -33,10 +33,10 @@ class Macs(NamedTuple):
     @property
     def wheel_platform(self) -> str:
         major, minor = self.oldest
-        if major > 10:
-            # Installers know no minor version from 11 on.
-            major, minor = major + bool(minor), 0
-        return f"macosx_{major}_{minor}_{'universal2' if self.cpus[1:] else self.cpus[0]}"
+        if major > 10 and minor:
+            # Installers know no minor version from 11 on, so the tag is rounded up.
+            major, minor = major + 1, 0
+        return f"macosx_{major}_{minor}_{'universal2' if len(self.cpus) > 1 else self.cpus[0]}"
 
 
 def find_macs(
@@ -62,7 +62,7 @@ def find_macs(
 
 
 def find_openmp(environ: Mapping[str, str], torch: Torch | None) -> Usage:
-    """Apple's clang has none of its own. A process may load just one, so torch's comes first."""
+    """Finds libomp, which Apple's clang lacks. A process may load only one, so torch's wins."""
     named = variable(environ, "OpenMP_ROOT", "OPENMP_ROOT")
     others = [torch and torch.root, environ.get("CONDA_PREFIX"), sys.prefix, *_OPENMP_HOMES]
     homes = [Path(named.value)] if named else [Path(each) for each in others if each]

@@ -42,7 +42,7 @@ def find_c(environ: Mapping[str, str]) -> Compiler:
 
 
 def find_cuda_host(environ: Mapping[str, str]) -> Compiler:
-    """The compiler for nvcc to call. `CC` comes before `CXX` because torch's builder uses it."""
+    """Finds nvcc's host compiler. `CC` comes before `CXX` because torch's builder uses it."""
     if sys.platform == "win32":
         # There, nvcc works with no other.
         given = variable(environ, "CUDAHOSTCXX")
@@ -51,7 +51,7 @@ def find_cuda_host(environ: Mapping[str, str]) -> Compiler:
 
 
 def _find(environ: Mapping[str, str], language: str, *variables: str) -> Compiler:
-    usual = [*("cl", "clang-cl") * (sys.platform == "win32"), *_USUAL[language]]
+    usual = ("cl", "clang-cl", *_USUAL[language]) if sys.platform == "win32" else _USUAL[language]
     given = variable(environ, *variables)
     if given is None:
         return _first(usual, language, environ)
@@ -81,10 +81,10 @@ def _first(names: Sequence[str], language: str, environ: Mapping[str, str]) -> C
     for name in names:
         if found := shutil.which(name, path=prompt.get("PATH", environ.get("PATH"))):
             return _describe((found,), [found], language, environ, prompt)
+    vswhere = ["asked vswhere for a Visual Studio with C++ tools"] if "cl" in names else []
     raise CupolaError(
         f"no {language.upper()} compiler was found",
-        evidence=[f"looked on PATH for {', '.join(names)}"]
-        + ["asked vswhere for a Visual Studio with C++ tools"] * ("cl" in names),
+        evidence=[f"looked on PATH for {', '.join(names)}", *vswhere],
         fix=f"{_INSTALL}, or set CXX to yours",
     )
 

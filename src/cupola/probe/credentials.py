@@ -54,7 +54,7 @@ def holds_credentials(path: Path) -> bool:
 
 
 def may_hold_credentials(path: Path) -> bool:
-    """Such a name is also given to test data, and to bundles of public certificates."""
+    """Goes by names that are also given to test data, and to bundles of public certificates."""
     is_likely = any(map(_LIKELY_NAME.fullmatch, _names_of(path))) and os.path.isfile(path)
     return is_likely and not _PUBLIC_KEY.search(_start_of(path))
 

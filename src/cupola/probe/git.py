@@ -14,12 +14,12 @@ _REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 def git(folder: Path, *arguments: str) -> str:
     """Returns what it prints, or nothing if it fails or is not installed."""
-    return _answer(folder, arguments) or ""
+    return _run(folder, arguments) or ""
 
 
 def listed_files(folder: Path, *options: str) -> set[str] | None:
     """Returns the paths that `git ls-files` gives, or None if git can't answer."""
-    answer = _answer(folder, ("ls-files", "-z", *options))
+    answer = _run(folder, ("ls-files", "-z", *options))
     return None if answer is None else set(filter(None, answer.split("\0")))
 
 
@@ -28,7 +28,7 @@ def repository_of(folder: Path) -> Path | None:
     return next((up for up in (folder, *folder.parents) if os.path.lexists(up / ".git")), None)
 
 
-def _answer(folder: Path, arguments: tuple[str, ...]) -> str | None:
+def _run(folder: Path, arguments: tuple[str, ...]) -> str | None:
     environ = dict(os.environ)
     if repository_of(folder.absolute()):
         environ = {name: value for name, value in environ.items() if name not in _REDIRECTING}

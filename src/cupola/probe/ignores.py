@@ -21,7 +21,7 @@ _EXCLUDES_FILE = re.compile(r'(?im)^\s*(?:\[core\]\s*)?excludesfile\s*=\s*"?([^"
 
 
 class _Pattern:
-    """One line. It matches a path itself, whereas pathspec's also match what lies below one."""
+    """One line of a .gitignore. Unlike pathspec's, it matches a path but not what lies below it."""
 
     def __init__(self, line: str) -> None:
         text = line if line.endswith("\\ ") else line.rstrip(" ")
@@ -58,13 +58,13 @@ class _Rules(NamedTuple):
 
 
 class Ignores:
-    """Paths are from the project's root, with slashes."""
+    """Answers for one project. Paths are relative to its root, with forward slashes."""
 
     def __init__(self, root: Path) -> None:
         self._root = root = Path(os.path.realpath(root))
         self._repository = repository_of(root)
         self.tracked: set[str] = set()
-        """It also has the files of each repository inside the project that was asked about."""
+        """The tracked files, with those of each nested repository that was asked about."""
         self.unanswered: list[Path] = []
         """The repositories about which git could not answer."""
         self._ignored_by_git: set[str] = set()
@@ -168,7 +168,7 @@ def _ignore(rules: list[_Rules], path: Path, *, is_folder: bool) -> bool:
 
 
 def _git_folder(top: Path) -> Path:
-    """In a submodule or a linked work tree, `.git` is a file that names the real folder."""
+    """Finds git's folder. In a submodule or a linked work tree, `.git` is a file that names it."""
     folder = top / (_text(top / ".git").removeprefix("gitdir:").strip() or ".git")
     return folder / _text(folder / "commondir").strip()
 

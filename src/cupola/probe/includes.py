@@ -1,4 +1,4 @@
-"""The files that some sources may include from their own folders, found without a compiler."""
+"""Finds, without a compiler, the files that sources may include from their own folders."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ _WRITTEN_NAME = re.compile(r'\s*(?:/\*.*?\*/\s*)*(?:"([^"\0]+)"|<([^>\0]+)>)')
 HEADER_NAME = re.compile(r"(?<![\w./+-])[\w./+-]+\.(?:cuh?|h|hh|[hcit]pp|hxx|hip|in[cl]|def)\b")
 
 
-class Reach:
-    """Conditions are not evaluated, and each name is looked for in every folder.
+class IncludeClosure:
+    """The files that sources may include, ignoring `#if` and trying each name in every folder.
 
     So a copy of just these files, links and folders answers each lookup as the original does.
     """
@@ -21,11 +21,11 @@ class Reach:
     def __init__(self, sources: Iterable[Path], search: Sequence[Path], flags: str = "") -> None:
         """`flags` may name headers too, as the values of macros."""
         self.files: dict[Path, bytes] = {}
-        """By their real paths."""
+        """The contents of the files, by their real paths."""
         self.links: dict[Path, Path] = {}
         self.folders = {each.resolve() for each in search if each.is_dir()}
         self.computing: set[Path] = set()
-        """The folders of the files that include what a macro names."""
+        """The folders of the files that have a computed include, as in `#include MACRO`."""
         self._search = list(self.folders)
         self._in_macros = set(HEADER_NAME.findall(flags))
         self._tried: set[tuple[Path, str]] = set()
@@ -40,7 +40,7 @@ class Reach:
 
     @property
     def looked_at(self) -> list[Path]:
-        """While none of these comes, goes or changes, the outcome is the same."""
+        """Returns the paths that decide the result. It holds until one comes, goes or changes."""
         return sorted({*self.files, *(folder / name for folder, name in self._tried)})
 
     def _visit(self, folder: Path, name: str) -> Iterator[tuple[Path, str]]:
@@ -58,9 +58,12 @@ class Reach:
         for directive, rest in _DIRECTIVE.findall(text):
             includes = directive in ("include", "include_next", "import")
             if includes and (written := _WRITTEN_NAME.match(rest)):
-                beside = [folder] * bool(written[1])
+                beside = [folder] if written[1] else []
                 yield from ((each, written[1] or written[2]) for each in (*beside, *self._search))
                 continue
             self._in_macros.update(HEADER_NAME.findall(rest))
             if includes or "has_include" in rest:
                 self.computing.add(folder)
+
+
+Reach = IncludeClosure

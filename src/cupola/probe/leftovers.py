@@ -18,7 +18,7 @@ _IN_A_FOLDER_OF_STEPS = ("build.log", "records", "lock")
 
 
 def is_leftover(path: Path) -> bool:
-    """Whether the file or folder is wholly Cupola's. Such a one holds commands or objects."""
+    """Returns whether the file or folder is wholly Cupola's, and so holds commands or objects."""
     return _holds(path, _IN_A_FOLDER_OF_STEPS) or any(
         re.fullmatch(names, path.name) and _holds(path.parent, proof) for names, proof in _KINDS
     )

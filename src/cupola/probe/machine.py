@@ -1,4 +1,4 @@
-"""Python and the GPUs."""
+"""Describes the running Python, and finds the NVIDIA GPUs."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from cupola.probe.programs import ask
 
 
 def find_system() -> System:
-    """That of the outputs, which a cross build tells Python."""
+    """Returns the system that the outputs are for, which a cross build tells Python."""
     return System.of(sysconfig.get_platform())
 
 
@@ -25,12 +25,13 @@ def find_python() -> Python:
     system = find_system()
     found = Python(Path(sys.prefix), Path(sysconfig.get_path("platlib")), system=system)
     if system is System.WINDOWS:
-        # pyconfig.h leaves the second to the build, and the first to any compiler but MSVC.
-        is_free = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
-        macros = (Macro("MS_WIN64", ""), *[Macro("Py_GIL_DISABLED")] * is_free)
-        names = (f"python3{minor}{'t' * is_free}.lib" for minor in (sys.version_info[1], ""))
+        # pyconfig.h defines MS_WIN64 only for MSVC, and leaves Py_GIL_DISABLED to the build.
+        macros, suffix = [Macro("MS_WIN64", "")], ".lib"
+        if sysconfig.get_config_var("Py_GIL_DISABLED"):
+            macros, suffix = [*macros, Macro("Py_GIL_DISABLED")], "t.lib"
+        names = (f"python3{minor}{suffix}" for minor in (sys.version_info[1], ""))
         libraries = tuple(Path(sys.base_prefix, "libs", name) for name in names)
-        return replace(found, import_libraries=libraries, macros=macros)
+        return replace(found, import_libraries=libraries, macros=tuple(macros))
     folder, library = sysconfig.get_config_vars("LIBDIR", "INSTSONAME")
     binaries = [Path(sys.executable).resolve()]
     if sysconfig.get_config_var("Py_ENABLE_SHARED"):
@@ -39,7 +40,7 @@ def find_python() -> Python:
 
 
 def destination_packages() -> list[Path]:
-    """This interpreter's own package folders, which pip hides from an isolated build's path."""
+    """Returns this interpreter's package folders, which pip hides from an isolated build."""
     folders = [sysconfig.get_path("platlib"), *site.getsitepackages()]
     if sys.prefix == sys.base_prefix:
         folders.insert(0, site.getusersitepackages())

@@ -38,7 +38,7 @@ def python_includes() -> tuple[Path, ...]:
 
 
 def libpython() -> Usage:
-    """The shared library, or else the static one with all that it needs."""
+    """Finds the shared libpython, or else the static one with all that it needs."""
     if (system := find_system()) is System.WINDOWS:
         # Every link that uses Python gets its import library.
         return Usage(run_folders=(sys.base_prefix,))
@@ -49,15 +49,12 @@ def libpython() -> Usage:
         for folder in map(Path, places):
             if (folder / f"libpython{version}.{suffix}").is_file():
                 needs = " ".join(sysconfig.get_config_vars("LIBS", "SYSLIBS", "MODLIBS")).split()
+                link = tuple(each for each in needs if each.startswith(("-l", "-L")))
                 return Usage(
                     library_folders=(folder,),
                     libraries=(f"python{version}",),
-                    run_folders=(str(folder),) * (not folder.is_relative_to("/usr/lib")),
-                    flags=LanguageFlags(
-                        link=tuple(
-                            each for each in needs if suffix == "a" and each[:2] in ("-l", "-L")
-                        )
-                    ),
+                    run_folders=() if folder.is_relative_to("/usr/lib") else (str(folder),),
+                    flags=LanguageFlags(link=link if suffix == "a" else ()),
                 )
     raise CupolaError(
         f"there is no libpython{version} in {', '.join(places)}",

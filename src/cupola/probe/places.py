@@ -1,4 +1,4 @@
-"""Where Cupola keeps what outlives a build."""
+"""Chooses the folders in which Cupola keeps what outlives a build."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def make_cache_folder(settings: Settings) -> None:
 
 
 def user_cache_folder(name: str) -> Path:
-    """The usual folder in the user's home, or a private temporary one if it can't be made there."""
+    """Returns the usual cache folder, or a private temporary one if that can't be made."""
     # With no home, platformdirs either raises or leaves the `~` in the path.
     with suppress(RuntimeError):
         usual = user_cache_path(name)
@@ -40,18 +40,18 @@ def user_cache_folder(name: str) -> Path:
 
 
 def can_write(folder: Path) -> bool:
-    """Whether this process may write in the folder, or may make it."""
+    """Returns whether this process may write in the folder, or may make it."""
     nearest = next(filter(os.path.exists, (folder, *folder.parents)), folder)
     return os.path.isdir(nearest) and os.access(nearest, os.W_OK | os.X_OK)
 
 
 def user_id() -> int:
-    """It is 0 on Windows, where the folders that Cupola uses are each user's own."""
+    """Returns 0 on Windows, where the folders that Cupola uses are each user's own."""
     return 0 if sys.platform == "win32" else os.geteuid()
 
 
 def is_private(folder: Path) -> bool:
-    """Whether it is a real folder of this user's, which no one else may enter."""
+    """Returns whether it is a real folder of this user's, which no one else may enter."""
     with suppress(OSError):
         found = folder.lstat()
         is_closed = found.st_uid == user_id() and not found.st_mode & (stat.S_IRWXG | stat.S_IRWXO)
@@ -71,7 +71,7 @@ def write_private(path: Path, text: str) -> None:
 
 
 def folder_until_exit(prefix: str) -> Path:
-    """A temporary one. A forked child that ends leaves it to this process."""
+    """Makes a temporary folder that is removed when this process exits, but not a forked child."""
     made, owner = tempfile.mkdtemp(prefix=prefix), os.getpid()
 
     @atexit.register
@@ -84,7 +84,7 @@ def folder_until_exit(prefix: str) -> Path:
 
 @cache
 def _temporary_home() -> Path:
-    """Its name is predictable, so one that another user could have planted is passed over."""
+    """Returns this user's temporary folder, unless another user could have planted it."""
     try:
         folder = Path(tempfile.gettempdir(), f"cupola-user-{user_id()}")
         with suppress(OSError):

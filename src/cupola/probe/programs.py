@@ -1,4 +1,4 @@
-"""Asking programs about themselves."""
+"""Asks programs about themselves."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _TIMEOUT_SECONDS = 60
 
 
 def ask(argv: Sequence[str | Path], environ: Mapping[str, str]) -> tuple[bool, str]:
-    """Whether the command succeeded, and all that it printed or why it could not run."""
+    """Returns whether the command succeeded, and all that it printed or why it could not run."""
     try:
         with forks_delayed():
             done = subprocess.run(
@@ -33,11 +33,11 @@ def ask(argv: Sequence[str | Path], environ: Mapping[str, str]) -> tuple[bool, s
 
 
 def identity(programs: Iterable[Path]) -> str:
-    """Text that changes when one of the programs is replaced."""
+    """Returns text that changes when one of the programs is replaced."""
     found = [(path.resolve(), path.stat()) for path in programs if path.is_file()]
     return ";".join(f"{path}:{stat.st_size}:{changed_at(stat)}" for path, stat in found)
 
 
 def changed_at(stat: os.stat_result) -> int:
-    """On Windows, `st_ctime` is when the file was made."""
+    """Returns when the file last changed. On Windows, `st_ctime` is when it was made."""
     return max(stat.st_ctime_ns, stat.st_mtime_ns) if sys.platform == "win32" else stat.st_ctime_ns

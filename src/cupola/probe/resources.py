@@ -1,4 +1,4 @@
-"""The cores and the memory that this process may use, inside a container or a SLURM job too."""
+"""Finds the cores and memory that this process may use, also in a container or a SLURM job."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def cores(system: Path = Path("/"), environ: Mapping[str, str] = os.environ) -> 
     counts = [len(os.sched_getaffinity(0))]
     if allotted := _slurm_cores(environ):
         counts.append(allotted)
-    for folder, version in _groups(system, "cpu"):
+    for folder, version in _cgroups(system, "cpu"):
         names = ["cpu.max"] if version == 2 else ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         with suppress(OSError, ValueError):
             quota, period = (int(word) for each in names for word in _text(folder / each).split())
@@ -34,7 +34,7 @@ def cores(system: Path = Path("/"), environ: Mapping[str, str] = os.environ) -> 
 
 
 def available_memory(system: Path = Path("/"), environ: Mapping[str, str] = os.environ) -> float:
-    """Bytes that can be taken without swapping, and without passing a group's or a job's limit."""
+    """Returns the bytes that can be taken without swapping or passing a cgroup's or job's limit."""
     if sys.platform != "linux":
         import psutil
 
@@ -42,7 +42,7 @@ def available_memory(system: Path = Path("/"), environ: Mapping[str, str] = os.e
     amounts = [_slurm_memory(system, environ)]
     with suppress(OSError, ValueError):
         amounts.append(_field(system / "proc/meminfo", "MemAvailable") * 1024)
-    for folder, version in _groups(system, "memory"):
+    for folder, version in _cgroups(system, "memory"):
         limits, used, start = _FILES[version]
         # Above `memory.high` nothing is killed, but every process is slowed to a crawl.
         for limit in limits:
@@ -54,7 +54,7 @@ def available_memory(system: Path = Path("/"), environ: Mapping[str, str] = os.e
 
 
 def _reclaimable(group: Path, start: str) -> int:
-    """The kernel gives up its copies of files, which fill any container after an install."""
+    """Returns the size of the page cache, which fills any container but is given up on demand."""
     with suppress(OSError, ValueError):
         names = (f"{start}{each}_file" for each in ("active", "inactive"))
         return sum(_field(group / "memory.stat", each) for each in names)
@@ -67,7 +67,7 @@ def _slurm_cores(environ: Mapping[str, str]) -> int:
 
 
 def _slurm_memory(system: Path, environ: Mapping[str, str]) -> float:
-    """Some clusters enforce it by polling, with no control group. `--mem=0` means all there is."""
+    """Returns what the job has left, since some clusters use no cgroup. `--mem=0` is no limit."""
     for_cores = _megabytes(environ, "SLURM_MEM_PER_CPU") * (_slurm_cores(environ) or 1)
     limits = filter(None, (_megabytes(environ, "SLURM_MEM_PER_NODE"), for_cores))
     own = 0
@@ -82,13 +82,13 @@ def _number(environ: Mapping[str, str], name: str) -> int:
 
 
 def _megabytes(environ: Mapping[str, str], name: str) -> float:
-    """SLURM writes a plain number, and people who set it themselves add a unit, as for `--mem`."""
+    """Reads a size. SLURM writes a plain number, and people add a unit, as for `--mem`."""
     found = re.fullmatch(r"(\d+)\s*([kmgt]?)b?", environ.get(name, "").strip().lower())
     return int(found[1]) * _MEGABYTES_IN[found[2]] if found else 0
 
 
-def _groups(system: Path, controller: str) -> Iterator[tuple[Path, int]]:
-    """This process's control group and those above it. A container sees only the topmost."""
+def _cgroups(system: Path, controller: str) -> Iterator[tuple[Path, int]]:
+    """Yields this process's cgroup and those above it. A container sees only the topmost."""
     with suppress(OSError):
         for line in _text(system / "proc/self/cgroup").splitlines():
             _, controllers, path = line.split(":", 2)

@@ -30,7 +30,7 @@ _TRIAL = ("--offload-arch=gfx906", "-x", "hip", "-c", os.devnull, "-###")
 
 
 class NoRocmError(CupolaError):
-    """None is installed, as against a wrong or broken one."""
+    """No ROCm is installed. A wrong or broken one raises a plain `CupolaError`."""
 
 
 def find_rocm(environ: Mapping[str, str]) -> Rocm:
@@ -74,7 +74,7 @@ def find_rocm(environ: Mapping[str, str]) -> Rocm:
 
 
 def folders_of(rocm: Rocm, name: str) -> tuple[Path, ...]:
-    """Its `include` or `lib`, unless that is the system's, which is searched unasked."""
+    """Returns its `include` or `lib`, unless that is the system's, which is searched anyway."""
     own = () if rocm.root == Path("/usr") else (rocm.root / name,)
     # Later releases keep hipCUB and rocThrust apart.
     return (*own, *filter(Path.is_dir, [rocm.root / name / "hipccl"]))
@@ -95,7 +95,7 @@ def visible_gpus(environ: Mapping[str, str], nodes: Path = _TOPOLOGY) -> tuple[s
 
 
 def _installed_gpus(nodes: Path) -> list[_Gpu]:
-    """They come in the driver's order. It gives gfx90a as 90010, and a CPU as 0."""
+    """Lists the GPUs in the driver's order. The driver gives gfx90a as 90010, and a CPU as 0."""
     gpus = []
     for path in sorted(nodes.glob("[0-9]*/properties"), key=lambda each: int(each.parent.name)):
         # In a container, the GPUs of other containers can't be read, and have no index.
@@ -108,7 +108,7 @@ def _installed_gpus(nodes: Path) -> list[_Gpu]:
 
 
 def _selected(gpus: Sequence[_Gpu], listed: str) -> list[_Gpu]:
-    """The list has indices and UUIDs. It ends at the first that names no GPU, such as -1."""
+    """Selects GPUs by index or UUID, up to the first word that names none, such as -1."""
     selected: list[_Gpu] = []
     for word in listed.lower().replace(" ", "").split(","):
         named = [
@@ -123,7 +123,7 @@ def _selected(gpus: Sequence[_Gpu], listed: str) -> list[_Gpu]:
 
 
 def _archs_with_libraries(read: Iterable[Path]) -> set[str]:
-    """Each arch has a small device library of its own, beside the one that the trial read."""
+    """Returns the archs that have a device library beside the one that the trial compile read."""
     prefix = "oclc_isa_version_"
     folders = {each.parent for each in read if each.name.startswith(prefix)}
     names = (each.stem for folder in folders for each in folder.glob(f"{prefix}*.bc"))

@@ -59,7 +59,8 @@ def _check_files(root: Path, target: Target, outputs: set[Path]) -> None:
         if path.is_file() or Path(os.path.normpath(path)) in outputs:
             continue
         if re.search(r"[*?]", str(source)):
-            found = "matches nothing" if not _matches(path) else "is not expanded by setuptools"
+            matches = Path(path.anchor).glob(str(path.relative_to(path.anchor)))
+            found = "is not expanded by setuptools" if any(matches) else "matches nothing"
             raise CupolaError(
                 f"the pattern {source}, among the sources of {target.name}, {found}",
                 fix="list the files, or expand the pattern with glob.glob() in setup.py",
@@ -70,7 +71,3 @@ def _check_files(root: Path, target: Target, outputs: set[Path]) -> None:
             evidence=[f"looked for {path}", *(f"there is a {name} beside it" for name in near[:1])],
             fix="correct the path in setup.py; in an sdist, add the file to MANIFEST.in",
         )
-
-
-def _matches(pattern: Path) -> bool:
-    return any(Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))))

@@ -26,7 +26,7 @@ _TOOLSETS = Path("/opt/rh")
 class Need(NamedTuple):
     who: str
     ranges: Mapping[str, str]
-    """Of versions, by the compiler's family."""
+    """The range of allowed versions for each compiler family."""
 
     def allows(self, compiler: Compiler) -> bool:
         return SpecifierSet(self.ranges.get(compiler.family, "")).contains(compiler.release)
@@ -44,7 +44,7 @@ def needs_of_torch(torch: Torch | None) -> list[Need]:
 
 
 def needs_of_nvcc(cuda: Cuda) -> list[Need]:
-    """Its own header says what it accepts, so a new toolkit needs no new Cupola."""
+    """Reads what nvcc accepts from its own header, so that a new toolkit needs no new Cupola."""
     headers = (each / "crt/host_config.h" for each in (*cuda.includes, cuda.root / "include"))
     text = next((each.read_text("latin-1") for each in headers if each.is_file()), "")
     ranges = {}
@@ -65,7 +65,7 @@ def suitable(
     variables: Sequence[str],
     say: Note,
 ) -> Compiler:
-    """One that any of `variables` named is never replaced."""
+    """Returns `found` or a compiler that meets the needs. One that the user named is kept."""
     unmet = next((each for each in needs if not each.allows(found)), None)
     if unmet is None:
         return found
@@ -93,7 +93,7 @@ def suitable(
 
 
 def installed(environ: Mapping[str, str]) -> Iterator[Compiler]:
-    """Each C++ compiler that builds for this machine, once."""
+    """Yields each C++ compiler that builds for this machine, once."""
     folders = [*map(Path, environ.get("PATH", "").split(os.pathsep))]
     folders += sorted(_TOOLSETS.glob("*toolset-*/root/usr/bin"))
     programs: dict[Path, Path] = {}

@@ -14,8 +14,9 @@ from cupola.model.system import System
 from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
 from cupola.probe.apple import find_macs
 from cupola.probe.compilers import HOST_VARIABLES, find_c, find_cuda_host, find_cxx
-from cupola.probe.cuda import driver_functions, find_cuda, no_toolkit
+from cupola.probe.cuda import find_cuda, no_toolkit
 from cupola.probe.machine import find_gpus, find_python
+from cupola.probe.nvcc import driver_functions
 from cupola.probe.rocm import find_rocm
 from cupola.probe.suitable import needs_of_nvcc, needs_of_torch, suitable
 from cupola.probe.visual_studio import prompt_variables
@@ -31,7 +32,7 @@ def find_toolchain(
     cuda: Cuda | None,
     note: Note = lambda _: None,
 ) -> Toolchain:
-    """Only what the sources call for is looked for, so a missing tool stops no other project."""
+    """Looks only for what the sources need, so that a missing tool stops no other project."""
     targets = [each for each in project.targets if each.kind is not Kind.COMMAND]
     languages = {target.language(source) for target in targets for source in target.sources}
     with_cuda = Language.CUDA in languages
@@ -91,7 +92,7 @@ def _apple_flags(targets: Sequence[Target], environ: Mapping[str, str]) -> tuple
     for_setuptools = not (is_loaded or any(each.profile for each in targets))
     macs = find_macs(environ, all_of_pythons=for_setuptools)
     cpus = (word for each in macs.cpus for word in ("-arch", each))
-    return *cpus, *[macs.version_flag] * (not is_loaded)
+    return tuple(cpus) if is_loaded else (*cpus, macs.version_flag)
 
 
 def _may_be_native(targets: Sequence[Target], settings: Settings, cuda: Cuda) -> bool:

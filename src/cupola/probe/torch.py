@@ -19,7 +19,7 @@ from cupola.probe.machine import destination_packages
 from cupola.probe.packages import package_folder
 from cupola.probe.torch_builder import read_builder
 
-KEEPS_CUDA = ("/INCLUDE:?warp_size@cuda@at@@YAHXZ",) * (sys.platform == "win32")
+KEEPS_CUDA = ("/INCLUDE:?warp_size@cuda@at@@YAHXZ",) if sys.platform == "win32" else ()
 """MSVC's linker would drop torch's CUDA library from code that calls nothing of it."""
 # c10::Error(SourceLocation, std::string), which every module calls. `Ss` is the old ABI's string.
 _OLD_ABI_SYMBOL = rb"_ZN3c105ErrorC[12]ENS_14SourceLocationESs"
@@ -30,13 +30,13 @@ _AMD_ARCH_LIST = rb"gfx\d[\w:+-]+(?: gfx\d[\w:+-]+)*(?=\0)"
 
 
 def find_torch() -> Torch | None:
-    """The torch that this interpreter would import."""
+    """Finds the torch that this interpreter would import."""
     root = package_folder("torch")
     return describe_torch(root) if root and (root / "version.py").is_file() else None
 
 
 def find_torch_for_backend(environ: Mapping[str, str]) -> Torch | None:
-    """The one that was named, the build environment's, or that of pip's destination."""
+    """Finds the torch that `CUPOLA_TORCH` names, the build environment's, or the destination's."""
     if named := variable(environ, "CUPOLA_TORCH"):
         place = Path(os.path.expanduser(named.value)).absolute()
         for root in (place, place / "torch", *place.glob("lib/python*/site-packages/torch")):
@@ -77,18 +77,18 @@ def describe_torch(root: Path) -> Torch:
 
 
 def hip_version(torch: Torch) -> str:
-    """The version of the HIP that torch was built with, if any."""
+    """Returns the version of the HIP that torch was built with, if any."""
     return _version(torch.root, "hip")
 
 
 def rocm_version(torch: Torch) -> str:
-    """The version that torch's builder gives as `ROCM_VERSION`."""
+    """Returns the version that torch's builder gives as `ROCM_VERSION`."""
     own = _version(torch.root, "rocm") if torch.builder.reports_rocm_release else ""
     return own or hip_version(torch)
 
 
 def _shared_include(root: Path) -> Path | None:
-    """conda-forge moves the headers to the prefix. Its earlier builds leave links to some."""
+    """Finds the headers where conda-forge moves them. Its earlier builds leave links to some."""
     own = root / "include/ATen"
     if own.is_dir() and not own.is_symlink():
         return None
@@ -98,7 +98,7 @@ def _shared_include(root: Path) -> Path | None:
 
 
 def _has_cxx11_abi(root: Path) -> bool:
-    """Up to 2.7, torch states its ABI for CMake. Its symbols show it in any release."""
+    """Reads the ABI that torch states for CMake (up to 2.7), or else that its symbols show."""
     config = root / "share/cmake/Torch/TorchConfig.cmake"
     if stated := _search(config, r"-D_GLIBCXX_USE_CXX11_ABI=([01])"):
         return stated[0] == "1"
@@ -106,14 +106,14 @@ def _has_cxx11_abi(root: Path) -> bool:
 
 
 def _pybind11_tags(root: Path) -> tuple[Macro, ...]:
-    """They are the parts of the key under which torch's own bindings keep their types."""
+    """Returns the parts of the key under which torch's own bindings keep their types."""
     keys = _search_library(root, "torch_python", _PYBIND11_KEY)
     tags = zip(_PYBIND11_MACROS, keys[0], strict=True) if keys else ()
     return tuple(Macro(name, f'"{tag.decode()}"') for name, tag in tags)
 
 
 def _amd_archs(root: Path) -> tuple[str, ...]:
-    """The longest such text is the list. Others name one arch, for a test of the GPU's kind."""
+    """Takes the longest arch list in the library. The others are tests for one kind of GPU."""
     found = _search_library(root, "torch_python", _AMD_ARCH_LIST)
     lists = [each.decode().split() for each in found]
     longest = max(map(len, lists), default=0)

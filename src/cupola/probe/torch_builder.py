@@ -44,7 +44,7 @@ def read_builder(root: Path) -> TorchBuilder:
 
 
 def _flags(source: str, name: str) -> Flags:
-    """The list that the module assigns to this name."""
+    """Returns the list that the module assigns to this name."""
     if found := re.search(rf"(?s)\n{name} *= *(\[.*?\]) *\n", source):
         with suppress(SyntaxError, ValueError):
             return tuple(ast.literal_eval(found[1]))

@@ -23,7 +23,7 @@ _NAME = re.compile(r"(?i)(cl|clang-cl)(?:-[\d.]+)?(?:\.exe)?")
 # The first that can list a file's headers in a way that does not depend on its language.
 _OLDEST = (19, 27)
 _CPUS = {"win-amd64": ("x64", "x86.x64"), "win-arm64": ("arm64", "ARM64")}
-"""The name of each in the developer prompt, and in the installer's components."""
+"""The name of each CPU in the developer prompt, and in the installer's components."""
 _NAMED_FOLDER = re.compile(r'[-/](?:I|external:I|imsvc) *(?:"([^"]*)"|(\S+))')
 
 
@@ -32,7 +32,7 @@ def has_msvc_dialect(program: str) -> bool:
 
 
 def prompt_variables(environ: Mapping[str, str], versions: str = "") -> dict[str, str]:
-    """What opening the prompt for this Python's CPU would set. Nothing if it is open, or absent.
+    """Returns what the developer prompt for this CPU would set, unless it is open or absent.
 
     It is that of the newest MSVC, and if possible of one in the range `versions`.
     """
@@ -46,26 +46,26 @@ def prompt_variables(environ: Mapping[str, str], versions: str = "") -> dict[str
     toolsets = _toolsets(environ.get("PROGRAMFILES(X86)", ""), component)
     # The toolset 14.44 has the compiler 19.44.
     suitable = [each for each in toolsets if SpecifierSet(versions).contains(f"19.{each[0]}")]
-    return _opened(tuple(environ.items()), *max(suitable or toolsets), cpu) if toolsets else {}
+    return _vcvars(tuple(environ.items()), *max(suitable or toolsets), cpu) if toolsets else {}
 
 
 @cache
 def _toolsets(programs: str, component: str) -> list[tuple[int, Path]]:
-    """The second number of each one's version, and the Visual Studio that has it."""
+    """Returns each toolset's minor version, and the Visual Studio that has it."""
     asked = ["-prerelease", "-products", "*", "-utf8", "-property", "installationPath"]
     asked += ["-requires", f"Microsoft.VisualStudio.Component.VC.Tools.{component}"]
     finder = Path(programs, "Microsoft Visual Studio/Installer/vswhere.exe")
     works, text = ask([finder, *asked], os.environ)
     return [
         (int(found[1]), home)
-        for home in map(Path, text.splitlines() * works)
+        for home in map(Path, text.splitlines() if works else [])
         for folder in home.glob("VC/Tools/MSVC/*/bin")
         if (found := re.match(r"14\.(\d+)", folder.parent.name))
     ]
 
 
 @cache
-def _opened(items: tuple[tuple[str, str], ...], minor: int, home: Path, cpu: str) -> dict[str, str]:
+def _vcvars(items: tuple[tuple[str, str], ...], minor: int, home: Path, cpu: str) -> dict[str, str]:
     environ = {name: value for name, value in items if not name.startswith(("VSCMD", "__VSCMD"))}
     script, asked = home / "VC/Auxiliary/Build/vcvarsall.bat", f"{cpu} -vcvars_ver=14.{minor}"
     # Through a variable, no character of the path means anything to cmd.
@@ -85,10 +85,11 @@ def _opened(items: tuple[tuple[str, str], ...], minor: int, home: Path, cpu: str
 def describe(
     command: tuple[str, ...], program: Path, environ: Mapping[str, str], prompt: Mapping[str, str]
 ) -> Compiler:
-    """`environ` has the variables of `prompt` already."""
+    """Describes cl or clang-cl. `environ` already has the variables of `prompt`."""
     is_clang = program.name.lower() != "cl.exe"
     # In any language, MSVC's banner has its version and then its CPU.
-    _, text = ask([program, *["--version"] * is_clang], {**environ, "CL": "", "_CL_": ""})
+    options = ["--version"] if is_clang else []
+    _, text = ask([program, *options], {**environ, "CL": "", "_CL_": ""})
     version = re.search(r"\d\d+\.\d+\.\d+", text)
     if version is None:
         raise CupolaError(
@@ -105,13 +106,9 @@ def describe(
     # Git for Windows has a link.exe too, so PATH alone can't be trusted.
     cl = shutil.which("cl", path=environ.get("PATH"))
     folders = [program.parent, *([Path(cl).parent] if cl else [])]
-    parts = (
-        program,
-        *filter(Path.is_file, map(program.with_name, ("c1.dll", "c1xx.dll", "c2.dll"))),
-    )
-    flags = " ".join(
-        [subprocess.list2cmdline(command), *(environ.get(x, "") for x in ("CL", "_CL_"))]
-    )
+    passes = map(program.with_name, ("c1.dll", "c1xx.dll", "c2.dll"))
+    parts = (program, *filter(Path.is_file, passes))
+    flags = f"{subprocess.list2cmdline(command)} {environ.get('CL', '')} {environ.get('_CL_', '')}"
     named = map("".join, _NAMED_FOLDER.findall(flags))
     listed = ";".join([*named, *(environ.get(x, "") for x in ("INCLUDE", "EXTERNAL_INCLUDE"))])
     return Compiler(
@@ -122,8 +119,8 @@ def describe(
         includes=tuple(Path(each) for each in listed.split(";") if each.strip()),
         identity=version[0] + identity(parts),
         programs=parts,
-        linker=_tool(["lld-link"] * is_clang + ["link"], folders),
-        archiver=_tool(["llvm-lib"] * is_clang + ["lib"], folders),
+        linker=_tool(["lld-link", "link"] if is_clang else ["link"], folders),
+        archiver=_tool(["llvm-lib", "lib"] if is_clang else ["lib"], folders),
         variables=tuple(prompt.items()),
     )
 

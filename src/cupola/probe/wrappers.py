@@ -29,7 +29,7 @@ _OUTPUT_REDIRECTION = re.compile(r">\s*\S+")
 _WORD = re.compile(r"[\w/.+-]+")
 
 
-class Named(NamedTuple):
+class References(NamedTuple):
     """What the text of a wrapper, and of the scripts that it calls, refers to."""
 
     scripts: list[str]
@@ -38,7 +38,7 @@ class Named(NamedTuple):
 
 
 def chain(command: Sequence[str], path: str | None, root: Path) -> list[str]:
-    """The programs that hand the arguments on unchanged, and last the one that receives them.
+    """Returns the programs that forward the arguments, and last the one that receives them.
 
     Those that hand on are ccache and its like, and scripts such as `exec /opt/bin/gcc "$@"`.
     """
@@ -61,7 +61,7 @@ def chain(command: Sequence[str], path: str | None, root: Path) -> list[str]:
 
 
 def locate(word: str, path: str | None, root: Path) -> str | None:
-    """The file that runs when a command in the folder `root` starts with this word."""
+    """Returns the file that runs when a command in the folder `root` starts with this word."""
     found = shutil.which(os.path.join(root, word) if os.path.dirname(word) else word, path=path)
     return os.path.join(root, found) if found else None
 
@@ -82,13 +82,13 @@ def is_shell_script(path: str) -> bool:
 
 
 def is_wrapper(program: str) -> bool:
-    """Whether the file is a script, or too small to be the tool that it is named for."""
+    """Returns whether the file is a script, or too small to be the tool that it is named for."""
     return is_script(program) or os.path.getsize(program) < _LARGEST_BINARY_WRAPPER
 
 
-def named_by(wrapper: str, environ: Mapping[str, str], root: Path) -> Named:
+def named_by(wrapper: str, environ: Mapping[str, str], root: Path) -> References:
     """Reads the wrapper and, in turn, each script that it names."""
-    named = Named([wrapper], [], set())
+    named = References([wrapper], [], set())
     for script in named.scripts:
         text = _text(script)
         if text.startswith("#!"):

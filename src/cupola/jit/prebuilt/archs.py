@@ -1,4 +1,4 @@
-"""Whether a module's GPU code is for the archs that are asked for, or for the GPUs here."""
+"""Checks a module's GPU code against the archs that are asked for, and the GPUs here."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def built_archs(plan: Plan) -> list[str]:
 
 
 def asked_archs(*, for_amd: bool) -> str:
-    """The list that a variable names, in one spelling."""
+    """Returns the arch list that a variable names, in a normalized spelling."""
     torchs = "PYTORCH_ROCM_ARCH" if for_amd else "TORCH_CUDA_ARCH_LIST"
     given = variable(os.environ, "CUPOLA_ARCHS", torchs)
     asked = parse_archs(given.value if given else "")
@@ -45,7 +45,7 @@ def asked_archs(*, for_amd: bool) -> str:
 
 
 def has_archs(built: Sequence[str], asked: str) -> bool:
-    """Which archs `all` and `torch` stand for is the toolkit's to say, so neither is ever met."""
+    """Returns whether `built` covers `asked`. `all` and `torch` need a toolkit, so never match."""
     wanted, own = parse_archs(asked), parse_archs(" ".join(built))
     if wanted.unknown or set(wanted.sets) - {ArchSet.NATIVE}:
         return False
@@ -57,7 +57,7 @@ def has_archs(built: Sequence[str], asked: str) -> bool:
 
 
 def runs_on_a_gpu_here(built: Sequence[str]) -> bool:
-    """It is true with no GPU, since such a machine may still import the module."""
+    """Returns true also with no GPU, since such a machine may still import the module."""
     answers = _runs_here(built)
     return any(answers) or not answers
 
@@ -69,7 +69,7 @@ def _has(built: Sequence[Arch], asked: Arch) -> bool:
 
 
 def _runs_here(built: Sequence[str]) -> list[bool]:
-    """Has an answer for each kind of GPU in this machine."""
+    """Returns an answer for each kind of GPU in this machine."""
     own = parse_archs(" ".join(built))
     if not own.amd:
         return [any(_runs_on(each, gpu) for each in own.archs) for gpu in _nvidia_gpus()]

@@ -1,4 +1,4 @@
-"""The files that the assembler reads for `.incbin` and `.include`, which no compiler reports."""
+"""Finds the files that `.incbin` and `.include` read, which no compiler reports."""
 
 from __future__ import annotations
 
@@ -44,8 +44,8 @@ def embedded_files(compiles: Iterable[Step], root: Path) -> Iterator[tuple[Path,
 
 
 def _strings(text: str) -> set[str]:
-    pieces = (each.rstrip("\\") for each in text.split('"'))
-    return {each for each in pieces if 0 < len(each) < _LONGEST_NAME and "\n" not in each}
+    parts = (each.rstrip("\\") for each in text.split('"'))
+    return {each for each in parts if 0 < len(each) < _LONGEST_NAME and "\n" not in each}
 
 
 def _preprocessed(step: Step, root: Path) -> str:

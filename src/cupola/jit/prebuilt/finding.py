@@ -21,25 +21,25 @@ from cupola.jit.prebuilt.settings import (
     digests,
     processor_features,
 )
-from cupola.jit.request import Request
+from cupola.jit.request import LoadRequest
 from cupola.model.settings import Gpu, Settings, variable
 from cupola.process.forks import forks_delayed
 
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
-def find(request: Request, say: Callable[[str], None]) -> Path | None:
+def find(request: LoadRequest, say: Callable[[str], None]) -> Path | None:
     homes = list(filter(os.path.isdir, (each / request.name for each in _folders())))
     if not homes:
         return None
     reason = "its sources, arguments, Python or torch differ"
     with forks_delayed():
         here = _Comparison(request)
-        for manifest, facts in (each for home in homes for each in _manifests(home)):
+        for path, manifest in (each for home in homes for each in _manifests(home)):
             with suppress(*_DAMAGED):
-                if facts["key"] == here.key:
-                    module = manifest.with_name(facts["file"])
-                    if not (reason := here.difference(facts, module)):
+                if manifest["key"] == here.key:
+                    module = path.with_name(manifest["file"])
+                    if not (reason := here.difference(manifest, module)):
                         return module
     say(
         f"note: {homes[0]} was built from other sources, or for another machine or setting, "
@@ -49,85 +49,86 @@ def find(request: Request, say: Callable[[str], None]) -> Path | None:
 
 
 def _manifests(home: Path) -> list[tuple[Path, Any]]:
-    """Those of the latest format come first, and among them those with the fewest variables.
+    """Returns the manifests, the latest format first, and then those with the fewest variables.
 
     A module serves a process that sets only some of its variables, so that puts the closest first.
     """
     found = []
-    for manifest in sorted(home.glob(f"*/{MANIFEST}")):
+    for path in sorted(home.glob(f"*/{MANIFEST}")):
         with suppress(*_DAMAGED):
-            facts = json.loads(manifest.read_bytes())
-            if facts["format"] == FORMAT:
-                variables = [*facts["choices"]["flags"], *facts["choices"]["tools"]]
-                found.append(((0, len(variables)), manifest, facts))
-            elif facts["format"] == 1:
-                found.append(((1, len(facts["variables"])), manifest, facts))
-    return [(manifest, facts) for _, manifest, facts in sorted(found, key=lambda each: each[0])]
+            manifest = json.loads(path.read_bytes())
+            if manifest["format"] == FORMAT:
+                variables = [*manifest["choices"]["flags"], *manifest["choices"]["tools"]]
+                found.append(((0, len(variables)), path, manifest))
+            elif manifest["format"] == 1:
+                found.append(((1, len(manifest["variables"])), path, manifest))
+    return [(path, manifest) for _, path, manifest in sorted(found, key=lambda each: each[0])]
 
 
 class _Comparison:
-    """Each of its methods that returns text says what differs, or nothing if all agrees."""
+    """Compares manifests with this machine. Each method returns what differs, or nothing."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: LoadRequest) -> None:
         self.key = key_of(request)
         self._request = request
         self._bases = bases_of(request)
         self._choices = Choices.of()
         self._gpu = Settings.from_variables(os.environ).gpu
 
-    def difference(self, facts: Any, module: Path) -> str:
-        if facts["format"] == FORMAT:
-            found = self._in_settings(facts) or self._in_files(facts) or self._in_outcome(facts)
+    def difference(self, manifest: Any, module: Path) -> str:
+        if manifest["format"] == FORMAT:
+            found = self._in_settings(manifest) or self._in_files(manifest)
+            found = found or self._in_outcome(manifest)
         else:
-            found = self._in_first_format(facts)
-        if not found and file_digest(module) != facts["digest"]:
+            found = self._in_format_1(manifest)
+        if not found and file_digest(module) != manifest["digest"]:
             return f"{module} is missing or damaged"
         return found
 
-    def _in_settings(self, facts: Any) -> str:
-        built, gpu = Choices(**facts["choices"]), facts["gpu"]
-        if name := self._choices.differing_mode(built):
-            return f"{name} differs"
-        if name := differing(self._choices.flags, built.flags):
+    def _in_settings(self, manifest: Any) -> str:
+        built, gpu, archs = Choices(**manifest["choices"]), manifest["gpu"], manifest["archs"]
+        here = self._choices
+        if name := here.differing_mode(built) or differing(here.flags, built.flags):
             return f"{name} differs"
         has_conditions = not self._request.is_watchable
         if self._gpu.value not in ("auto", gpu) and (gpu != "none" or has_conditions):
             return f"CUPOLA_GPU is {self._gpu.value}, and it was built with {gpu}"
         asked = asked_archs(for_amd=gpu == "hip")
-        is_as_built = asked == facts["asked_archs"] and "native" not in asked
+        is_as_built = asked == manifest["asked_archs"] and "native" not in asked
         if asked and not is_as_built and gpu != "none":
-            is_met = has_archs(facts["archs"], asked) if facts["archs"] else not has_conditions
+            is_met = has_archs(archs, asked) if archs else not has_conditions
             if not is_met:
                 return f"it was not built for the archs {asked}"
-        if facts["archs"] and not asked and not runs_on_a_gpu_here(facts["archs"]):
-            return f"it has only {' '.join(facts['archs'])}, which no GPU here can run"
-        if lacking := facts["processor"] and set(facts["processor"]) - set(processor_features()):
+        if archs and not asked and not runs_on_a_gpu_here(archs):
+            return f"it has only {' '.join(archs)}, which no GPU here can run"
+        needed = set(manifest["processor"])
+        if needed and (lacking := needed - set(processor_features())):
             return f"it was built for a processor with {min(lacking)}"
-        if (name := differing(self._choices.tools, built.tools)) and _can_build(facts):
+        if (name := differing(here.tools, built.tools)) and _can_build(manifest):
             return f"{name} differs"
         return ""
 
-    def _in_files(self, facts: Any) -> str:
-        folders = [Folder(**each) for each in facts["folders"]]
-        path = changed_file(folders, facts["names"], self._bases, lambda: _can_build(facts))
+    def _in_files(self, manifest: Any) -> str:
+        folders = [Folder(**each) for each in manifest["folders"]]
+        path = changed_file(folders, manifest["names"], self._bases, lambda: _can_build(manifest))
         return f"{path} differs" if path else ""
 
-    def _in_outcome(self, facts: Any) -> str:
+    def _in_outcome(self, manifest: Any) -> str:
         """On a machine that could not build the module, conditions count as they did for it."""
         has_conditions = not self._request.is_watchable
-        if not ((has_conditions or facts["wrappers"]) and _can_build(facts)):
+        if not ((has_conditions or manifest["wrappers"]) and _can_build(manifest)):
             return ""
         from cupola.jit.prebuilt.outcome import outcome_here, wrappers
 
-        if facts["wrappers"] and (language := differing(wrappers(), facts["wrappers"])):
+        if manifest["wrappers"] and (language := differing(wrappers(), manifest["wrappers"])):
             return f"the script that wraps the {language.upper()} compiler now runs another command"
-        if has_conditions and outcome_here(self._request) not in ("", facts["outcome"]):
+        if has_conditions and outcome_here(self._request) not in ("", manifest["outcome"]):
             return "its conditions or dependencies come out differently here"
         return ""
 
-    def _in_first_format(self, facts: Any) -> str:
-        """That format recorded few settings, so any other must be left unset."""
-        archs = facts["archs"]
+    def _in_format_1(self, manifest: Any) -> str:
+        """Compares a manifest of format 1, which recorded few settings. Others must be unset."""
+        archs = manifest["archs"]
         gpu = "hip" if any(each.startswith("gfx") for each in archs) else "cuda" if archs else ""
         unrecorded = [*self._choices.modes]
         if self._gpu is not Gpu.AUTO and self._gpu.value != gpu:
@@ -136,28 +137,28 @@ class _Comparison:
             unrecorded += self._choices.tools
         if unrecorded:
             return f"{unrecorded[0]} is set, which the Cupola that built it did not record"
-        if name := differing(self._choices.flags, digests(facts["variables"], FLAG_VARIABLES)):
+        if name := differing(self._choices.flags, digests(manifest["variables"], FLAG_VARIABLES)):
             return f"{name} differs"
         asked = asked_archs(for_amd=gpu == "hip")
         if archs and not has_archs(archs, asked):
             return f"it was not built for the archs {asked}"
-        for number, name, known in facts["headers"]:
+        for number, name, known in manifest["headers"]:
             if file_digest(self._bases[number] / name) != known:
                 return f"{self._bases[number] / name} differs"
-        for path, known in facts["others"]:
+        for path, known in manifest["others"]:
             if file_digest(Path(path)) not in (known, ""):
                 return f"{path} differs"
         return ""
 
 
-def _can_build(facts: Any) -> bool:
+def _can_build(manifest: Any) -> bool:
     from cupola.jit.prebuilt.outcome import can_build
 
-    return can_build(facts["gpu"], facts["languages"])
+    return can_build(manifest["gpu"], manifest["languages"])
 
 
 def _folders() -> Iterator[Path]:
-    """Those that the variable names, then any in the packages whose code is calling."""
+    """Yields the folders that `CUPOLA_PREBUILT` names, then those of the calling packages."""
     if given := variable(os.environ, "CUPOLA_PREBUILT"):
         named = filter(None, map(str.strip, given.value.split(os.pathsep)))
         yield from (Path(os.path.expanduser(each)).absolute() for each in named)

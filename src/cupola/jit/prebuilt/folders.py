@@ -1,4 +1,4 @@
-"""The folders that a module was built from, and whether they hold the same files here."""
+"""Checks whether the folders that a module was built from hold the same files here."""
 
 from __future__ import annotations
 
@@ -84,9 +84,8 @@ def changed_file(
         for place in folder.places(bases):
             now = lookup.files_in(place, folder.files, is_searched=folder.is_searched)
             for name, digest in now.items():
-                is_incidental = folder.is_binder or (
-                    folder.base is None and name not in folder.files
-                )
+                is_new_outside = folder.base is None and name not in folder.files
+                is_incidental = folder.is_binder or is_new_outside
                 if digest != folder.files.get(name) and (not is_incidental or can_build()):
                     return place / name
                 present[name].add(digest)
@@ -101,7 +100,7 @@ def changed_file(
 
 
 def package_folders(name: str) -> list[Path]:
-    """Where a top-level package is, without importing it."""
+    """Returns where a top-level package is, without importing it."""
     with suppress(ImportError, ValueError):
         if spec := importlib.util.find_spec(name):
             return [Path(each).absolute() for each in spec.submodule_search_locations or ()]

@@ -17,7 +17,7 @@ from cupola.freshness.files import Files
 from cupola.jit.prebuilt.embedded import embedded_files
 from cupola.jit.prebuilt.folders import Folder, Lookup, package_folders
 from cupola.jit.prebuilt.key import bases_of
-from cupola.jit.request import Request
+from cupola.jit.request import LoadRequest
 from cupola.model.project import Language
 from cupola.model.steps import Action, Plan, Step
 from cupola.model.toolchain import Cuda, Torch
@@ -47,7 +47,7 @@ _BINDERS = ("cupola", "nanobind", "pybind11")
 
 class Inputs:
     def __init__(
-        self, request: Request, work: Path, plan: Plan, torch: Torch | None, cuda: Cuda | None
+        self, request: LoadRequest, work: Path, plan: Plan, torch: Torch | None, cuda: Cuda | None
     ) -> None:
         self._bases = bases_of(request)
         self._work = work
@@ -89,10 +89,9 @@ class Inputs:
         names = {each for each in names if not os.path.isabs(each)}
         lookup, folders = Lookup(names), []
         for place in sorted({*searched, *known}):
-            found = lookup.files_in(place, known[place], is_searched=place in searched)
-            folders.append(
-                replace(self._located(place), files=found, is_searched=place in searched)
-            )
+            is_searched = place in searched
+            found = lookup.files_in(place, known[place], is_searched=is_searched)
+            folders.append(replace(self._located(place), files=found, is_searched=is_searched))
         return folders, sorted(names)
 
     def _search(self, step: Step) -> Iterator[Path]:
@@ -143,7 +142,7 @@ class Inputs:
 
 
 def _toolkit_folders(cuda: Cuda | None) -> list[Path]:
-    """A toolkit from Debian or conda shares its prefix with other packages' headers."""
+    """Returns the toolkit's own folders. Debian and conda share its prefix with other packages."""
     if cuda is None:
         return []
     is_shared = str(cuda.root) in ("/usr", "/usr/local") or (cuda.root / "conda-meta").is_dir()
@@ -155,10 +154,8 @@ def _toolkit_folders(cuda: Cuda | None) -> list[Path]:
 def _in_package(place: Path) -> tuple[str, str]:
     """Returns the top-level package that holds the folder, and the path from there."""
     entries = (Path(each).absolute() for each in sys.path)
-    tops = {place.relative_to(each).parts[0] for each in entries if each in place.parents}.union(
-        _BINDERS
-    )
-    for name in sorted(filter(str.isidentifier, tops)):
+    tops = {place.relative_to(each).parts[0] for each in entries if each in place.parents}
+    for name in sorted(filter(str.isidentifier, tops.union(_BINDERS))):
         for folder in package_folders(name):
             if place.is_relative_to(folder):
                 return name, place.relative_to(folder).as_posix()
@@ -174,14 +171,14 @@ def _is_pseudo_file(path: Path) -> bool:
 
 
 def _is_source_text(path: Path) -> bool:
-    """The standard library's headers have no suffix."""
+    """Counts files without a suffix too, since the standard library's headers have none."""
     if not path.suffix:
         return not os.access(path, os.X_OK)
     return bool(Language.of(path) or HEADER_NAME.fullmatch(f"a{path.suffix}"))
 
 
 def _names(path: Path, search: Sequence[Path]) -> Iterator[str]:
-    """What an `#include` may have called the file."""
+    """Yields what an `#include` may have called the file."""
     text = path.as_posix()
     starts = (f"{each.as_posix()}/" for each in search)
     below = [text.removeprefix(each) for each in starts if text.startswith(each)]
@@ -189,7 +186,7 @@ def _names(path: Path, search: Sequence[Path]) -> Iterator[str]:
 
 
 def _tested_names(texts: Iterable[Path], words: Collection[str]) -> set[str]:
-    """The headers that `__has_include` may test for. A macro can hold any of their names."""
+    """Returns the headers that `__has_include` may test for, whose names a macro can hold."""
     text = "\n".join([*(os.fsdecode(each.read_bytes()) for each in texts), *words])
     if "has_include" not in text.lower():
         return set()

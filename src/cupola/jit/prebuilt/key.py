@@ -1,4 +1,4 @@
-"""What identifies a call on any machine. Manifests of every format hold this same key."""
+"""Computes the key that identifies a call on any machine, the same in every manifest format."""
 
 from __future__ import annotations
 
@@ -9,24 +9,24 @@ import re
 import sysconfig
 from pathlib import Path
 
-from cupola.jit.request import Request, python_abi, summary
+from cupola.jit.request import LoadRequest, python_abi, summary
 
 _CHUNK = 1 << 20
 
 
-def key_of(request: Request) -> str:
-    said = json.dumps(request.arguments, default=os.fspath)
+def key_of(request: LoadRequest) -> str:
+    arguments = json.dumps(request.arguments, default=os.fspath)
     folders = [*map(str, bases_of(request)), sysconfig.get_path("platlib")]
     for number, folder in sorted(enumerate(folders), key=lambda each: -len(each[1])):
-        # A macro's value is part of the code, so only the folder of an option is made portable.
+        # A macro's value is part of the code, so only the folder of an option is normalized.
         spelt = re.escape(json.dumps(folder)[1:-1])
-        said = re.sub(rf'("(?:-[IL]|-isystem)?){spelt}(?=[/"])', rf"\1<{number}>", said)
+        arguments = re.sub(rf'("(?:-[IL]|-isystem)?){spelt}(?=[/"])', rf"\1<{number}>", arguments)
     sources = [(each.name, file_digest(each)) for each in request.sources]
-    return summary([request.name, sources, request.texts, said, python_abi(), request.torch])
+    return summary([request.name, sources, request.texts, arguments, python_abi(), request.torch])
 
 
-def bases_of(request: Request) -> list[Path]:
-    """The folders from which the module's own files are found, wherever they are installed."""
+def bases_of(request: LoadRequest) -> list[Path]:
+    """Returns the folders that hold the module's own files, wherever they are installed."""
     return list(dict.fromkeys([*(each.parent for each in request.sources), *request.includes]))
 
 

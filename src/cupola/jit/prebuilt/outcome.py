@@ -1,4 +1,4 @@
-"""What a build on this machine would be, asked only when a manifest alone can't tell."""
+"""Works out what a build on this machine would be, for when a manifest alone can't tell."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import re
 from contextlib import suppress
 
-from cupola.jit.request import Request, summary
+from cupola.jit.request import LoadRequest, summary
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language, Project
 from cupola.probe.compilers import find_c, find_cxx
@@ -20,7 +20,7 @@ _FOLDERS = re.compile(r"[^\s=,\"']*[/\\]")
 
 
 def can_build(gpu: str, languages: list[str]) -> bool:
-    """Whether this machine has the tools for a module of these languages and this kind of GPU."""
+    """Returns whether this machine has the tools for these languages and this kind of GPU."""
     try:
         # A variable that names a broken compiler is a common way to say that there is none.
         if Language.C.value in languages or os.environ.get("CC"):
@@ -36,7 +36,7 @@ def can_build(gpu: str, languages: list[str]) -> bool:
 
 
 def wrappers() -> dict[str, str]:
-    """A digest of what each compiler really runs, if it is a script, which may read anything."""
+    """Returns a digest of what each compiler runs, if it is a script, which may read anything."""
     found = {}
     for language, find in (("c", find_c), ("c++", find_cxx)):
         with suppress(CupolaError, OSError):
@@ -51,7 +51,7 @@ def wrappers() -> dict[str, str]:
 
 
 def outcome_of(project: Project) -> str:
-    """A digest of what a call's conditions and dependencies came to, without any folder."""
+    """Returns a digest of what a call's conditions and dependencies came to, without any folder."""
     target = project.targets[-1]
     usage = target.usage
     flags = [usage.flags, *(each.flags for each in target.files.values())]
@@ -62,7 +62,7 @@ def outcome_of(project: Project) -> str:
     return summary([plain, target.standard, repr(target.profile), target.supported_archs])
 
 
-def outcome_here(request: Request) -> str:
+def outcome_here(request: LoadRequest) -> str:
     """Returns nothing if the call can't be built here, as when a dependency is missing."""
     try:
         with temporary_folder() as work:

@@ -1,4 +1,4 @@
-"""Whether this process asks for the build that a manifest records.
+"""Checks whether this process asks for the build that a manifest records.
 
 Variables are recorded as digests, since a manifest is shipped and their values may be secrets.
 """
@@ -74,6 +74,5 @@ def _mode(name: str, value: str) -> list[str]:
     words = re.findall(r"[^\s,;+]+", value.lower())
     if name == "CUPOLA_BUILD_TYPE":
         return words[-1:]
-    return sorted({each for each in words if each != "none" and truth(each) is not False}) or [
-        "none"
-    ]
+    sanitizers = {each for each in words if each != "none" and truth(each) is not False}
+    return sorted(sanitizers) or ["none"]

@@ -18,7 +18,7 @@ from cupola.jit.prebuilt.inputs import Inputs
 from cupola.jit.prebuilt.key import file_digest, key_of
 from cupola.jit.prebuilt.outcome import outcome_of, wrappers
 from cupola.jit.prebuilt.settings import FLAG_VARIABLES, Choices, digests, processor_features
-from cupola.jit.request import Request, summary
+from cupola.jit.request import LoadRequest, summary
 from cupola.model.settings import Gpu, Settings
 from cupola.model.steps import Plan
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def manifest_for(
-    request: Request, work: Path, described: Described, plan: Plan, files: Files
+    request: LoadRequest, work: Path, described: Described, plan: Plan, files: Files
 ) -> dict[str, Any]:
     project, torch, cuda = described
     target, archs = project.targets[-1], built_archs(plan)
@@ -52,27 +52,27 @@ def manifest_for(
     }
 
 
-def write(facts: dict[str, Any], module: Path, home: Path) -> None:
+def write(manifest: dict[str, Any], module: Path, home: Path) -> None:
     """Replaces a module that differs only in files which a serving machine may lack."""
-    own = [each["files"] for each in facts["folders"] if each["base"] is not None]
-    variant = [facts[name] for name in ("key", "gpu", "archs", "choices", "processor")]
-    variant += [facts["outcome"], facts["wrappers"]]
+    own = [each["files"] for each in manifest["folders"] if each["base"] is not None]
+    variant = [manifest[name] for name in ("key", "gpu", "archs", "choices", "processor")]
+    variant += [manifest["outcome"], manifest["wrappers"]]
     place = home / summary([variant, own])[:16]
     # A process may have the old file loaded, so it is not written over.
     with replacing(place / module.name) as partial:
         shutil.copy(module, partial)
-    whole = {**facts, "file": module.name, "digest": file_digest(module)}
+    whole = {**manifest, "file": module.name, "digest": file_digest(module)}
     write_file(place / MANIFEST, json.dumps(whole, indent=1).encode())
-    _remove_first_format(home, facts)
+    _remove_format_1(home, manifest)
 
 
-def _remove_first_format(home: Path, facts: dict[str, Any]) -> None:
-    """The same build in that format would be served whenever the new one is found to differ."""
-    for manifest in list(home.glob(f"*/{MANIFEST}")):
+def _remove_format_1(home: Path, new: dict[str, Any]) -> None:
+    """Removes the same build in format 1, which would be served whenever the new one differs."""
+    for path in list(home.glob(f"*/{MANIFEST}")):
         with suppress(OSError, ValueError, LookupError, TypeError):
-            old = json.loads(manifest.read_bytes())
-            is_same = (old["format"], old["key"], old["archs"]) == (1, facts["key"], facts["archs"])
-            if is_same and digests(old["variables"], FLAG_VARIABLES) == facts["choices"]["flags"]:
-                manifest.with_name(old["file"]).unlink(missing_ok=True)
-                manifest.unlink()
-                manifest.parent.rmdir()
+            old = json.loads(path.read_bytes())
+            is_same = old["format"] == 1 and all(old[x] == new[x] for x in ("key", "archs"))
+            if is_same and digests(old["variables"], FLAG_VARIABLES) == new["choices"]["flags"]:
+                path.with_name(old["file"]).unlink(missing_ok=True)
+                path.unlink()
+                path.parent.rmdir()

@@ -1,4 +1,4 @@
-"""Runs in Windows Python, behind a tool that has no Windows build here."""
+"""Mocks of the tools that have no Windows build here. They run in Windows Python."""
 
 import ctypes
 import json
@@ -44,7 +44,7 @@ def on_linux(program, *arguments):
 
 
 def cl(zig, version, *arguments):
-    """clang-cl, with the banner and the list of headers that MSVC documents, in German."""
+    """Runs clang-cl with the banner and the list of headers that MSVC documents, in German."""
     if not arguments:
         print(f"Microsoft (R) C/C++-Optimierungscompiler Version {version} für x64")
         return 0
