@@ -81,7 +81,7 @@ class Described(Project):
         """Returns the model's targets by name, with nothing built."""
         document = Document(self.folder)
         environ = clean_environment(**self.variables | variables)
-        with document.faults_placed():
+        with document.locating_errors():
             workspace = Workspace(document, dict(settings), environ)
             names = workspace.graph.targets.keys() - {"nanobind"}
             project = ResolvedProject(workspace, Destination.IN_PLACE, names).project

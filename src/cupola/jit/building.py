@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import shutil
 import sys
@@ -14,9 +13,11 @@ from cupola.cache import work_folders
 from cupola.cache.pins import pin
 from cupola.cache.store import Store
 from cupola.engine.console import Console
+from cupola.files.digests import bytes_digest
 from cupola.files.writing import replacing, write_file
 from cupola.freshness.files import Files
-from cupola.freshness.stamps import file_time, probed_places, write_stamp
+from cupola.freshness.stamps import file_time, stamp_build
+from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.jit.prebuilt.writing import manifest_for, write
 from cupola.jit.request import LoadRequest
 from cupola.model.errors import writing
@@ -31,9 +32,8 @@ from cupola.process.locks import lock
 
 
 def build_module(
-    request: LoadRequest, work: Path, stamp: Path, console: Console, prebuilt: Path | None
+    request: LoadRequest, settings: Settings, work: Path, stamp: Path, console: Console
 ) -> Path:
-    settings = Settings.from_variables(os.environ)
     is_in_cache = work.is_relative_to(cache_folder(settings))
     is_counted = request.is_evictable and work.is_relative_to(request.home)
     growth = 0
@@ -44,7 +44,7 @@ def build_module(
             with lock(work / "lock", console.say):
                 before = work_folders.size_of(work)
                 try:
-                    module, report = _build(request, work, stamp, console, prebuilt)
+                    module, report = _build(request, settings, work, stamp, console)
                 finally:
                     work_folders.prune(work)
                     growth = work_folders.size_of(work) - before
@@ -57,7 +57,7 @@ def build_module(
 
 
 def _build(
-    request: LoadRequest, work: Path, stamp: Path, console: Console, prebuilt: Path | None
+    request: LoadRequest, settings: Settings, work: Path, stamp: Path, console: Console
 ) -> tuple[Path, Report]:
     since = file_time(work)
     # Logs and records hold the commands, whose macros may be secrets.
@@ -85,22 +85,21 @@ def _build(
         for folder in folders:
             if os.path.isabs(folder) and os.path.isdir(folder):
                 os.add_dll_directory(os.path.abspath(folder))
-    if request.is_watchable and not files.saw_volatile:
-        seen = {each for each in files.seen if not f"{each}/".startswith(f"{work}/")}
-        seen.update(probed_places())
-        write_stamp(
-            stamp, str(module), watched=seen, present=files.present, made=[str(module)], since=since
+    if request.is_watchable:
+        path = str(module)
+        stamp_build(
+            stamp, path, files, since=since, build_dir=work, outputs=[path], is_dir_shared=True
         )
-    if prebuilt and plans:
-        manifest = manifest_for(request, work, (project, torch, cuda), plans[0], files)
-        write(manifest, module, prebuilt / request.name)
+    if plans and (prebuilt := os.environ.get(WRITING_VARIABLE)):
+        manifest = manifest_for(request, settings, work, (project, torch, cuda), plans[0], files)
+        write(manifest, module, Path(prebuilt, request.name))
     return module, report
 
 
 def _copy_by_digest(output: Path, folder: Path) -> Path:
     """Gives each different binary its own path, since a process loads a path only once."""
     data = output.read_bytes()
-    path = folder / hashlib.sha256(data).hexdigest()[:16] / output.name
+    path = folder / bytes_digest(data)[:16] / output.name
     if not (path.is_file() and path.read_bytes() == data):
         with replacing(path) as partial:
             shutil.copy(output, partial)

@@ -17,10 +17,10 @@ from cupola.engine.console import Quiet, Relay, open_console
 from cupola.freshness.stamps import lasting_path, machine, stamped
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.jit.prebuilt.finding import find
-from cupola.jit.request import LoadError, LoadRequest, python_abi, summary
+from cupola.jit.request import LoadError, LoadRequest, python_abi, short_digest
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
-from cupola.model.settings import COMPILERS_VARIABLES
+from cupola.model.settings import COMPILERS_VARIABLES, Settings
 from cupola.probe.places import can_write, folder_until_exit, user_id
 from cupola.process.forks import forks_delayed
 
@@ -32,23 +32,24 @@ _STEERS_A_BUILD = re.compile(
 _imported: dict[Path, ModuleType] = {}
 
 
-def obtain(request: LoadRequest) -> Path:
+def obtain(request: LoadRequest, settings: Settings | None = None) -> Path:
     """Returns the path of the module's binary, and builds it if needed."""
     console = open_console()
     if not (request.verbose or isinstance(console, Relay)):
         console = Quiet(console)
     try:
-        prebuild = os.environ.get(WRITING_VARIABLE)
-        if not prebuild and (found := find(request, console.say)):
+        settings = settings or Settings.from_variables(os.environ)
+        is_prebuilding = bool(os.environ.get(WRITING_VARIABLE))
+        if not is_prebuilding and (found := find(request, settings, console.say)):
             console.finished(Report(prebuilt=1))
             return found
         environment = [python_abi(), sys.prefix, request.torch, user_id()]
-        work = request.home / "cupola" / summary(environment)[:12]
+        work = request.home / "cupola" / short_digest(environment)[:12]
         if not can_write(work):
             work = _temporary_home(request.home) / "cupola" / work.name
         call = [request.places, request.sources, request.includes, request.texts, request.arguments]
-        stamp = work / "stamps" / summary([call, _steering_variables(), machine()])
-        if not prebuild and (module := stamped(stamp)) and pin(Path(module)):
+        stamp = work / "stamps" / short_digest([call, _steering_variables(), machine()])
+        if not is_prebuilding and (module := stamped(stamp)) and pin(Path(module)):
             console.finished(Report(modules=1, fresh=len(request.sources) or 1))
             with suppress(OSError):
                 # What was used last is kept longest.
@@ -61,13 +62,12 @@ def obtain(request: LoadRequest) -> Path:
         with forks_delayed():
             from cupola.jit.building import build_module
 
-        return build_module(request, work, stamp, console, Path(prebuild) if prebuild else None)
+        return build_module(request, settings, work, stamp, console)
     except CupolaError as error:
         # The compiler's own words come last, where a traceback leaves the eye.
-        logs = [each for each in error.evidence if each.startswith("full log: ")]
-        evidence = [*logs, *(each for each in error.evidence if each not in logs)]
+        logs = [f"full log: {error.log}"] if error.log else []
         message = f"can't build {request.name}: {error.message}"
-        raise LoadError(message, evidence=evidence, fix=error.fix) from None
+        raise LoadError(message, evidence=[*logs, *error.evidence], fix=error.fix) from None
 
 
 def imported(name: str, path: Path) -> ModuleType:

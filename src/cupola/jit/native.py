@@ -103,9 +103,10 @@ def _load(
     )
     # With no key that may hold a path, the module is the same from any current folder.
     here = Path.cwd() if keys.keys() - {"uses", "archs", "std"} else None
+    settings = Settings.from_variables(os.environ)
     request = LoadRequest(
         name=name,
-        home=cache_folder(Settings.from_variables(os.environ)) / "jit" / name,
+        home=cache_folder(settings) / "jit" / name,
         sources=[Path(each).absolute() for each in files if os.path.isfile(each)],
         includes=[Path(each).absolute() for each in keys.get("include", ())],
         texts=texts,
@@ -117,7 +118,7 @@ def _load(
         is_evictable=True,
         places=[here, torch and torch.__file__],
     )
-    return imported(name, obtain(request))
+    return imported(name, obtain(request, settings))
 
 
 def _describe(
@@ -140,7 +141,7 @@ def _describe(
 
     def resolve(target: Mapping[str, Any]) -> ResolvedProject:
         document = Arguments(here or work, target)
-        with document.faults_placed():
+        with document.locating_errors():
             settings = {"build-dir": str(work / "build")}
             workspace = Workspace(document, settings, os.environ)
             return ResolvedProject(workspace, Destination.IN_PLACE, [Arguments.TARGET])
@@ -151,7 +152,7 @@ def _describe(
     if resolved.usages.sources(Arguments.TARGET).has_cuda and not has_runtime:
         # It then loads on any machine that has a driver.
         resolved = resolve({**target, "uses": [*target["uses"], "cuda.cudart-static"]})
-    facts = resolved.checkout.facts
-    for note in dict.fromkeys(resolved.checkout.notes):
+    facts = resolved.workspace.facts
+    for note in dict.fromkeys(resolved.workspace.notes):
         print(f"note: {note}", file=sys.stderr)
     return resolved.project, facts.torch if with_torch else None, facts.cuda_if_asked_for

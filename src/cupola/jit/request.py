@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import os
 import re
 import sysconfig
@@ -12,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cupola.files.digests import digest
 from cupola.model.errors import CupolaError
 
 if TYPE_CHECKING:
@@ -67,8 +66,8 @@ def python_abi() -> str:
     return str(sysconfig.get_config_var("EXT_SUFFIX" if os.name == "nt" else "SOABI"))
 
 
-def summary(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, default=os.fspath).encode()).hexdigest()[:24]
+def short_digest(value: object) -> str:
+    return digest(value)[:24]
 
 
 def c_string(text: object) -> str:

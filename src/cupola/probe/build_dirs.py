@@ -6,11 +6,13 @@ each other's modules. The first to come has the folder itself, and each other on
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 from contextlib import suppress
 from pathlib import Path
+
+from cupola.files.digests import name_digest
+from cupola.files.writing import write_file
 
 CLAIM_LOCK = ".cupola-checkout-lock"
 _OWNER = ".cupola-checkout"
@@ -20,8 +22,7 @@ def own_build_dir(root: Path, named: Path) -> Path:
     """Returns the folder for this checkout, and writes nothing."""
     if _owner(named) in (None, root.resolve()):
         return named
-    digest = hashlib.sha256(os.fsencode(root.resolve())).hexdigest()[:12]
-    return named / "checkouts" / f"{root.name[:40]}-{digest}"
+    return named / "checkouts" / f"{root.name[:40]}-{name_digest(root.resolve())[:12]}"
 
 
 def claim_build_dir(root: Path, folder: Path) -> bool:
@@ -32,8 +33,7 @@ def claim_build_dir(root: Path, folder: Path) -> bool:
     # A checkout that is moved or copied takes a build folder inside it along.
     name = os.path.relpath(root, folder) if folder.is_relative_to(root) else root
     if not (folder / _OWNER).exists():
-        (partial := folder / f"{_OWNER}.part").write_bytes(os.fsencode(name))
-        partial.replace(folder / _OWNER)
+        write_file(folder / _OWNER, os.fsencode(name))
     return True
 
 

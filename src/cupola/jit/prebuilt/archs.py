@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from cupola.model.arch import Arch, ArchSet, parse_archs, serves
-from cupola.model.settings import variable
+from cupola.model.settings import Settings
 from cupola.model.steps import Plan
 
 _CODE = re.compile(r"\b(?:sm|compute|lto)_\d+[af]?|gfx[\w:+-]+")
@@ -35,10 +35,9 @@ def built_archs(plan: Plan) -> list[str]:
     return sorted({each.replace("lto_", "sm_") for each in codes})
 
 
-def asked_archs(*, for_amd: bool) -> str:
+def asked_archs(settings: Settings, *, for_amd: bool) -> str:
     """Returns the arch list that a variable names, in a normalized spelling."""
-    torchs = "PYTORCH_ROCM_ARCH" if for_amd else "TORCH_CUDA_ARCH_LIST"
-    given = variable(os.environ, "CUPOLA_ARCHS", torchs)
+    given = settings.archs or (settings.default_amd_archs if for_amd else settings.default_archs)
     asked = parse_archs(given.value if given else "")
     words = {*map(str, asked.archs), *(each.value for each in asked.sets)}
     return " ".join(sorted({*words, *asked.amd, *asked.unknown}))

@@ -10,10 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from cupola.files.digests import file_digest
 from cupola.jit.prebuilt import FOLDER_NAME, FORMAT, MANIFEST
 from cupola.jit.prebuilt.archs import asked_archs, has_archs, runs_on_a_gpu_here
 from cupola.jit.prebuilt.folders import Folder, changed_file
-from cupola.jit.prebuilt.key import bases_of, file_digest, key_of
+from cupola.jit.prebuilt.key import bases_of, key_of
 from cupola.jit.prebuilt.settings import (
     FLAG_VARIABLES,
     Choices,
@@ -28,13 +29,13 @@ from cupola.process.forks import forks_delayed
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
-def find(request: LoadRequest, say: Callable[[str], None]) -> Path | None:
+def find(request: LoadRequest, settings: Settings, say: Callable[[str], None]) -> Path | None:
     homes = list(filter(os.path.isdir, (each / request.name for each in _folders())))
     if not homes:
         return None
     reason = "its sources, arguments, Python or torch differ"
     with forks_delayed():
-        here = _Comparison(request)
+        here = _Comparison(request, settings)
         for path, manifest in (each for home in homes for each in _manifests(home)):
             with suppress(*_DAMAGED):
                 if manifest["key"] == here.key:
@@ -68,12 +69,12 @@ def _manifests(home: Path) -> list[tuple[Path, Any]]:
 class _Comparison:
     """Compares manifests with this machine. Each method returns what differs, or nothing."""
 
-    def __init__(self, request: LoadRequest) -> None:
+    def __init__(self, request: LoadRequest, settings: Settings) -> None:
         self.key = key_of(request)
         self._request = request
         self._bases = bases_of(request)
         self._choices = Choices.of()
-        self._gpu = Settings.from_variables(os.environ).gpu
+        self._settings, self._gpu = settings, settings.gpu
 
     def difference(self, manifest: Any, module: Path) -> str:
         if manifest["format"] == FORMAT:
@@ -93,7 +94,7 @@ class _Comparison:
         has_conditions = not self._request.is_watchable
         if self._gpu.value not in ("auto", gpu) and (gpu != "none" or has_conditions):
             return f"CUPOLA_GPU is {self._gpu.value}, and it was built with {gpu}"
-        asked = asked_archs(for_amd=gpu == "hip")
+        asked = asked_archs(self._settings, for_amd=gpu == "hip")
         is_as_built = asked == manifest["asked_archs"] and "native" not in asked
         if asked and not is_as_built and gpu != "none":
             is_met = has_archs(archs, asked) if archs else not has_conditions
@@ -139,7 +140,7 @@ class _Comparison:
             return f"{unrecorded[0]} is set, which the Cupola that built it did not record"
         if name := differing(self._choices.flags, digests(manifest["variables"], FLAG_VARIABLES)):
             return f"{name} differs"
-        asked = asked_archs(for_amd=gpu == "hip")
+        asked = asked_archs(self._settings, for_amd=gpu == "hip")
         if archs and not has_archs(archs, asked):
             return f"it was not built for the archs {asked}"
         for number, name, known in manifest["headers"]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from cupola.jit.prebuilt.key import file_digest
+from cupola.files.digests import file_digest
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
 import sysconfig
 from pathlib import Path
 
-from cupola.jit.request import LoadRequest, python_abi, summary
-
-_CHUNK = 1 << 20
+from cupola.files.digests import file_digest
+from cupola.jit.request import LoadRequest, python_abi, short_digest
 
 
 def key_of(request: LoadRequest) -> str:
@@ -22,20 +20,11 @@ def key_of(request: LoadRequest) -> str:
         spelt = re.escape(json.dumps(folder)[1:-1])
         arguments = re.sub(rf'("(?:-[IL]|-isystem)?){spelt}(?=[/"])', rf"\1<{number}>", arguments)
     sources = [(each.name, file_digest(each)) for each in request.sources]
-    return summary([request.name, sources, request.texts, arguments, python_abi(), request.torch])
+    return short_digest(
+        [request.name, sources, request.texts, arguments, python_abi(), request.torch]
+    )
 
 
 def bases_of(request: LoadRequest) -> list[Path]:
     """Returns the folders that hold the module's own files, wherever they are installed."""
     return list(dict.fromkeys([*(each.parent for each in request.sources), *request.includes]))
-
-
-def file_digest(path: Path) -> str:
-    """Returns nothing for a file that is not there, or that this user may not look for."""
-    if not os.path.isfile(path):
-        return ""
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(_CHUNK):
-            digest.update(chunk)
-    return digest.hexdigest()

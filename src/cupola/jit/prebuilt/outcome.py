@@ -6,7 +6,7 @@ import os
 import re
 from contextlib import suppress
 
-from cupola.jit.request import LoadRequest, summary
+from cupola.jit.request import LoadRequest, short_digest
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language, Project
 from cupola.probe.compilers import find_c, find_cxx
@@ -46,7 +46,7 @@ def wrappers() -> dict[str, str]:
                     continue
             _, said = ask([*compiler.command, "-E", "-x", language, os.devnull, "-###"], os.environ)
             # clang names the current folder.
-            found[language] = summary(re.sub(r'-compilation-dir=[^"]*', "", said))
+            found[language] = short_digest(re.sub(r'-compilation-dir=[^"]*', "", said))
     return found
 
 
@@ -59,7 +59,7 @@ def outcome_of(project: Project) -> str:
     words += (f"{name}={value}" for name, value in usage.macros)
     words += (each.name for each in (*target.sources, *target.objects, *usage.includes))
     plain = [_FOLDERS.sub("", each) for each in (*words, *usage.libraries)]
-    return summary([plain, target.standard, repr(target.profile), target.supported_archs])
+    return short_digest([plain, target.standard, repr(target.profile), target.supported_archs])
 
 
 def outcome_here(request: LoadRequest) -> str:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cupola.jit.request import summary
+from cupola.jit.request import short_digest
 from cupola.model.settings import COMPILERS_VARIABLES, truth, variable
 
 FLAG_VARIABLES = """CFLAGS CXXFLAGS CPPFLAGS CUDAFLAGS HIPFLAGS LDFLAGS NVCC_PREPEND_FLAGS
@@ -53,7 +53,7 @@ def digests(environ: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
     found = filter(None, (variable(environ, name) for name in names))
     # Outside quotes, the amount of space between flags means nothing.
     return {
-        name: summary(value if re.search(r"""["'\\]""", value) else value.split())
+        name: short_digest(value if re.search(r"""["'\\]""", value) else value.split())
         for name, value in found
     }
 

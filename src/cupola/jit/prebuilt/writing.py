@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cupola.files.digests import file_digest
 from cupola.files.writing import replacing, write_file
 from cupola.freshness.files import Files
 from cupola.jit.prebuilt import FORMAT, MANIFEST
 from cupola.jit.prebuilt.archs import asked_archs, built_archs
 from cupola.jit.prebuilt.inputs import Inputs
-from cupola.jit.prebuilt.key import file_digest, key_of
+from cupola.jit.prebuilt.key import key_of
 from cupola.jit.prebuilt.outcome import outcome_of, wrappers
 from cupola.jit.prebuilt.settings import FLAG_VARIABLES, Choices, digests, processor_features
-from cupola.jit.request import LoadRequest, summary
+from cupola.jit.request import LoadRequest, short_digest
 from cupola.model.settings import Gpu, Settings
 from cupola.model.steps import Plan
 
@@ -27,11 +27,16 @@ if TYPE_CHECKING:
 
 
 def manifest_for(
-    request: LoadRequest, work: Path, described: Described, plan: Plan, files: Files
+    request: LoadRequest,
+    settings: Settings,
+    work: Path,
+    described: Described,
+    plan: Plan,
+    files: Files,
 ) -> dict[str, Any]:
     project, torch, cuda = described
     target, archs = project.targets[-1], built_archs(plan)
-    is_hip = Settings.from_variables(os.environ).gpu is Gpu.HIP and not request.is_watchable
+    is_hip = settings.gpu is Gpu.HIP and not request.is_watchable
     is_hip = is_hip or any(each.startswith("gfx") for each in archs)
     is_native = any(word.endswith("=native") for step in plan.steps for word in step.argv)
     folders, names = Inputs(request, work, plan, torch, cuda).recorded(files)
@@ -41,7 +46,7 @@ def manifest_for(
         "key": key_of(request),
         "gpu": "hip" if is_hip else "cuda" if cuda else "none",
         "archs": archs,
-        "asked_archs": asked_archs(for_amd=is_hip),
+        "asked_archs": asked_archs(settings, for_amd=is_hip),
         "choices": asdict(Choices.of()),
         "processor": processor_features() if is_native else [],
         "languages": sorted({each.value for each in languages}),
@@ -57,7 +62,7 @@ def write(manifest: dict[str, Any], module: Path, home: Path) -> None:
     own = [each["files"] for each in manifest["folders"] if each["base"] is not None]
     variant = [manifest[name] for name in ("key", "gpu", "archs", "choices", "processor")]
     variant += [manifest["outcome"], manifest["wrappers"]]
-    place = home / summary([variant, own])[:16]
+    place = home / short_digest([variant, own])[:16]
     # A process may have the old file loaded, so it is not written over.
     with replacing(place / module.name) as partial:
         shutil.copy(module, partial)
