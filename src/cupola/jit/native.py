@@ -96,11 +96,8 @@ def _load(
     with_torch = any(each.strip().lower().startswith("torch") for each in uses)
     torch = importlib.import_module("torch") if with_torch else None
     patterns = (*keys.get("sources", ()), *keys.get("optional-sources", ()))
-    files = (
-        path
-        for each in patterns
-        for path in ([each] if os.path.isfile(each) else expand_glob(each))
-    )
+    matches = ([each] if os.path.isfile(each) else expand_glob(each) for each in patterns)
+    files = [path for paths in matches for path in paths]
     # With no key that may hold a path, the module is the same from any current folder.
     here = Path.cwd() if keys.keys() - {"uses", "archs", "std"} else None
     settings = Settings.from_variables(os.environ)

@@ -107,12 +107,9 @@ def _named(named: Variable, environ: Mapping[str, str], torch: Torch | None) -> 
         programs = [
             each for place in places for each in (place / "bin" / NVCC, place / NVCC, place)
         ]
-        found = {
-            cuda.root: cuda
-            for nvcc in programs
-            if nvcc.name.lower() == NVCC
-            and (cuda := describe_toolkit(nvcc, named.name, environ, torch))
-        }
+        nvccs = (each for each in programs if each.name.lower() == NVCC)
+        toolkits = (describe_toolkit(each, named.name, environ, torch) for each in nvccs)
+        found = {cuda.root: cuda for cuda in toolkits if cuda}
         if len(found) == 1:
             return found.popitem()[1]
     problem = "more than one toolkit" if found else "no folder with a working bin/nvcc"

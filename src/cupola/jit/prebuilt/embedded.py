@@ -62,9 +62,7 @@ def _preprocessed(step: Step, root: Path) -> str:
             for each in _for_preprocessing(step)
         ]
         # The plan has already merged nvcc's variables into its arguments.
-        environ = {
-            name: value for name, value in os.environ.items() if not name.startswith("NVCC_")
-        }
+        environ = {name: os.environ[name] for name in os.environ if not name.startswith("NVCC_")}
         environ |= {name: value.replace(SCRATCH, str(scratch)) for name, value in step.variables}
         with forks_delayed():
             done = subprocess.run(argv, cwd=root, env=environ, capture_output=True, check=False)

@@ -9,9 +9,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
+from cupola.command.arguments import option_values
+from cupola.command.options import SEARCHED_FOLDERS
 from cupola.command.path_arguments import paths_in, words_of
 from cupola.freshness.files import Files
 from cupola.jit.prebuilt.embedded import embedded_files
@@ -41,7 +42,6 @@ _OF_THE_SYSTEM = re.compile(
 _SHARED_LIBRARY = re.compile(r".*\.(?:so(?:\.\d+)*|dylib|tbd)")
 _TESTED_HEADER = re.compile(r'(?i)has_include\w*\s*\(\s*[<"]([^>"\n]+)')
 _TORCHS_FOLDERS = ("ATen", "c10", "caffe2", "THC", "torch")
-_FOLDER_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
 _BINDERS = ("cupola", "nanobind", "pybind11")
 
 
@@ -100,9 +100,8 @@ class Inputs:
         yield from (each for each in step.search if each != self._plan.root)
         words = list(words_of(step))[1:]
         named = paths_in(words, self._plan.root)
-        after_options = {value for option, value in pairwise(words) if option in _FOLDER_OPTIONS}
-        joined = {each[2:] for each in words if each[:2] in _FOLDER_OPTIONS and each[2:]}
-        planned = {os.path.join(self._plan.root, each) for each in after_options | joined}
+        values = option_values(words, SEARCHED_FOLDERS)
+        planned = {os.path.join(self._plan.root, each) for each in values}
         yield from (Path(each) for each in sorted(named) if each in planned or os.path.isdir(each))
 
     def _is_compared(self, path: Path) -> bool:

@@ -17,6 +17,7 @@ def key_of(request: LoadRequest) -> str:
     folders = [*map(str, bases_of(request)), sysconfig.get_path("platlib")]
     for number, folder in sorted(enumerate(folders), key=lambda each: -len(each[1])):
         # A macro's value is part of the code, so only the folder of an option is normalized.
+        # Stored keys depend on this list of options, so it does not follow the option table.
         spelt = re.escape(json.dumps(folder)[1:-1])
         arguments = re.sub(rf'("(?:-[IL]|-isystem)?){spelt}(?=[/"])', rf"\1<{number}>", arguments)
     sources = [(each.name, file_digest(each)) for each in request.sources]
