@@ -1,4 +1,4 @@
-"""What is wrong with a description is named, with its place, before anything is built."""
+"""What is wrong with a config is named, with its place, before anything is built."""
 
 import pytest
 from described import printing
@@ -85,7 +85,7 @@ def test_a_misspelt_key_gets_its_line_and_the_nearest_valid_one(described):
         ('targets.a.sources = ["csrc\\main.c"]', ["not valid TOML", "write paths with /"]),
     ],
 )
-def test_each_fault_is_named(described, table, expected):
+def test_each_config_error_is_named(described, table, expected):
     refusal = described.describe(table, SOURCE).refusal()
     assert [each for each in expected if each not in refusal] == [], refusal
     assert "\nfix: " in refusal

@@ -52,7 +52,7 @@ def test_a_ready_made_library_inside_the_project_is_shipped(described, tmp_path)
 
 @pytest.fixture
 def on_torch(small_torch):
-    """A module that is bound to the stand-in for torch."""
+    """A module that is bound to the mock torch."""
     return Described(small_torch.folder, PYTHONPATH=small_torch.torch.parent).describe(
         'targets.a = { module = "tiny.native", sources = ["a.cpp"], uses = ["torch"] }',
         {
@@ -69,7 +69,8 @@ def torch_of_version(small_torch, folder, version):
 
 
 def test_a_target_on_torch_is_lean_unless_it_says_otherwise(on_torch):
-    assert on_torch.build().last_line.endswith("1 file compiled, 1 lean")
+    report = on_torch.build().report
+    assert (report.compiled, report.lean, report.fell_back, report.cached) == (1, 1, 0, 0)
     assert on_torch.answer("tiny.native") == "first"
     assert "no difference" in on_torch.cupola("verify").last_line
     on_torch.write(
@@ -78,7 +79,8 @@ def test_a_target_on_torch_is_lean_unless_it_says_otherwise(on_torch):
             + "\ndefaults.lean = false"
         }
     )
-    assert on_torch.build().last_line.endswith("1 file compiled, 0 lean")
+    report = on_torch.build().report
+    assert (report.compiled, report.lean, report.fell_back, report.cached) == (1, 0, 0, 0)
 
 
 def test_a_module_finds_its_torch_elsewhere_and_refuses_another(on_torch, small_torch, tmp_path):
@@ -114,7 +116,7 @@ def test_a_torch_without_cuda_means_a_build_for_the_cpu(on_torch, small_torch):
     on_torch.write(
         {"pyproject.toml": text + '\ndefaults.when = [{ if.gpu = true, sources = ["k.cu"] }]'}
     )
-    assert on_torch.build().last_line.endswith("without GPU support: torch 2.14.0+cpu has no CUDA")
+    assert on_torch.build().report.without_gpu == "torch 2.14.0+cpu has no CUDA"
 
 
 STABLE = """

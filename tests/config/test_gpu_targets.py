@@ -171,9 +171,9 @@ OLD_HABITS = """
 """
 
 
-@pytest.mark.parametrize("door", ["pyproject.toml", "setup.py"])
-def test_the_driver_old_nvtx_and_cccl_are_there_for_a_host_file(described, project, door):
-    if door == "setup.py":
+@pytest.mark.parametrize("entry_point", ["pyproject.toml", "setup.py"])
+def test_the_driver_old_nvtx_and_cccl_are_there_for_a_host_file(described, project, entry_point):
+    if entry_point == "setup.py":
         source = {"a.cpp": OLD_HABITS + 'extern "C" const char* answer() { return ""; }'}
         options = 'libraries=["cuda"], extra_link_args=["-lnvToolsExt"]'
         result = project.extension(source, options, kind="PyCudaExtension").build()
@@ -190,9 +190,9 @@ def test_the_driver_old_nvtx_and_cccl_are_there_for_a_host_file(described, proje
 
 def test_a_setup_py_that_leaves_out_its_cuda_files_is_reported(project):
     project.extension({"a.cpp": 'extern "C" const char* answer() { return ""; }'})
-    assert "GPU" not in project.build().last_line
+    assert project.build().report.without_gpu == ""
     project.write({"k.cu": KERNEL})
-    assert "built without GPU support: setup.py chose so" in project.build().last_line
+    assert project.build().report.without_gpu.startswith("setup.py chose so")
     assert "would be built without GPU support" in project.failure(CUPOLA_GPU="cuda")
 
 

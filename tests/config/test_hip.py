@@ -53,7 +53,7 @@ def test_a_header_that_one_gpu_pass_alone_reads_is_followed(amd, tmp_path):
     amd.describe(table, {"k.cu": source, "one pass.h": ""}).build()
     other = Described(tmp_path / "other", **amd.variables)
     other.describe(table, {"k.cu": source, "one pass.h": ""})
-    assert other.build().last_line.endswith("1 from the cache")
+    assert other.build().report.cached == 1
     assert "#error seen" in other.write({"one pass.h": "#error seen"}).failure()
 
 

@@ -1,1 +1,1 @@
-"""Reads `[tool.cupola]`, and describes it as a `Project`."""
+"""Reads `[tool.cupola]`, and resolves it into a `Project`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from cupola.config.dependencies import TORCHES
@@ -16,34 +17,30 @@ WRITTEN_BY_CUPOLA = "# Written by Cupola.\n"
 
 
 def is_loader(path: Path) -> bool:
-    """Whether it is the package that a build put around a module."""
+    """Returns whether this is the `__init__.py` that Cupola generated to load a module."""
     is_package = path.name == "__init__.py" and path.is_file()
     return is_package and path.read_bytes().startswith(WRITTEN_BY_CUPOLA.encode())
 
 
 def check_target(name: str, workspace: Workspace, usages: Usages, module: str) -> None:
     given, kind = usages.targets[name], workspace.graph.kind(name)
+    error = partial(ConfigError, target_key(name))
     if kind is Kind.COMMAND and not given.command:
-        raise ConfigError(target_key(name), "has no `command`", "add the program and its arguments")
+        raise error("has no `command`", "add the program and its arguments")
     if kind not in (Kind.COMMAND, Kind.TEST) and (given.command or given.outputs):
-        raise ConfigError(target_key(name), "has `command` or `outputs`", 'add kind = "command"')
+        raise error("has `command` or `outputs`", 'add kind = "command"')
     if kind in TRANSPARENT and given.sources and usages.sources(name).compiled:
-        raise ConfigError(
-            target_key(name), "has sources, but its kind compiles none", 'make it "static"'
-        )
+        raise error("has sources, but its kind compiles none", 'make it "static"')
     if "{sources}" in given.command and not workspace.finder.inputs(name, given):
-        raise ConfigError(
-            target_key(name), "has {sources} in its command, but no sources", "add them"
-        )
+        raise error("has {sources} in its command, but no sources", "add them")
     if kind is Kind.TEST and given.command:
         if any(Language.of(Path(each)) for each in workspace.finder.inputs(name, given)):
             fix = "remove `command` to run the test's own program, with `args`"
-            raise ConfigError(target_key(name), "has a `command`, so its code is not compiled", fix)
+            raise error("has a `command`, so its code is not compiled", fix)
     elif kind is Kind.STATIC:
-        for path in (each for each in usages.sources(name).objects if each.suffix == ".a"):
-            raise ConfigError(
-                target_key(name), f"has {path} among its sources", "list it in `libraries`"
-            )
+        for path in usages.sources(name).objects:
+            if path.suffix == ".a":
+                raise error(f"has {path} among its sources", "list it in `libraries`")
     for folder in (*given.include, *given.public.include):
         if "{" not in folder and not (workspace.root / folder).is_dir():
             workspace.notes.append(f"{folder}, an include folder of {name}, does not exist")

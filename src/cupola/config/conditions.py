@@ -1,4 +1,4 @@
-"""Settles which targets exist on this machine, and with which keys."""
+"""Evaluates `if` and `when`, which decide the targets and keys that apply on this machine."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ MAX_TARGETS = 2000
 def target_tables(
     config: keys.Config,
 ) -> Iterator[tuple[KeyPath, keys.TargetTable | keys.WhenTable]]:
-    """Every table of a target's keys, whether or not its condition holds."""
+    """Yields every table of a target's keys, whether or not its condition holds."""
     named = [(("targets", name), target) for name, target in config.targets.items()]
     for place, target in [(("defaults",), config.defaults), *named]:
         yield (*TABLE, *place), target
@@ -41,22 +41,20 @@ def names_torch(config: keys.Config) -> bool:
 
 
 def check_names(config: keys.Config) -> None:
-    """A misspelt name is a fault even under a condition that does not hold here."""
+    """Refuses a misspelt name, even under a condition that does not hold here."""
     if len(config.targets) > MAX_TARGETS:
         raise ConfigError((*TABLE, "targets"), f"has more than {MAX_TARGETS} targets", "merge some")
     for name in config.targets:
         if built_in_name(name):
-            raise ConfigError(
-                target_key(name), "has the name of a built-in dependency", "rename the target"
-            )
+            problem = "has the name of a built-in dependency"
+            raise ConfigError(target_key(name), problem, "rename the target")
     for at, table in target_tables(config):
         for key, names in ((("uses",), table.uses), (("public", "uses"), table.public.uses)):
             for name in names:
                 if name not in config.targets and not built_in_name(name):
                     problem = f"names {name!r}, which is neither a target nor a built-in dependency"
-                    raise ConfigError(
-                        (*at, *key), problem, nearest(name, [*config.targets, *BUILT_IN])
-                    )
+                    fix = nearest(name, [*config.targets, *BUILT_IN])
+                    raise ConfigError((*at, *key), problem, fix)
         if table.if_:
             _check_condition(table.if_, (*at, "if"), config)
 
@@ -83,7 +81,7 @@ def _check_condition(condition: keys.Condition, place: KeyPath, config: keys.Con
 
 
 def active_targets(config: keys.Config, dependencies: Dependencies) -> dict[str, keys.TargetTable]:
-    """The targets that exist, each with the defaults and its `when` tables merged in."""
+    """Returns the targets that exist, each with the defaults and its `when` tables merged in."""
 
     def layers(target: keys.TargetTable) -> list[keys.BaseTargetTable]:
         return [target, *(each for each in target.when if _holds(each.if_, dependencies))]
@@ -91,18 +89,18 @@ def active_targets(config: keys.Config, dependencies: Dependencies) -> dict[str,
     defaults = layers(config.defaults) if _holds(config.defaults.if_, dependencies) else []
     # A library that every target uses does not use itself.
     return {
-        name: _merged([*(_without(name, each) for each in defaults), *layers(target)])
+        name: _merged([*(_without_use(name, each) for each in defaults), *layers(target)])
         for name, target in config.targets.items()
         if _holds(target.if_, dependencies)
     }
 
 
 def _holds(condition: keys.Condition | None, dependencies: Dependencies) -> bool:
-    return condition is None or all(_tests(condition, dependencies))
+    return condition is None or all(_key_results(condition, dependencies))
 
 
-def _tests(condition: keys.Condition, dependencies: Dependencies) -> Iterator[bool]:
-    """The cheap ones come first, so that a probe that can't matter is not run."""
+def _key_results(condition: keys.Condition, dependencies: Dependencies) -> Iterator[bool]:
+    """Yields each key's result, cheapest first, so that a probe that can't matter is not run."""
     facts = dependencies.facts
     for name, values in condition.options.items():
         yield any(same_value(facts.request.options[name], each) for each in listed(values))
@@ -143,7 +141,7 @@ def _tests(condition: keys.Condition, dependencies: Dependencies) -> Iterator[bo
     yield from (_holds(each, dependencies) for each in condition.all)
 
 
-def _without(name: str, table: keys.BaseTargetTable) -> keys.BaseTargetTable:
+def _without_use(name: str, table: keys.BaseTargetTable) -> keys.BaseTargetTable:
     public = replace(table.public, uses=tuple(each for each in table.public.uses if each != name))
     return replace(table, uses=tuple(each for each in table.uses if each != name), public=public)
 

@@ -17,11 +17,11 @@ from cupola.config.document import TABLE, Document
 from cupola.config.parsing import ConfigError, parse
 from cupola.model.errors import CupolaError, nearest
 
-_ANSWERS = ("platform", "compiler", "gpu", "cuda", "archs")
+_MACHINE_ATTRIBUTES = ("platform", "compiler", "gpu", "cuda", "archs")
 
 
 class Configuration:
-    """What the function is given. Its attributes are public, and docs/pyproject.md lists them."""
+    """The argument of a `configure` function. Its attributes are public (docs/pyproject.md)."""
 
     def __init__(self, document: Document, dependencies: Dependencies) -> None:
         self._dependencies = dependencies
@@ -59,7 +59,7 @@ class Configuration:
 def configured(
     document: Document, dependencies: Dependencies
 ) -> tuple[keys.Config, dict[str, Any]]:
-    """Also what it takes to run the function again with the same answers, in plain values."""
+    """Returns the changed config, and a record from which the function can be run again."""
     config, place = document.config, (*TABLE, "configure")
     if config.configure is None:
         return config, {}
@@ -73,20 +73,17 @@ def configured(
     # As for a script, the files beside it can be imported.
     sys.path.insert(0, str(path.parent))
     try:
-        functions = {
-            key: value for key, value in runpy.run_path(str(path)).items() if callable(value)
-        }
+        namespace = runpy.run_path(str(path))
+        functions = {key: value for key, value in namespace.items() if callable(value)}
         if name not in functions:
-            raise ConfigError(
-                place, f"names {name}, which {file} does not define", nearest(name, functions)
-            )
+            problem = f"names {name}, which {file} does not define"
+            raise ConfigError(place, problem, nearest(name, functions))
         functions[name](given)
     except (CupolaError, ConfigError):
         raise
     except Exception as error:
-        own = [
-            each for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [each for each in frames if each.filename == str(path)]
         raise CupolaError(
             f"{config.configure} failed: {type(error).__name__}: {error}",
             evidence=[f"{each.filename}:{each.lineno}: {each.line}" for each in own[-1:]],
@@ -97,10 +94,9 @@ def configured(
     try:
         changed = parse(keys.Config, {"targets": given.targets, "defaults": given.defaults}, TABLE)
     except ConfigError as error:
-        raise ConfigError(
-            error.place, f"{error.problem} (after {config.configure})", error.fix
-        ) from None
-    asked = {key: vars(given)[key] for key in _ANSWERS if key in vars(given)}
+        problem = f"{error.problem} (after {config.configure})"
+        raise ConfigError(error.place, problem, error.fix) from None
+    asked = {key: vars(given)[key] for key in _MACHINE_ATTRIBUTES if key in vars(given)}
     tables = {key: document.table.get(key, {}) for key in ("targets", "defaults")}
     replay = {
         "file": str(path),

@@ -1,4 +1,4 @@
-"""The dependencies that Cupola knows by name."""
+"""Finds the built-in dependencies: torch, CUDA and ROCm libraries, Python, bindings and OpenMP."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class _CudaLibrary:
     header: str
     libraries: tuple[str, ...]
     wheel: str
-    """The package of NVIDIA's that brings it."""
+    """NVIDIA ships the library in this PyPI package."""
 
 
 _CUDA = {
@@ -54,7 +54,7 @@ _ROCM |= {
     "ccl": ("rccl/rccl.h", "rccl"),
     "dnn": ("miopen/miopen.h", "MIOpen"),
 }
-"""The header and the library of each."""
+"""Maps each `gpu.NAME` to its ROCm header and library."""
 _PREFIXES = ("pkg-config:", "python:")
 
 CUDA_LIBRARIES = frozenset(
@@ -72,7 +72,7 @@ BUILT_IN = (
 
 
 def built_in_name(text: str) -> str:
-    """The usual spelling of a built-in dependency's name, or nothing if the text is not one."""
+    """Returns the canonical spelling of a built-in dependency, or "" if the text names none."""
     head, colon, rest = (part.strip() for part in text.partition(":"))
     name = head.lower().replace("_", "-") + colon
     if colon:
@@ -84,19 +84,18 @@ def has_python(names: Iterable[str]) -> bool:
     return any(name in PYTHONS or name.startswith("python:") for name in names)
 
 
-class MissingError(CupolaError):
+class MissingDependencyError(CupolaError):
     def __init__(self, what: str, fix: str, *evidence: str) -> None:
-        super().__init__(
-            f"this project uses {what}, which was not found", evidence=evidence, fix=fix
-        )
+        message = f"this project uses {what}, which was not found"
+        super().__init__(message, evidence=evidence, fix=fix)
 
 
 class Dependencies:
     def __init__(self, facts: MachineFacts) -> None:
         self.facts = facts
         self.asked_programs = False
-        """Some answer came from a program whose inputs are not known."""
-        self._one = cache(self._find)
+        """Is true once an answer has come from a program whose inputs are unknown."""
+        self._find_once = cache(self._find)
 
     def is_found(self, name: str) -> bool:
         name = built_in_name(name)
@@ -107,36 +106,44 @@ class Dependencies:
         if name in TORCHES and not self.facts.has_suitable_torch:
             return False
         try:
-            self._one(name)
-        except MissingError:
+            self._find_once(name)
+        except MissingDependencyError:
             return False
         return True
 
     def usage(self, names: Collection[str], *, python: bool, cuda: bool, abi3: bool) -> Usage:
-        """For a target that sees these, and that has Python's API or CUDA code if so told."""
+        """Returns the usage of `names`, plus what Python's API or CUDA code implies."""
         names = list(names)
+        on_gpu = any(name.startswith("gpu.") for name in names)
         cuda = cuda or any(name.startswith("cuda.") for name in names)
-        cuda = cuda or (any(name.startswith("gpu.") for name in names) and bool(self.facts.cuda))
+        cuda = cuda or (on_gpu and bool(self.facts.cuda))
         if not TORCHES.isdisjoint(names):
             # Types pass between a module and torch only through torch's own copy of pybind11.
             if (self.torch().includes[0] / "pybind11").is_dir():
                 names = [name for name in names if name != "pybind11"]
-            on_gpu = any(name.startswith("gpu.") for name in names)
-            names += ["torch.hip"] * bool(on_gpu and self.facts.rocm and self.torch().hip)
-            names += ["torch.cuda"] * cuda
-            names += ["torch.python"] * (python and "torch" in names and not abi3)
-        names += ["python-headers"] * python + ["cuda.cudart"] * cuda
+            if on_gpu and self.facts.rocm and self.torch().hip:
+                names.append("torch.hip")
+            if cuda:
+                names.append("torch.cuda")
+            if python and "torch" in names and not abi3:
+                names.append("torch.python")
+        if python:
+            names.append("python-headers")
+        if cuda:
+            names.append("cuda.cudart")
         if "cuda.cudart-static" in names:
             names = [name for name in names if name not in ("cuda.cudart", "gpu.runtime")]
-        return Usage.joined(*map(self._one, dict.fromkeys(names)))
+        return Usage.joined(*map(self._find_once, dict.fromkeys(names)))
 
     def torch(self) -> Torch:
         if torch := self.facts.required_torch():
             return torch
-        raise MissingError("torch", "pip install torch, or set CUPOLA_TORCH to its folder")
+        raise MissingDependencyError(
+            "torch", "pip install torch, or set CUPOLA_TORCH to its folder"
+        )
 
     def stable_target(self) -> tuple[int, ...]:
-        """The oldest torch that code for its stable ABI must run on."""
+        """Returns the oldest torch that code for the stable ABI must run on."""
         wanted = SpecifierSet(self.facts.config.requires.torch or "")
         oldest = [each.version for each in wanted if each.operator in (">=", "==", "~=")]
         numbers = [tuple(map(int, re.findall(r"\d+", f"{each}.0")[:2])) for each in oldest]
@@ -172,13 +179,13 @@ class Dependencies:
                 return find_openmp(self.facts.environ, torch)
             packages.check_openmp(self.facts.compiler, self.facts.environ)
         except CupolaError as error:
-            raise MissingError(name, error.fix, error.message, *error.evidence) from None
+            raise MissingDependencyError(name, error.fix, error.message, *error.evidence) from None
         return Usage()
 
     def _package(self, name: str) -> Path:
         if folder := packages.package_folder(name):
             return folder
-        raise MissingError(name, f"pip install {name}")
+        raise MissingDependencyError(name, f"pip install {name}")
 
     def _torch(self, part: str) -> Usage:
         torch = self.torch()
@@ -201,7 +208,9 @@ class Dependencies:
         major, minor = self.stable_target()
         if min(torch.release, (major, minor)) < (2, 9):
             fix = 'use torch 2.9 or later, and set requires.torch to ">=2.9" or later'
-            raise MissingError("torch's stable ABI", fix, f"torch {torch.version}  {torch.root}")
+            raise MissingDependencyError(
+                "torch's stable ABI", fix, f"torch {torch.version}  {torch.root}"
+            )
         target = Macro("TORCH_TARGET_VERSION", f"0x{major:02x}{minor:02x}000000000000")
         return replace(usage, macros=(target,), libraries=("torch", "torch_cpu"))
 
@@ -209,29 +218,29 @@ class Dependencies:
         header, library = _ROCM[name]
         if not (rocm.root / "include" / header).is_file():
             fix = f"install ROCm's {library} development package"
-            raise MissingError(f"gpu.{name}", fix, f"no {header} in {rocm.root}")
+            raise MissingDependencyError(f"gpu.{name}", fix, f"no {header} in {rocm.root}")
         # In older releases, hipRTC is a part of the runtime.
-        is_apart = name != "rtc" or any(
-            each for up in ("lib*", "lib/*") for each in rocm.root.glob(f"{up}/libhiprtc.so")
-        )
+        rtc = (each for lib in ("lib*", "lib/*") for each in rocm.root.glob(f"{lib}/libhiprtc.so"))
+        in_runtime = name == "runtime" or (name == "rtc" and not any(rtc))
         folders = folders_of(rocm, "lib")
         return Usage(
             includes=folders_of(rocm, "include"),
             macros=(Macro("__HIP_PLATFORM_AMD__"),),
             library_folders=folders,
-            libraries=tuple(dict.fromkeys([*[library] * is_apart, "amdhip64"])),
+            libraries=("amdhip64",) if in_runtime else (library, "amdhip64"),
             run_folders=tuple(map(str, folders)),
         )
 
     def _cuda(self, cuda: Cuda, name: str) -> Usage:
         library = _CUDA[name]
         folders = (*cuda.includes, *self.facts.compiler.includes)
-        homes = [folder for folder in folders if (folder / library.header).is_file()]
-        if not homes:
+        with_header = [folder for folder in folders if (folder / library.header).is_file()]
+        if not with_header:
             wheel = library.wheel.format(major=cuda.version[0])
-            wheel += f"=={cuda.release}.*" * wheel.startswith("cuda-toolkit")
+            if wheel.startswith("cuda-toolkit"):
+                wheel += f"=={cuda.release}.*"
             fix = f'pip install "{wheel}", or add it to the toolkit in {cuda.root}'
-            raise MissingError(f"cuda.{name}", fix, f"no {library.header} in {cuda.root}")
+            raise MissingDependencyError(f"cuda.{name}", fix, f"no {library.header} in {cuda.root}")
         system = {"nvtx": ("dl",), "cudart-static": ("dl", "rt")}.get(name, ())
-        includes = (*cuda.includes, *[homes[0] / "nvtx3"] * (name == "nvtx"))
+        includes = (*cuda.includes, with_header[0] / "nvtx3") if name == "nvtx" else cuda.includes
         return Usage(includes=includes, libraries=(*library.libraries, *system))

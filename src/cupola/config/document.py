@@ -1,4 +1,4 @@
-"""A project's `pyproject.toml`: its values, and the line on which each stands."""
+"""Reads a project's `pyproject.toml`, and finds the line that a config error is about."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from packaging.version import Version
 from cupola.config.keys import Config
 from cupola.config.parsing import MAX_DEPTH, ConfigError, KeyPath, parse
 from cupola.model.errors import CupolaError
+from cupola.model.text import shorten
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -25,7 +26,8 @@ TABLE = ("tool", "cupola")
 MAX_BYTES = 4 << 20
 # The TOML parser takes quadratic time over a key of very many parts.
 _OVERLONG_KEY = re.compile(
-    r"""(?:\.[ \t]*(?:[\w-]{1,99}|"[^"\n]{0,99}"|'[^'\n]{0,99}')[ \t]*){64}"""
+    r"""(?x) (?: \. [ \t]*  # .a."b".'c' and so on, 64 times
+    (?: [\w-]{1,99} | "[^"\n]{0,99}" | '[^'\n]{0,99}' ) [ \t]* ){64}"""
 )
 _MARK = "__at_line_"
 
@@ -42,9 +44,8 @@ class Document:
             if isinstance(tool, dict) and not self.table:
                 for name in (each for each in tool if each != "cupola"):
                     if difflib.get_close_matches(name[:20].lower(), ["cupola"], cutoff=0.8):
-                        raise ConfigError(
-                            ("tool", name), "is not Cupola's table", "write tool.cupola"
-                        )
+                        fix = "write tool.cupola"
+                        raise ConfigError(("tool", name), "is not Cupola's table", fix)
             self._check_minimum_version()
             self.config = parse(Config, self.table, TABLE)
 
@@ -53,16 +54,18 @@ class Document:
         try:
             yield
         except ConfigError as error:
-            number = self._line_of(error.place)
-            line = self._text.split("\n")[number - 1].strip()[:200]
+            number = self._line_number(error.place)
             raise CupolaError(
                 f"{_dotted(error.place)} {error.problem}",
-                evidence=[f"{self.path}:{number}: {line}"] if number else [],
+                evidence=[f"{self.path}:{number}: {self._line(number)}"] if number else [],
                 fix=error.fix,
             ) from None
 
     def faults_placed(self) -> Any:
         return self.locating_errors()
+
+    def _line(self, number: int) -> str:
+        return shorten(self._text.split("\n")[number - 1].strip(), 200)
 
     def _read(self) -> str:
         try:
@@ -79,9 +82,8 @@ class Document:
                 "and `cupola install .` builds one that has a setup.py",
             ) from None
         except UnicodeDecodeError as error:
-            raise CupolaError(
-                f"{self.path} is not UTF-8: {error}", fix="save it as UTF-8"
-            ) from None
+            message = f"{self.path} is not UTF-8: {error}"
+            raise CupolaError(message, fix="save it as UTF-8") from None
 
     def _decode(self) -> dict[str, Any]:
         try:
@@ -91,21 +93,18 @@ class Document:
             pass
         except ValueError as error:
             found = re.search(r"at line (\d+)", str(error))
-            line = self._text.split("\n")[int(found[1]) - 1].strip()[:200] if found else ""
-            slashes = "write paths with /, or in 'single quotes'"
-            raise CupolaError(
-                f"{self.path} is not valid TOML: {error}",
-                evidence=filter(None, [line]),
-                fix=slashes
-                if "\\" in line
-                else "correct it; TOML has true and false, and quotes text",
-            ) from None
+            line = self._line(int(found[1])) if found else ""
+            fix = "correct it; TOML has true and false, and quotes text"
+            if "\\" in line:
+                fix = "write paths with /, or in 'single quotes'"
+            message = f"{self.path} is not valid TOML: {error}"
+            raise CupolaError(message, evidence=filter(None, [line]), fix=fix) from None
         raise CupolaError(
             f"{self.path} is nested more than {MAX_DEPTH} levels deep", fix="flatten it"
         )
 
     def _check_minimum_version(self) -> None:
-        """Comes first, since a project for a newer Cupola may use keys that this one lacks."""
+        """Runs before parsing, since a project for a newer Cupola may use unknown keys."""
         if not isinstance(self.table, dict) or "minimum-version" not in self.table:
             return
         from importlib.metadata import version
@@ -119,7 +118,7 @@ class Document:
                 f'pip install "cupola>={wanted}"',
             )
 
-    def _line_of(self, place: KeyPath) -> int:
+    def _line_number(self, place: KeyPath) -> int:
         """Tags each use of the last key with its line's number, and sees where the tags end up."""
         while place and isinstance(place[-1], int):
             place = place[:-1]
@@ -140,7 +139,7 @@ def target_key(name: str) -> tuple[str, ...]:
 
 
 class Arguments(Document):
-    """A project of one target, whose keys are the arguments of a call."""
+    """Stands for a project of one target, whose keys are the arguments of a `load` call."""
 
     TARGET = "module"
 
@@ -173,5 +172,5 @@ def _tagged_lines(value: object, place: KeyPath) -> Iterator[int]:
 
 
 def _dotted(place: KeyPath) -> str:
-    parts = (f"[{each}]" if isinstance(each, int) else f".{each[:100]}" for each in place)
-    return "".join(parts)[1:]
+    parts = (f"[{each}]" if isinstance(each, int) else f".{shorten(each, 100)}" for each in place)
+    return "".join(parts).removeprefix(".")

@@ -1,4 +1,4 @@
-"""What a description may ask about the machine. Nothing is probed until it is asked for."""
+"""Answers a project's questions about the machine. Nothing is probed until it is asked for."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from cupola.config.forms import CPUS
 from cupola.config.request import ProjectRequest
 from cupola.model.arch import Arch
 from cupola.model.errors import CupolaError
-from cupola.model.settings import Gpu, Settings, Variable
+from cupola.model.settings import Gpu, Variable
 from cupola.model.system import System
 from cupola.model.toolchain import Compiler, Cuda, Rocm, Toolchain, Torch
 from cupola.plan.archs import arch_flags, archs_of
@@ -28,7 +28,7 @@ from cupola.probe.torch import find_torch_for_backend
 
 
 def in_range(version: str, versions: str) -> bool:
-    """A nightly or a local build counts as the release that it leads to."""
+    """Returns whether it is in range. A nightly or local build counts as its base release."""
     return SpecifierSet(versions).contains(Version(version).base_version)
 
 
@@ -37,12 +37,12 @@ class MachineFacts:
         self.config = config
         self.request = request
         self.environ = request.environ
-        self.settings = Settings.from_variables(request.environ)
+        self.settings = request.settings
         self.names_torch = names_torch
-        """Some target may use torch, which then has a say in the choice of a toolkit."""
+        """Is true if any target may use torch, which then constrains the choice of a toolkit."""
         self.notes: list[str] = []
         self.without_gpu = ""
-        """Why there is no GPU support, once something has asked whether there is."""
+        """Says why there is no GPU support, once something has asked whether there is."""
         self.system = find_system()
         self.cpu = CPUS.get(platform.machine().lower(), platform.machine())
 
@@ -77,7 +77,7 @@ class MachineFacts:
 
     @cached_property
     def cuda(self) -> Cuda | None:
-        """The toolkit, unless the build is for the CPU alone."""
+        """Returns the CUDA toolkit, or None if the build is for HIP or for the CPU alone."""
         if self.settings.gpu is Gpu.HIP:
             return None
         found = self._toolkit()
@@ -93,7 +93,7 @@ class MachineFacts:
 
     @property
     def cuda_if_asked_for(self) -> Cuda | None:
-        """A project that never mentions a GPU is not troubled by a toolkit, or by its lack."""
+        """Returns the toolkit if it was already looked for, so a CPU project never probes one."""
         return self.cuda if "cuda" in vars(self) else None
 
     def required_cuda(self, why: str) -> Cuda:
@@ -105,7 +105,7 @@ class MachineFacts:
 
     @cached_property
     def rocm(self) -> Rocm | None:
-        """Only on request, since most CUDA code does not compile as HIP."""
+        """Returns ROCm only if HIP was requested, since most CUDA code does not compile as HIP."""
         if self.settings.gpu is not Gpu.HIP:
             return None
         found = find_rocm(self.environ)
@@ -117,7 +117,7 @@ class MachineFacts:
         return "hip" if self.rocm else "cuda" if self.cuda else "none"
 
     def own_archs(self, choice: keys.ArchChoice, where: str) -> Variable | None:
-        """Those of a project or a target, for the vendor that is built for."""
+        """Returns the archs that a project or a target names for the GPU vendor of this build."""
         for_amd = self.settings.gpu is Gpu.HIP
         if isinstance(choice, keys.Archs):
             choice = choice.hip if for_amd else choice.cuda
@@ -134,7 +134,7 @@ class MachineFacts:
 
     @cached_property
     def archs(self) -> list[Arch]:
-        """Those that the project as a whole is built for."""
+        """Returns the NVIDIA archs that the project as a whole is built for."""
         if not self.cuda:
             return []
         torch = self.torch if self.names_torch else None
@@ -145,7 +145,7 @@ class MachineFacts:
         return archs_of(flags, toolchain)
 
     def _toolkit(self) -> Cuda | tuple[str, Callable[[str], CupolaError]]:
-        """Or else why there is none, and how to make an error of that for one who needs it."""
+        """Returns the toolkit, or the reason for its absence and a function that makes an error."""
         torch = self.torch if self.names_torch else None
         evidence: tuple[str, ...] = ()
         if self.settings.gpu in (Gpu.NONE, Gpu.HIP):

@@ -1,4 +1,4 @@
-"""Kinds of text that keys hold. Each is cleaned once, or refused with a `ValueError`."""
+"""Defines the formats of text keys. A value is normalized once, or refused with a `ValueError`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class TextFormat:
     name: str
     clean: Callable[[str], str]
     numbers: bool = False
-    """A number is taken for its digits."""
+    """Also accepts a TOML number, as in `cxx = 17`."""
 
 
 def _matching(pattern: str, expected: str) -> Callable[[str], str]:

@@ -1,4 +1,4 @@
-"""Who uses whom, and what follows from it: usage, the order of linking, and what must be built."""
+"""Derives usage requirements, link order and what must be built from the targets' `uses`."""
 
 from __future__ import annotations
 
@@ -13,19 +13,20 @@ from cupola.model.project import Kind
 
 LIBRARIES = (Kind.SHARED, Kind.STATIC)
 TRANSPARENT = (Kind.HEADERS, Kind.GROUP)
-"""They have no file of their own, so all that they use is passed on."""
+"""Targets of these kinds have no file of their own, so they pass on all that they use."""
 
 
 class TargetGraph:
-    """Its lists hold the names of targets and of built-in dependencies alike."""
+    """Its methods take and return the names of targets and of built-in dependencies alike."""
 
     def __init__(self, targets: Mapping[str, keys.TargetTable], declared: Collection[str]) -> None:
         self.targets = targets
         self._public = {
-            name: self._present(name, each.public.uses, declared) for name, each in targets.items()
+            name: self._checked_uses(name, each.public.uses, declared)
+            for name, each in targets.items()
         }
         self._uses = {
-            name: [*self._present(name, each.uses, declared), *self._public[name]]
+            name: [*self._checked_uses(name, each.uses, declared), *self._public[name]]
             for name, each in targets.items()
         }
         try:
@@ -41,37 +42,37 @@ class TargetGraph:
         self._embedded: dict[str, set[str]] = {}
         for name in order:
             if self.kind(name) is Kind.SHARED:
-                self._embedded[name] = set(filter(self._is_shared_whole, self.libraries(name)))
+                self._embedded[name] = set(filter(self._is_embedded_whole, self.libraries(name)))
 
     def kind(self, name: str) -> Kind | None:
-        """None for a built-in dependency."""
+        """Returns None for a built-in dependency."""
         return (self.targets[name].kind or Kind.EXTENSION) if name in self.targets else None
 
     def uses(self, name: str) -> list[str]:
         return self._uses.get(name, [])
 
     def needed(self, names: Iterable[str]) -> list[str]:
-        """These and all that they use, each after what it uses."""
+        """Returns these and all that they use, each after what it uses."""
         return sorted(_reachable(names, self.uses), key=self._rank.__getitem__)
 
     def visible(self, name: str) -> list[str]:
-        """Those whose public usage it is compiled with, the nearest first."""
+        """Returns the dependencies whose public usage the target is compiled with, nearest first."""
         return _reachable(self.uses(name), self._passed_on)
 
     def exported(self, name: str) -> list[str]:
-        """It, and those whose public usage its dependents get through it."""
+        """Returns the target and the dependencies whose public usage it passes on."""
         return _reachable([name], self._passed_on)
 
     def linked(self, name: str) -> list[str]:
-        """Those that have a say in its link, each before what it uses."""
+        """Returns the dependencies that affect the target's link, each before what it uses."""
         return self._in_link_order(self.uses(name))
 
     def exported_links(self, name: str) -> list[str]:
-        """It, and those that have a say in a dependent's link through it."""
+        """Returns the target and the dependencies that it adds to a dependent's link."""
         return self._in_link_order([name])
 
     def files_among(self, linked: Iterable[str]) -> list[str]:
-        """A static library that a shared one holds is left out, so that its state exists once."""
+        """Returns the libraries, less static ones inside a shared one, to avoid two copies."""
         libraries = [each for each in linked if self.kind(each) in LIBRARIES]
         held = {each for library in libraries for each in self._embedded.get(library, ())}
         return [each for each in libraries if each not in held]
@@ -80,7 +81,7 @@ class TargetGraph:
         return self.files_among(self.linked(name))
 
     def loaded(self, name: str) -> list[str]:
-        """Those that it is linked with, or that are loaded because they are."""
+        """Returns the target's direct and indirect dependencies at run time."""
 
         def through(each: str) -> list[str]:
             return self.uses(each) if self.kind(each) in (*LIBRARIES, *TRANSPARENT) else []
@@ -101,14 +102,18 @@ class TargetGraph:
 
     def _passed_on(self, name: str) -> list[str]:
         kind = self.kind(name)
-        return self._public[name] if kind in LIBRARIES else self.uses(name) * (kind in TRANSPARENT)
+        if kind in LIBRARIES:
+            return self._public[name]
+        return self.uses(name) if kind in TRANSPARENT else []
 
-    def _is_shared_whole(self, name: str) -> bool:
+    def _is_embedded_whole(self, name: str) -> bool:
         target = self.targets[name]
         exports = target.whole_archive is not False and target.visibility != "hidden"
         return self.kind(name) is Kind.STATIC and exports
 
-    def _present(self, user: str, names: Iterable[str], declared: Collection[str]) -> list[str]:
+    def _checked_uses(
+        self, user: str, names: Iterable[str], declared: Collection[str]
+    ) -> list[str]:
         found = []
         for name in names:
             if name in self.targets or name not in declared:

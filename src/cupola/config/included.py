@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-_NAMED = re.compile(
+_INCLUDED_NAME = re.compile(
     r"""(?xm)
       ^ [ \t]* \# [ \t]* (?: include(?:_next)? | import | embed ) [ \t]* [<"] ([^>"\n]+) [>"]
     | \.incbin \s* \\" ([^\\"\n]+)                                 # .incbin \"weights.bin\"
@@ -17,7 +17,7 @@ _NAMED = re.compile(
       [<"] ( [\w./+-]+ \. (?: h | hh | hpp | cuh | inc | inl | c | cpp | cu ) ) [>"]
     """
 )
-_OPTIONAL = re.compile(r'__has_include\s*\(\s*[<"]([^>"\n]+)')
+_HAS_INCLUDE = re.compile(r'__has_include\s*\(\s*[<"]([^>"\n]+)')
 
 
 def included_files(root: Path, sources: Iterable[str], folders: Sequence[str]) -> set[str]:
@@ -31,7 +31,7 @@ def included_files(root: Path, sources: Iterable[str], folders: Sequence[str]) -
     read = set(queue)
     for source in queue:
         text = (root / source).read_text("utf-8-sig", "replace")
-        names = set(map("".join, _NAMED.findall(text))) - set(_OPTIONAL.findall(text))
+        names = set(map("".join, _INCLUDED_NAME.findall(text))) - set(_HAS_INCLUDE.findall(text))
         places = (posixpath.dirname(source), *folders)
         paths = {posixpath.normpath(posixpath.join(at, name)) for name in names for at in places}
         present = {each for each in paths if not os.path.isabs(each) and is_file(each)}

@@ -1,6 +1,6 @@
-"""Every key of `[tool.cupola]`. Validation, the JSON schema and the reference page come from here.
+"""Declares every key of `[tool.cupola]`, for validation, the JSON schema and the reference page.
 
-A field is its key with `-` for `_`, less any `_` at its end. None means that the key is absent.
+A key is its field's name with `-` for `_`, less any trailing `_`. None means that it is absent.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ LocalPart = Literal["gpu", "torch", "git"]
 
 
 def listed(value: T | tuple[T, ...]) -> tuple[T, ...]:
-    """The items of a key that holds one or a list."""
+    """Returns the items of a key that holds either one value or a list."""
     return value if isinstance(value, tuple) else (value,)
 
 
 def key(doc: str, default: Any = None, *, required: bool = False) -> Any:
-    """A `default` that can be called makes the value."""
+    """Declares a key. A callable `default` is a factory."""
     metadata = {"doc": doc, "required": required}
     if callable(default):
         return field(default_factory=default, metadata=metadata)
@@ -36,7 +36,7 @@ def key(doc: str, default: Any = None, *, required: bool = False) -> Any:
 
 @dataclass(frozen=True)
 class Condition:
-    """Holds if all of its keys hold. A list holds if any of its items does."""
+    """A condition holds if all of its keys hold. A list holds if any of its items does."""
 
     gpu: bool | GpuName | tuple[GpuName, ...] = key("the kind of GPU built for; `true` for any")
     platform: Platform | tuple[Platform, ...] = key("the operating system")
@@ -60,7 +60,7 @@ class Condition:
 
 @dataclass(frozen=True)
 class Flags:
-    """Flags for one tool, in its own dialect."""
+    """Each key holds flags for one tool, in that tool's own syntax."""
 
     c: tuple[str, ...] = key("for C files", ())
     cxx: tuple[str, ...] = key("for C++ files", ())
@@ -71,7 +71,7 @@ class Flags:
 
 @dataclass(frozen=True)
 class Standards:
-    """Each is a minimum: the newest that the target or a dependency asks for is used."""
+    """Each standard is a minimum: the newest that the target or a dependency asks for is used."""
 
     c: forms.CStandard = key("default: the compiler's")
     cxx: forms.CxxStandard = key("default: 17")
@@ -80,7 +80,7 @@ class Standards:
 
 @dataclass(frozen=True)
 class Archs:
-    """GPU archs, by vendor."""
+    """This table lists GPU archs by vendor."""
 
     cuda: forms.NvidiaArchs | tuple[forms.NvidiaArchs, ...] = key("for NVIDIA's GPUs", ())
     hip: forms.AmdArchs | tuple[forms.AmdArchs, ...] = key("for AMD's GPUs", ())
@@ -91,7 +91,7 @@ ArchChoice = forms.AnyArchs | tuple[forms.AnyArchs, ...] | Archs
 
 @dataclass(frozen=True)
 class UsageTable:
-    """What a target is compiled and linked with. Under `public`, its dependents are too."""
+    """A target is compiled and linked with these. Under `public`, its dependents are too."""
 
     uses: tuple[str, ...] = key("other targets, and built-in dependencies", ())
     include: tuple[PathText, ...] = key("folders of headers", ())
@@ -106,7 +106,7 @@ class UsageTable:
 
 @dataclass(frozen=True)
 class FilesTable:
-    """Options for some of a target's sources."""
+    """This table sets options for some of a target's sources."""
 
     match: Glob | tuple[Glob, ...] = key("patterns, as in `.gitignore`", required=True)
     language: Literal["c", "cxx", "c++", "cuda", "hip"] = key("default: by the file's suffix")
@@ -118,7 +118,7 @@ class FilesTable:
 
 @dataclass(frozen=True)
 class Install:
-    """Where a target goes. A folder of `false` leaves it out, and `true` means the default."""
+    """These keys place a target. A folder of `false` leaves it out; `true` means the default."""
 
     wheel: bool | InnerPath = key("its folder in a wheel, from `site-packages`")
     tree: bool | InnerPath = key("its folder in an install tree")
@@ -129,7 +129,7 @@ class Install:
 
 @dataclass(frozen=True)
 class BaseTargetTable(UsageTable):
-    """The keys that a target, its `when` and `defaults` share."""
+    """A target, its `when` tables and `defaults` share these keys."""
 
     kind: Kind = key("default: `extension`")
     sources: tuple[Glob, ...] = key("globs that must each match; for a command, its inputs", ())
@@ -158,14 +158,14 @@ class BaseTargetTable(UsageTable):
 
 @dataclass(frozen=True)
 class WhenTable(BaseTargetTable):
-    """A target's keys, which apply only if a condition holds."""
+    """This table holds keys of a target that apply only if a condition holds."""
 
     if_: Condition = key("the condition", required=True)
 
 
 @dataclass(frozen=True)
 class TargetTable(BaseTargetTable):
-    """One thing to build."""
+    """A target is one thing to build."""
 
     if_: Condition = key("the target exists only if this holds")
     when: tuple[WhenTable, ...] = key("keys that apply under a condition", ())
@@ -173,7 +173,7 @@ class TargetTable(BaseTargetTable):
 
 @dataclass(frozen=True)
 class Option:
-    """An option, when it needs more than a default."""
+    """An option is written as this table when it needs more than a default."""
 
     default: OptionValue = key("its value, whose type it keeps", required=True)
     env: Name | tuple[Name, ...] = key("variables that also set it", ())
@@ -183,7 +183,7 @@ class Option:
 
 @dataclass(frozen=True)
 class Requires:
-    """Versions that the project needs. Each is checked only if that tool is used."""
+    """The project needs these versions. Each is checked only if that tool is used."""
 
     gcc: Versions = key("of gcc")
     clang: Versions = key("of clang")
@@ -195,7 +195,7 @@ class Requires:
 
 @dataclass(frozen=True)
 class VersionTable:
-    """Where the version comes from, if `project.dynamic` lists it."""
+    """These keys say where the version comes from, if `project.dynamic` lists it."""
 
     file: PathText = key("a file that holds the version alone, or assigns it")
     pattern: forms.Regex = key("finds the version in that file")
@@ -207,7 +207,7 @@ class VersionTable:
 
 @dataclass(frozen=True)
 class Wheel:
-    """What a wheel holds."""
+    """These keys say what a wheel holds."""
 
     include: tuple[Glob, ...] = key("files of the packages to add, though git ignores them", ())
     exclude: tuple[Glob, ...] = key("files of the packages to leave out, as in `.gitignore`", ())
@@ -218,7 +218,7 @@ class Wheel:
 
 @dataclass(frozen=True)
 class Sdist:
-    """What an sdist holds, beyond the files that git does not ignore."""
+    """These keys say what an sdist holds, beyond the files that git does not ignore."""
 
     include: tuple[Glob, ...] = key("files to add, though git ignores them", ())
     exclude: tuple[Glob, ...] = key("files to leave out, as in `.gitignore`", ())
@@ -226,14 +226,14 @@ class Sdist:
 
 @dataclass(frozen=True)
 class Editable:
-    """Editable installs."""
+    """These keys apply to editable installs."""
 
     rebuild: bool = key("build again when the package is imported", False)
 
 
 @dataclass(frozen=True)
 class Config:
-    """The table `[tool.cupola]`."""
+    """These are the keys of `[tool.cupola]` itself."""
 
     targets: dict[Name, TargetTable] = key("what to build, by name", dict)
     defaults: TargetTable = key("keys for every target", TargetTable)

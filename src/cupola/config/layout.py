@@ -1,4 +1,4 @@
-"""Where each target's file goes, and whether it is shipped, in a wheel or an install tree."""
+"""Decides where each target's file goes in a wheel or an install tree, and whether it ships."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def import_name(project_name: str) -> str:
 
 
 class Layout:
-    """Places start from site-packages, or from the prefix of an install tree."""
+    """Its places are relative to site-packages, or to the prefix of an install tree."""
 
     def __init__(
         self, graph: TargetGraph, destination: Destination, home: str, system: System, *, abi3: bool
@@ -52,43 +52,37 @@ class Layout:
         on_windows = system is System.WINDOWS
         stable = ".pyd" if on_windows else ".abi3.so"
         self._suffix = stable if abi3 else sysconfig.get_config_var("EXT_SUFFIX")
-        self.archive_folder = self._own("lib")
+        self.archive_folder = self._standard_folder("lib")
         # A program finds its DLLs beside it.
-        self.library_folder = self._own("bin" if on_windows else "lib")
+        self.library_folder = self._standard_folder("bin" if on_windows else "lib")
         self.places = {name: self._place(name) for name in graph.targets if self._has_file(name)}
-        """Of the targets that have one file."""
+        """Maps each target that has one output file to that file's place."""
         self._check_places()
         self.chosen = [name for name in graph.targets if self._is_chosen(name)]
-        """The targets that are shipped for their own sake."""
-        self.shipped = {
-            *self.chosen,
-            *(each for name in self.chosen for each in self._shipped_with(name)),
-        }
+        """These targets are shipped for their own sake, not because another one needs them."""
+        self.shipped = set(self.chosen).union(*map(self._shipped_with, self.chosen))
 
     def module(self, name: str) -> str:
-        """The name that it is imported by, if any."""
+        """Returns the name that the target is imported by, or "" if it has none."""
         kind = self._graph.kind(name)
         if kind is not Kind.EXTENSION:
             return (self._graph.targets[name].module or "") if kind is Kind.PLUGIN else ""
         module = self._graph.targets[name].module or name
         if not all(map(str.isidentifier, module.split("."))):
-            raise ConfigError(
-                target_key(name),
-                "is an extension, but its name can't be imported",
-                "give it a `module`, or another `kind`",
-            )
+            problem = "is an extension, but its name can't be imported"
+            raise ConfigError(target_key(name), problem, "give it a `module`, or another `kind`")
         return module
 
     def folder(self, name: str) -> str | None:
-        """The one that the target names for its files."""
-        folder = self._choice(name)
+        """Returns the folder that the target's `install` key names, if any."""
+        folder = self._install_value(name)
         return folder if isinstance(folder, str) else None
 
     def header_folder(self, name: str) -> PurePosixPath | None:
         install = _install(self._graph.targets[name])
         folder = install.tree_headers if self._in_tree else install.wheel_headers
         if folder is True or (folder is None and self._in_tree):
-            return self._own("include")
+            return self._standard_folder("include")
         return PurePosixPath(folder) if folder else None
 
     def _has_file(self, name: str) -> bool:
@@ -112,11 +106,14 @@ class Layout:
         default, file = {
             Kind.SHARED: (self.library_folder, system.shared_library(stem)),
             Kind.STATIC: (self.archive_folder, system.static_library(stem)),
-            Kind.PLUGIN: (self._own("lib" * self._in_tree), stem + system.plugin_suffix),
-        }.get(kind, (self._own("bin"), system.program(stem)))
+            Kind.PLUGIN: (
+                self._standard_folder("lib" if self._in_tree else ""),
+                stem + system.plugin_suffix,
+            ),
+        }.get(kind, (self._standard_folder("bin"), system.program(stem)))
         return PurePosixPath(self.folder(name) or default, file)
 
-    def _own(self, folder: str) -> PurePosixPath:
+    def _standard_folder(self, folder: str) -> PurePosixPath:
         return PurePosixPath("" if self._in_tree else self._home, folder)
 
     def _check_places(self) -> None:
@@ -124,9 +121,12 @@ class Layout:
         for name, place in self.places.items():
             kind, module = self._graph.kind(name), self.module(name)
             claims = [("file", str(place))]
-            claims += [("module", module)] * bool(module)
-            claims += [("library", place.name)] * (kind is Kind.SHARED)
-            claims += [("program", place.name)] * (kind in (Kind.EXECUTABLE, Kind.TEST))
+            if module:
+                claims.append(("module", module))
+            if kind is Kind.SHARED:
+                claims.append(("library", place.name))
+            if kind in (Kind.EXECUTABLE, Kind.TEST):
+                claims.append(("program", place.name))
             for claim in claims:
                 if (other := seen.setdefault(claim, name)) != name:
                     raise ConfigError(
@@ -135,12 +135,12 @@ class Layout:
                         "give one of them another `module` or `output-name`",
                     )
 
-    def _choice(self, name: str) -> bool | str | None:
+    def _install_value(self, name: str) -> bool | str | None:
         install = _install(self._graph.targets[name])
         return install.tree if self._in_tree else install.wheel
 
     def _is_chosen(self, name: str) -> bool:
-        kind, choice = self._graph.kind(name), self._choice(name)
+        kind, choice = self._graph.kind(name), self._install_value(name)
         if self._graph.targets[name].default is False or (self._in_tree and kind is Kind.EXTENSION):
             return False
         if choice is None and kind in (Kind.STATIC, Kind.HEADERS) and self.header_folder(name):
@@ -149,7 +149,7 @@ class Layout:
         return kind in usual if choice is None else bool(choice)
 
     def _shipped_with(self, name: str) -> Iterable[str]:
-        """What would be missing, when it is run or linked against, without these."""
+        """Returns the libraries without which the target can't be run or linked against."""
         graph = self._graph
         if name not in self.places and graph.kind(name) is not Kind.HEADERS:
             return []

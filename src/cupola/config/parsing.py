@@ -14,17 +14,18 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args, get_o
 from cupola.config.forms import TextFormat
 from cupola.model.errors import nearest
 from cupola.model.settings import truth
+from cupola.model.text import shorten
 
 KeyPath = tuple[str | int, ...]
 T = TypeVar("T")
 
 MAX_DEPTH = 32
-_OTHER_NAMES = {"darwin": "macos", "win32": "windows", "g++": "gcc", "gnu": "gcc", "cpp": "cxx"}
+_ALIASES = {"darwin": "macos", "win32": "windows", "g++": "gcc", "gnu": "gcc", "cpp": "cxx"}
 _PLAIN: dict[object, str] = {bool: "true or false", int: "a number", float: "a number", str: "text"}
 
 
 class ConfigError(Exception):
-    """A wrong key or value. Whoever knows where the values came from makes an error of it."""
+    """Reports a wrong key or value. `Document.locating_errors` adds the file and the line."""
 
     def __init__(self, place: KeyPath, problem: str, fix: str) -> None:
         super().__init__(problem)
@@ -39,8 +40,7 @@ class Key(NamedTuple):
 
 
 def parse(kind: type[T], value: object, place: KeyPath) -> T:
-    parsed: T = _parse(kind, value, place)
-    return parsed
+    return typing.cast(T, _parse(kind, value, place))
 
 
 @cache
@@ -58,7 +58,7 @@ def alternatives(kind: Any) -> list[Any]:
 
 
 def choices(kind: Any) -> dict[str, object]:
-    """The words that a key of this kind may hold, with what each becomes."""
+    """Maps each word that a key of this type may hold to its parsed value."""
     if get_origin(kind) is Literal:
         return {word: word for word in get_args(kind)}
     is_enum = get_origin(kind) is None and issubclass(kind, enum.Enum)
@@ -124,7 +124,7 @@ def _table(kind: Any, value: Mapping[object, object], place: KeyPath) -> Any:
 
 def _choice(words: Mapping[str, object], text: str, place: KeyPath) -> object:
     word = text.strip().lower()
-    word = _OTHER_NAMES.get(word, word)
+    word = _ALIASES.get(word, word)
     if word not in words:
         fix = nearest(text, words)
         raise ConfigError(place, f"is {_shown(text)}, not one of {', '.join(words)}", fix)
@@ -140,12 +140,7 @@ def _cleaned(form: TextFormat, text: str, place: KeyPath) -> str:
 
 
 def _wrong_type(kinds: list[Any], value: object, place: KeyPath) -> ConfigError:
-    names = (
-        "a list" if get_origin(each) is tuple else "a table" if is_table(each) else None
-        for each in kinds
-    )
-    plain = (name or _PLAIN.get(each, "text") for name, each in zip(names, kinds, strict=True))
-    expected = " or ".join(dict.fromkeys(plain))
+    expected = " or ".join(dict.fromkeys(map(_type_name, kinds)))
     fix = f"write it as {expected}"
     if expected == "a list" and isinstance(value, str):
         fix = f"put it in brackets: [{_shown(value)}]"
@@ -159,7 +154,13 @@ def _wrong_type(kinds: list[Any], value: object, place: KeyPath) -> ConfigError:
     return ConfigError(place, f"must be {expected}, but is {_shown(value)}", fix)
 
 
+def _type_name(kind: Any) -> str:
+    if get_origin(kind) is tuple:
+        return "a list"
+    return "a table" if is_table(kind) else _PLAIN.get(kind, "text")
+
+
 def _shown(value: object) -> str:
     if isinstance(value, Mapping | list | tuple):
         return "a table" if isinstance(value, Mapping) else "a list"
-    return str(value).lower() if isinstance(value, bool) else repr(value)[:80]
+    return str(value).lower() if isinstance(value, bool) else shorten(repr(value), 80)

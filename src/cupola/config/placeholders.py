@@ -38,13 +38,13 @@ class Placeholders:
         return _PLACEHOLDER.sub(lambda match: self._value(match[1]), text)
 
     def fill_macro(self, text: str) -> str:
-        """Inside a string literal, a value is escaped so that the string equals it."""
+        """Fills a macro's value, with C escapes where a placeholder is inside a string literal."""
 
         def escaped(match: re.Match[str]) -> str:
-            return re.sub(
-                r'["\\?\x00-\x1f]', lambda each: f"\\{ord(each[0]):03o}", self._value(match[1])
-            )
+            value = self._value(match[1])
+            return re.sub(r'["\\?\x00-\x1f]', lambda each: f"\\{ord(each[0]):03o}", value)
 
+        # The parts at odd indexes are the string literals.
         parts = _STRING_LITERAL.split(text)
         return "".join(
             _PLACEHOLDER.sub(escaped, part) if index % 2 else self.fill(part)

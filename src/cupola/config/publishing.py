@@ -22,17 +22,17 @@ from cupola.probe.ignores import Ignores
 from cupola.probe.leftovers import is_leftover
 
 TRACKED_LIST = ".cupola-tracked"
-"""In an sdist, it lists the files that were shipped only because git tracked them."""
+"""In an sdist, this file lists the files that were shipped only because git tracked them."""
 NEVER_SHIPPED = frozenset(
     ".git .hg .svn __pycache__ .mypy_cache .pytest_cache .ruff_cache .tox .nox".split()  # noqa: SIM905
 )
 SDIST_TIME = 315532800
-"""The date of an sdist's files, unless SOURCE_DATE_EPOCH sets another."""
+"""An sdist's files have this date, unless SOURCE_DATE_EPOCH sets another."""
 _MAX_NAMED = 5
 
 
 class Reason(enum.Enum):
-    """Why a file is withheld."""
+    """Says why a file is withheld."""
 
     IGNORED = "ignored by git"
     CREDENTIALS = "keys or credentials"
@@ -41,7 +41,7 @@ class Reason(enum.Enum):
 
 
 class Publisher:
-    """Paths are normalized, from the project's root, with slashes."""
+    """Its methods take normalized paths, relative to the project's root, with forward slashes."""
 
     def __init__(self, root: Path) -> None:
         self._root = Path(os.path.realpath(root))
@@ -72,7 +72,7 @@ class Publisher:
         return None
 
     def allows(self, path: str, *, needed: bool = False) -> bool:
-        """As `reason_to_withhold`, and remembers a withheld file for the notes."""
+        """Returns whether the file is shipped, and records it for the notes if it is not."""
         if reason := self.reason_to_withhold(path, needed=needed):
             self.withhold(path, reason)
         return reason is None
@@ -115,12 +115,10 @@ class Publisher:
             real = Path(os.path.realpath(full))
         else:
             real = Path(self._real_folder(full.parent), full.name)
-        return (
-            real.relative_to(self._root) if real.is_relative_to(self._root) else real
-        ).as_posix()
+        return from_root(real, self._root)
 
     def notes(self, archive: str, key: str, shipped: Iterable[str] = ()) -> Iterator[str]:
-        """`key` is the one that would add a file to `archive`."""
+        """Yields notes on the withheld files. `key` is the key that adds a file to `archive`."""
         kept = {each for path in shipped for each in _with_folders(path)}
         for repository in self.ignores.unanswered:
             yield (
@@ -135,7 +133,7 @@ class Publisher:
                 )
 
     def _is_tracked(self, path: str) -> bool:
-        """A file below a tracked link counts, and is judged again by its real path."""
+        """Counts a file below a tracked link too; callers check its real path separately."""
         if path in self.ignores.tracked or self._has_tracked_link(path):
             return True
         # A file with the date that Cupola gives an sdist's files came with that sdist.
@@ -143,7 +141,7 @@ class Publisher:
         return self.ignores.is_sdist and full.is_file() and full.stat().st_mtime == SDIST_TIME
 
     def _is_committed_link(self, path: str) -> bool:
-        """A project in a larger repository may link to files that the repository tracks."""
+        """Returns whether a tracked link leads to a tracked file of an enclosing repository."""
         real = Path(self.real_path(path))
         return self._has_tracked_link(path) and self.ignores.is_tracked_outside(real)
 
@@ -163,6 +161,10 @@ class Publisher:
         """Returns whether no further link leads from that folder to somewhere else."""
         real = os.path.realpath(self._root / folder)
         return Path(os.path.realpath(self._root / path)).is_relative_to(real)
+
+
+def from_root(path: Path, root: Path) -> str:
+    return (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
 
 
 def is_outside(path: str) -> bool:

@@ -1,4 +1,4 @@
-"""What the user asks of one build of a project: `-C` settings over variables over defaults."""
+"""Reads what the user asks of a build: `-C` settings override variables, then defaults."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from cupola.config.keys import OptionValue
 from cupola.config.parsing import ConfigError
 from cupola.model.errors import CupolaError, nearest
 from cupola.model.project import Sanitizer
-from cupola.model.settings import Variable, invalid, switch, truth, variable, variable_for
+from cupola.model.settings import Settings, Variable, invalid, switch, truth, variable, variable_for
 
 ConfigSettings = Mapping[str, str | Sequence[str]]
 
@@ -26,7 +26,8 @@ _OPTION = "options."
 @dataclass(frozen=True)
 class ProjectRequest:
     environ: Mapping[str, str]
-    """With each setting in its variable."""
+    """Holds the environment, with each `-C` setting stored in its variable."""
+    settings: Settings
     options: Mapping[str, OptionValue]
     debug: bool
     sanitizers: tuple[Sanitizer, ...]
@@ -34,18 +35,18 @@ class ProjectRequest:
     local_parts: tuple[str, ...]
     rebuild: bool
     given: Mapping[str, str]
-    """The settings that would ask for the same build again."""
+    """These `-C` settings would ask for the same build again."""
 
 
 def read_request(
     config: keys.Config, settings: ConfigSettings, environ: Mapping[str, str]
 ) -> ProjectRequest:
     environ = dict(environ)
-    options = {_plain(name): name for name in config.options}
+    options = {_normalized(name): name for name in config.options}
     valid = [*SETTINGS, *(_OPTION + name for name in config.options)]
     chosen = {}
     for given, values in settings.items():
-        name = _plain(given)
+        name = _normalized(given)
         texts = [values] if isinstance(values, str) else list(map(str, values))
         text = " ".join(texts if name in _LISTS else texts[-1:])
         if name in SETTINGS:
@@ -63,7 +64,7 @@ def read_request(
             chosen[name] = found
     set_here = {name: variable(environ, variable_for(name)) for name in SETTINGS}
     set_here |= {_OPTION + name: value for name, value in chosen.items()}
-    build_dir = variable(environ, "CUPOLA_BUILD_DIR")
+    build_dir = set_here["build-dir"]
     local = _words(environ, "local-version", [*get_args(keys.LocalPart), "none"])
     sanitizers = _words(environ, "sanitize", [*(each.value for each in Sanitizer), "none"])
     return ProjectRequest(
@@ -76,15 +77,14 @@ def read_request(
         sanitizers=tuple(Sanitizer(word) for word in sanitizers if word != "none"),
         build_dir=build_dir.value if build_dir else "build",
         local_parts=tuple(word for word in local or config.version.local if word != "none"),
-        rebuild=switch(
-            variable(environ, "CUPOLA_EDITABLE_REBUILD"), default=config.editable.rebuild
-        ),
+        rebuild=switch(set_here["editable.rebuild"], default=config.editable.rebuild),
+        settings=Settings.from_variables(environ),
         given={name: found.value for name, found in set_here.items() if found},
     )
 
 
 def same_value(actual: OptionValue, wanted: object) -> bool:
-    """Whether an option has this value, however that is written."""
+    """Returns whether an option has this value, however that is written."""
     if isinstance(wanted, bool):
         return (bool(actual) and truth(str(actual)) is not False) == wanted
     if isinstance(actual, bool):
@@ -92,7 +92,7 @@ def same_value(actual: OptionValue, wanted: object) -> bool:
     return str(actual).lower() == str(wanted).lower()
 
 
-def _plain(name: str) -> str:
+def _normalized(name: str) -> str:
     return name.strip().lower().replace("_", "-").removeprefix("--")
 
 
@@ -105,11 +105,7 @@ def _words(environ: Mapping[str, str], setting: str, valid: Sequence[str]) -> li
     return words
 
 
-def _option(
-    name: str,
-    declared: OptionValue | keys.Option,
-    given: Variable | None,
-) -> OptionValue:
+def _option(name: str, declared: OptionValue | keys.Option, given: Variable | None) -> OptionValue:
     option = declared if isinstance(declared, keys.Option) else keys.Option(default=declared)
     default = option.default
     if isinstance(default, str) and not option.choices and not default.isdigit():
@@ -119,7 +115,7 @@ def _option(
         raise ConfigError(place, "is not among its choices", nearest(str(default), option.choices))
     if given is None:
         return default
-    text, hint = given.value, f" ({option.help})" * bool(option.help)
+    text, hint = given.value, f" ({option.help})" if option.help else ""
     if option.choices:
         for choice in option.choices:
             if choice.lower() == text.lower():

@@ -1,4 +1,4 @@
-"""Turns some of a checkout's targets into a `Project`."""
+"""Resolves some of a workspace's targets into a `Project`."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ class ResolvedProject:
     def __init__(
         self, workspace: Workspace, destination: Destination, names: Iterable[str] | None = None
     ) -> None:
-        """Without `names`, of the targets that are shipped."""
+        """Resolves the named targets, or by default those that are shipped."""
         self.workspace = self.checkout = workspace
         self.graph = graph = workspace.graph
         self.layout = layout = workspace.layout(destination)
         self.stage = workspace.build_folder / destination.value
-        """Its files lie as they will where they are installed."""
+        """The staging folder holds the outputs in the layout that they are installed in."""
         self.outputs = {name: self.stage / place for name, place in layout.places.items()}
         commands = (name for name in graph.targets if graph.kind(name) is Kind.COMMAND)
         self.outputs |= {name: workspace.build_folder / "generated" / name for name in commands}
@@ -60,11 +60,11 @@ class ResolvedProject:
         self.project = Project(workspace.root, workspace.build_folder, targets, destination)
 
     def torch_use(self, name: str) -> str:
-        """`torch`, `torch.stable` or nothing, whichever it is bound to when it runs."""
+        """Returns the ABI that the target needs at run time: `torch`, `torch.stable` or ""."""
         return min(TORCHES.intersection(self.graph.loaded(name)), default="")
 
     def sanitizers(self, names: Collection[str]) -> list[Sanitizer]:
-        """Those that any of these targets is built with."""
+        """Returns the sanitizers that any of these targets is built with."""
         profiles = (each.profile for each in self.project.targets if each.name in names)
         return list(dict.fromkeys(one for each in profiles if each for one in each.sanitizers))
 
@@ -78,9 +78,8 @@ class ResolvedProject:
         linked, loaded = graph.linked(name), graph.loaded(name)
         libraries = graph.files_among(linked) if kind is not Kind.STATIC else []
         if not (sources.compiled or sources.objects or libraries):
-            raise ConfigError(
-                target_key(name), "has nothing to compile", "give it `sources`, or another `kind`"
-            )
+            fix = "give it `sources`, or another `kind`"
+            raise ConfigError(target_key(name), "has nothing to compile", fix)
         shared = [each for each in loaded if graph.kind(each) is Kind.SHARED]
         beside = [self.layout.places[each].parent for each in libraries if each in shared]
         run_folders = [
@@ -102,7 +101,7 @@ class ResolvedProject:
             kind=kind,
             profile=Profile(
                 debug=workspace.request.debug,
-                hidden=(given.visibility or ("hidden" * (kind is Kind.EXTENSION))) == "hidden",
+                hidden=given.visibility == "hidden" if given.visibility else kind is Kind.EXTENSION,
                 openmp="openmp" in linked,
                 relocatable=self._is_relocatable(name),
                 sanitizers=self._sanitizers_for(name, loaded),
@@ -156,7 +155,7 @@ class ResolvedProject:
         )
 
     def _readable_files(self, name: str) -> Iterator[Path]:
-        """The files that a command could read of a target which it uses."""
+        """Yields the files of a target that a command which uses it could read."""
         finder = self.workspace.finder
         if name in self.outputs:
             yield from (self.outputs[name], *self.usages.products(name))
@@ -165,7 +164,7 @@ class ResolvedProject:
         yield from self.shipping.own_headers(name)
 
     def _is_relocatable(self, name: str) -> bool:
-        """Its device code may call that of a static library which was built for being called."""
+        """Returns whether it, or a static library that it links, has relocatable device code."""
         sources = self.usages.sources(name)
         if not (sources.has_cuda or sources.has_hip):
             return False

@@ -1,4 +1,4 @@
-"""Which files go into a wheel or an install tree, and how they find one another there."""
+"""Lists the built files that go into a wheel or an install tree, and their run paths there."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from cupola.binary.macho import library_names
 from cupola.config import keys
 from cupola.config.included import included_files
 from cupola.config.layout import Layout
-from cupola.config.publishing import Publisher, Reason
+from cupola.config.publishing import Publisher, Reason, from_root
 from cupola.config.sources import is_header
 from cupola.config.usage import Usages
 from cupola.config.workspace import Workspace
@@ -40,10 +40,10 @@ class Shipping:
         self._names = names
         self._products = {path for name in names for path in usages.products(name)}
         self._prebuilt: dict[Path, None] = {}
-        """Libraries that are linked but not compiled: ready-made, or made by a command."""
+        """These libraries are linked but not compiled: they are prebuilt, or made by a command."""
 
     def files(self) -> dict[PurePosixPath, Path]:
-        """What is shipped of these targets, by its place. It is complete once they are built."""
+        """Maps each installed place to its file. It is complete once the targets are built."""
         layout = self._layout
         files: dict[PurePosixPath, Path] = {}
         shipped = [name for name in self._names if name in layout.shipped]
@@ -70,13 +70,9 @@ class Shipping:
                 inside = product.relative_to(self._usages.outputs[name])
                 place = PurePosixPath(layout.folder(name) or self._workspace.home, inside)
                 claims.append((place, product))
+        fix = "rename one, or give its target another folder in `install`"
         for place, path in claims:
-            if files.setdefault(place, path) != path:
-                raise CupolaError(
-                    f"two files would be installed as {place}",
-                    evidence=[str(files[place]), str(path)],
-                    fix="rename one, or give its target another folder in `install`",
-                )
+            add_file(files, place, path, fix)
         return files
 
     def rpath_to(self, name: str, folder: PurePosixPath) -> str:
@@ -84,7 +80,7 @@ class Shipping:
         return "$ORIGIN" if way == "." else f"$ORIGIN/{way}"
 
     def run_folders(self, name: str, usage: Usage) -> Iterator[str]:
-        """Ready-made shared libraries inside the project are shipped beside its own."""
+        """Yields the run paths, and records the project's prebuilt libraries for shipping."""
         workspace = self._workspace
         for text in usage.run_folders:
             folder = Path(text)
@@ -98,14 +94,15 @@ class Shipping:
                 if path.is_file() or path in self._products:
                     self._prebuilt[path] = None
                     yield self.rpath_to(name, self._layout.library_folder)
-                    yield from [text] * (self._destination is Destination.IN_PLACE)
+                    if self._destination is Destination.IN_PLACE:
+                        yield text
 
     def _archives(self, name: str) -> Iterator[Path]:
-        """Those without which it can't be linked: ready-made ones, or its import library."""
+        """Yields the prebuilt archives or the import library that a dependent links with."""
         kind = self._graph.kind(name)
-        if kind is Kind.SHARED and self._system is System.WINDOWS:
-            is_for_linking = self._layout.header_folder(name) is not None
-            yield from [import_library(self._usages.outputs[name])] * is_for_linking
+        is_dll = kind is Kind.SHARED and self._system is System.WINDOWS
+        if is_dll and self._layout.header_folder(name) is not None:
+            yield import_library(self._usages.outputs[name])
         if kind not in (Kind.STATIC, Kind.HEADERS):
             return
         usage = self._usages.exported(name)
@@ -113,7 +110,7 @@ class Shipping:
             yield from filter(Path.is_file, _files_in(folder, usage, self._system.static_library))
 
     def _with_headers(self, name: str) -> list[tuple[str, PurePosixPath]]:
-        """Its headers may include those of what it passes on, so they go along."""
+        """Returns it and its exported targets, whose headers it may include, with their folders."""
         folder = self._layout.header_folder(name)
         if folder is None or self._graph.kind(name) not in (Kind.SHARED, Kind.STATIC, Kind.HEADERS):
             return []
@@ -124,18 +121,15 @@ class Shipping:
 
     def _public_folders(self, name: str) -> list[Path]:
         given = self._usages.targets[name]
-        includes = (
-            *given.public.include,
-            *given.include * (self._graph.kind(name) is Kind.HEADERS),
-        )
+        includes = given.public.include
+        if self._graph.kind(name) is Kind.HEADERS:
+            includes += given.include
         return [Path(os.path.normpath(self._workspace.root / each)) for each in includes]
 
     def own_headers(self, name: str) -> list[Path]:
         root, finder = self._workspace.root, self._workspace.finder
         folders = (each for each in self._public_folders(name) if each.is_relative_to(root))
-        found = (
-            path for each in folders for path in finder.below(each.relative_to(root).as_posix())
-        )
+        found = (path for each in folders for path in finder.below(from_root(each, root)))
         return [root / path for path in found if is_header(path)]
 
     def _headers(self, name: str, to: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
@@ -154,7 +148,7 @@ class Shipping:
         return Publisher(self._workspace.root)
 
     def _published_headers(self, name: str, patterns: Sequence[str] | None) -> list[str]:
-        """An ignored header is shipped if code includes it, or its whole folder is ignored."""
+        """Returns the headers to ship. Ignored ones must be #included, or in an ignored folder."""
         root, finder = self._workspace.root, self._workspace.finder
         matches = {each: finder.required(name, each, aliases=True) for each in patterns or ()}
         if patterns is None:
@@ -184,8 +178,14 @@ class Shipping:
         ]
 
 
+def add_file(files: dict[PurePosixPath, Path], place: PurePosixPath, path: Path, fix: str) -> None:
+    if files.setdefault(place, path) != path:
+        evidence = [str(files[place]), str(path)]
+        raise CupolaError(f"two files would be installed as {place}", evidence=evidence, fix=fix)
+
+
 def _files_in(folder: Path, usage: Usage, file_of: Callable[[str], str]) -> Iterator[Path]:
-    """Where the libraries would be, if they were of this kind and in this folder."""
+    """Yields the paths that the libraries would have in this folder, as `file_of` names them."""
     suffix = Path(file_of("a")).suffix
     for library in usage.libraries:
         file = library[1:] if library.startswith(":") else file_of(library)
@@ -197,7 +197,7 @@ def _files_in(folder: Path, usage: Usage, file_of: Callable[[str], str]) -> Iter
 
 
 def _with_dependencies(library: Path) -> dict[str, Path]:
-    """It and the libraries beside it that it needs, by the names that the loader asks for."""
+    """Returns the library and those beside it that it needs, by the names that the loader uses."""
     if library.suffix == ".dll":
         return {library.name: library}
     on_mac = library.suffix == ".dylib"

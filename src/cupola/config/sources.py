@@ -1,4 +1,4 @@
-"""From a target's globs to its files, and to the options that each file has."""
+"""Expands a target's globs into files, and gives each file its language and options."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from cupola.config import keys
 from cupola.config.document import target_key
 from cupola.config.keys import listed
 from cupola.config.parsing import ConfigError
+from cupola.config.publishing import from_root
 from cupola.model.errors import CupolaError, nearest
 from cupola.model.project import FileOptions, Language, LanguageFlags, as_flags
 from cupola.probe.globs import expand_glob
@@ -35,7 +36,7 @@ _LANGUAGES = {
 
 
 def is_header(path: str) -> bool:
-    """Of a file in an include folder. Some have no suffix, as Eigen's and the standard's do."""
+    """Judges a file in an include folder, where a header may have no suffix, as in Eigen."""
     stem, suffix = posixpath.splitext(posixpath.basename(path))
     if suffix:
         return suffix.lower() in _HEADER_SUFFIXES
@@ -43,7 +44,7 @@ def is_header(path: str) -> bool:
 
 
 def matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
-    """Tests a path from the project's root against patterns written as in `.gitignore`."""
+    """Returns a function that tests a path from the root against `.gitignore` patterns."""
     lines = [re.sub(r"^(!?)\./", r"\1/", each) for each in patterns]
     # A long list of plain paths would otherwise cost a search of it for every source.
     plain = {
@@ -83,12 +84,14 @@ class SourceFinder:
         self.notes: list[str] = []
         self._patterns: set[tuple[str, bool]] = set()
         self._links: set[str] = set()
-        is_near = build_dir.drive == root.drive
-        self._build_dir = _slashed(os.path.relpath(build_dir, root) if is_near else build_dir) + "/"
+        same_drive = build_dir.drive == root.drive
+        self._build_dir = (
+            _slashed(os.path.relpath(build_dir, root) if same_drive else build_dir) + "/"
+        )
         self._is_environment = cache(lambda top: (root / top / "pyvenv.cfg").is_file())
 
     def expand(self, pattern: str, *, aliases: bool = False) -> list[str]:
-        """The files that it names. No wildcard leads into the build folder or an environment.
+        """Returns the matching files. No wildcard enters the build folder or a virtualenv.
 
         With `aliases`, `**` also gives the other names that a file has through links to folders.
         """
@@ -96,9 +99,8 @@ class SourceFinder:
         if os.path.isfile(self.root / pattern):
             return [posixpath.normpath(pattern)]
         found = expand_glob(pattern, self.root, aliases=aliases)
-        self._links.update(
-            filter(os.path.islink, (os.path.join(self.root, each) for each in found))
-        )
+        absolute = (os.path.join(self.root, each) for each in found)
+        self._links.update(filter(os.path.islink, absolute))
         return sorted(
             path
             for path in map(posixpath.normpath, map(_slashed, found))
@@ -106,11 +108,12 @@ class SourceFinder:
         )
 
     def searched(self) -> Iterator[str]:
-        """The files and folders whose change could change what a pattern has matched."""
+        """Yields the files and folders whose change could change what a pattern has matched."""
         yield from self._links
         for pattern, aliases in self._patterns:
             parts = pattern.split("/")
-            for length in range(1, len(parts) + (parts[-1] == "**")):
+            folder_parts = parts if parts[-1] == "**" else parts[:-1]
+            for length in range(1, len(folder_parts) + 1):
                 folders = "/".join([*parts[:length], ""])
                 found = expand_glob(folders, self.root, aliases=aliases)
                 yield from (str(self.root / each) for each in found if self._is_own(each, pattern))
@@ -142,7 +145,8 @@ class SourceFinder:
         """`fill` replaces the placeholders in a flag."""
         excluded = matcher(target.exclude)
         paths = self.inputs(name, target)
-        made = [each for each in map(self._from_root, generated) if not excluded(each)]
+        relative = (from_root(each, self.root) for each in generated)
+        made = [each for each in relative if not excluded(each)]
         paths += made
         rules: dict[str, list[keys.FilesTable]] = {path: [] for path in paths}
         for rule in target.files:
@@ -169,16 +173,16 @@ class SourceFinder:
                 continue
             if actual := _LANGUAGES.get(language or "") or Language.of(path):
                 compiled[path] = actual
-                files |= {path: _options(own, language, fill)} if own or language else {}
+                if own or language:
+                    files[path] = _options(own, language, fill)
             elif (text in named and path.suffix in (".o", ".a", ".obj", ".lib", ".res")) or (
                 text in made and path.suffix in (".o", ".obj", ".res")
             ):
                 objects.append(path)
             elif text in named:
+                problem = f"has {text}, which is not a C, C++ or CUDA file"
                 fix = "remove it, or give it a language with `files`"
-                raise ConfigError(
-                    target_key(name), f"has {text}, which is not a C, C++ or CUDA file", fix
-                )
+                raise ConfigError(target_key(name), problem, fix)
         has_cuda, has_hip = (each in compiled.values() for each in (Language.CUDA, Language.HIP))
         return Sources(tuple(compiled), tuple(objects), files, has_cuda, has_hip)
 
@@ -192,9 +196,6 @@ class SourceFinder:
         if not found and not any(self.expand(f"**/{each.strip('/')}") for each in patterns):
             self.notes.append(f"{', '.join(patterns)}, in the `files` of {name}, matches nothing")
         return found
-
-    def _from_root(self, path: Path) -> str:
-        return _slashed(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
 
     def required(self, name: str, pattern: str, *, aliases: bool = False) -> list[str]:
         if found := self.expand(pattern, aliases=aliases):

@@ -1,4 +1,4 @@
-"""What a target is compiled and linked with, given all that it uses."""
+"""Computes a target's usage: the folders, macros, flags and libraries that it is built with."""
 
 from __future__ import annotations
 
@@ -40,14 +40,13 @@ class Usages:
         self.sources = cache(self._sources)
         self._written = cache(self._as_written)
         environ = workspace.request.environ
-        c, cxx = (
-            (*words(environ, "CPPFLAGS"), *words(environ, each)) for each in ("CFLAGS", "CXXFLAGS")
-        )
+        c = (*words(environ, "CPPFLAGS"), *words(environ, "CFLAGS"))
+        cxx = (*words(environ, "CPPFLAGS"), *words(environ, "CXXFLAGS"))
         cuda, hip = words(environ, "CUDAFLAGS"), words(environ, "HIPFLAGS")
         self._from_variables = Usage(flags=LanguageFlags(c, cxx, cuda, hip=hip))
 
     def _of(self, name: str) -> Usage:
-        """For building the target itself."""
+        """Returns the usage that the target itself is built with."""
         graph = self._graph
         visible, linked = graph.visible(name), graph.linked(name)
         built_in = self._built_in([name], visible)
@@ -65,7 +64,7 @@ class Usages:
         return replace(linking, includes=near_first.includes, macros=far_first.macros, flags=flags)
 
     def exported(self, name: str) -> Usage:
-        """For a program outside the project that uses this library, less the targets' own files."""
+        """Returns what an outside program needs to use this library, less the targets' files."""
         visible = self._graph.exported(name)
         compiling = Usage.joined(*map(self._public, visible), self._built_in([], visible))
         linking = self._linking([], self._graph.exported_links(name))
@@ -79,7 +78,7 @@ class Usages:
         return tuple(folder / each.removeprefix("{output}/") for each in named)
 
     def oldest_standard(self, names: Sequence[str]) -> int:
-        """The C++ standard that dependents of these need, or 0."""
+        """Returns the C++ standard that dependents of these targets need, or 0."""
         for_torch = self._workspace.dependencies.torch().standard if "torch" in names else 0
         return max([for_torch, *(int(each.std.cxx or 0) for each in self._passed_keys(names))])
 
@@ -102,10 +101,12 @@ class Usages:
             *(self._written(each, public=flag) for each in users for flag in (False, True))
         )
         libraries = (*written.libraries, *option_values(written.flags.link, ["-l"]))
-        with_hip = any(self.sources(each).has_hip for each in users)
+        built_in = list(filter(built_in_name, names))
+        if any(self.sources(each).has_hip for each in users):
+            built_in.append("gpu.runtime")
         is_module = any(self._graph.kind(each) is Kind.EXTENSION for each in users)
         return workspace.dependencies.usage(
-            [*filter(built_in_name, names), *["gpu.runtime"] * with_hip],
+            built_in,
             python=is_module or has_python(names),
             cuda=bool(with_cuda) or not CUDA_LIBRARIES.isdisjoint(libraries),
             abi3=bool(workspace.abi3),
@@ -132,15 +133,9 @@ class Usages:
 
     def _passed_keys(self, names: Iterable[str]) -> list[keys.UsageTable]:
         kinds = {each: self._graph.kind(each) for each in names}
-        public = [
-            self.targets[each].public
-            for each, kind in kinds.items()
-            if kind in (*LIBRARIES, *TRANSPARENT)
-        ]
-        return [
-            *public,
-            *(self.targets[each] for each, kind in kinds.items() if kind in TRANSPARENT),
-        ]
+        transparent = [self.targets[each] for each in kinds if kinds[each] in TRANSPARENT]
+        passing = [self.targets[each] for each in kinds if kinds[each] in LIBRARIES + TRANSPARENT]
+        return [*(each.public for each in passing), *transparent]
 
     def _with_standards(
         self, name: str, visible: Sequence[str], flags: LanguageFlags
@@ -162,15 +157,12 @@ class Usages:
     def _as_written(self, name: str, *, public: bool) -> Usage:
         given = self.targets[name].public if public else self.targets[name]
         placeholders, root = self.placeholders(name), self._workspace.root
-        macros = (
-            Macro(
-                macro,
-                ("1" if value else None)
-                if isinstance(value, bool)
-                else placeholders.fill_macro(str(value)),
-            )
-            for macro, value in given.defines.items()
-        )
+        macros = []
+        for macro, value in given.defines.items():
+            if isinstance(value, bool):
+                macros.append(Macro(macro, "1" if value else None))
+            else:
+                macros.append(Macro(macro, placeholders.fill_macro(str(value))))
         folders = tuple(root / placeholders.fill(each) for each in given.library_folders)
         libraries = [
             os.path.normpath(root / each)
@@ -213,7 +205,7 @@ class Usages:
 def _with_newest(
     flags: Sequence[str], written: Iterable[str | None], least: int, *, default: int
 ) -> tuple[int, tuple[str, ...]]:
-    """The newest standard that a key or a flag asks for, and the flags with it as their one."""
+    """Returns the newest standard that a key or a flag asks for, and flags with only that one."""
     rest, flagged = take_standard(flags)
     years = [int(each) for each in written if each] + ([flagged.year] if flagged else [])
     year = max(least, max(years, default=default))

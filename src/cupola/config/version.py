@@ -1,4 +1,4 @@
-"""A project's version: static, from a file or from git, with a local part on request."""
+"""Computes a project's version: static, from a file or from git, with an optional local part."""
 
 from __future__ import annotations
 
@@ -12,17 +12,18 @@ from cupola.config.document import TABLE, Document
 from cupola.config.facts import MachineFacts
 from cupola.config.parsing import ConfigError
 from cupola.model.errors import CupolaError
+from cupola.model.text import shorten
 from cupola.probe.git import git
 
 _PLACE = (*TABLE, "version")
-_ASSIGNED = (
-    r"""(?im)^\W*(?:\w+[ \t]+)*\w*version_*(?:[ \t]*:[ \t]*\w+)?[ \t]*=?[ \t]*["']([^"'\n]+)["']"""
-)
+_ASSIGNED = r"""(?imx)
+    ^ \W* (?: \w+ [ \t]+ )* \w* version _*      # define MY_VERSION "1.0", or version: str = "1.0"
+    (?: [ \t]* : [ \t]* \w+ )? [ \t]* =? [ \t]* ["'] ( [^"'\n]+ ) ["']"""
 _BARE_VERSION = r"\A\s*(\S+)\s*\Z"
 
 
 def project_version(document: Document, facts: MachineFacts, *, for_sdist: bool = False) -> Version:
-    """An sdist's has no part that depends on the machine."""
+    """Returns the version. An sdist's version has no part that depends on the machine."""
     project, given = document.values.get("project", {}), document.config.version
     parts = facts.request.local_parts
     if "version" not in project.get("dynamic", ()):
@@ -43,7 +44,7 @@ def project_version(document: Document, facts: MachineFacts, *, for_sdist: bool 
 
 
 def with_local(version: Version, parts: Iterable[str]) -> Version:
-    """The parts follow those that the version has, and none of them appears twice."""
+    """Appends the parts to the local version, so that none of them appears twice."""
     local = f".{version.local or ''}."
     for part in parts:
         local = f"{local.replace(f'.{part}.', '.')}{part}."
@@ -84,29 +85,28 @@ def _in_sdist(document: Document) -> Version | None:
 def _from_file(document: Document) -> Version:
     given = document.config.version
     path = document.root / given.file
+
+    def error(problem: str, fix: str) -> ConfigError:
+        return ConfigError((*_PLACE, "file"), f"names {given.file}, {problem}", fix)
+
     if not path.is_file():
-        raise ConfigError(
-            (*_PLACE, "file"), f"names {given.file}, which does not exist", "correct it"
-        )
+        raise error("which does not exist", "correct it")
     text = path.read_text("utf-8-sig", "replace")
     if "\0" in text:
-        problem = f"names {given.file}, which is not UTF-8 text; PowerShell's > writes UTF-16"
-        raise ConfigError((*_PLACE, "file"), problem, "save it as UTF-8")
+        raise error("which is not UTF-8 text; PowerShell's > writes UTF-16", "save it as UTF-8")
     patterns = [r"""(?m)^__version__\b.*?["']([^"'\n]+)""", _BARE_VERSION, _ASSIGNED]
     for pattern in [given.pattern] if given.pattern else patterns:
         if pattern == _ASSIGNED and len(several := set(re.findall(pattern, text))) > 1:
-            problem = f"names {given.file}, which has several: {', '.join(sorted(several)[:5])}"
-            raise ConfigError(
-                (*_PLACE, "file"), problem, "give a `pattern` that matches the right one"
-            )
+            problem = f"which has several: {', '.join(sorted(several)[:5])}"
+            raise error(problem, "give a `pattern` that matches the right one")
         if found := re.search(pattern, text, re.MULTILINE):
             return _parsed(".".join(filter(None, found.groups())), given.file)
     fix = 'write __version__ = "1.0" in it, or give a `pattern` that matches'
-    raise ConfigError((*_PLACE, "file"), f"names {given.file}, in which no version was found", fix)
+    raise error("in which no version was found", fix)
 
 
 def _from_git(document: Document) -> Version:
-    """At a tag, that version. After it, a development release of the next one."""
+    """Returns the tag's version at a tag, and after it a development release of the next one."""
     name = str(document.values["project"]["name"])
     starts = ("", "v", "V", f"{name}-", f"{name}-v", f"{name}/v", "release-", "release/")
     tags = [f"--match={start}[0-9]*" for start in starts]
@@ -141,6 +141,5 @@ def _parsed(text: str, where: str) -> Version:
     try:
         return Version(text)
     except InvalidVersion:
-        raise CupolaError(
-            f"{where} gives {text[:80]!r}, which is not a version", fix="write one such as 1.2.0"
-        ) from None
+        message = f"{where} gives {shorten(text, 80)!r}, which is not a version"
+        raise CupolaError(message, fix="write one such as 1.2.0") from None

@@ -1,4 +1,4 @@
-"""A project folder, with its `pyproject.toml` evaluated for this machine and this request."""
+"""Evaluates a project's `pyproject.toml` for this machine and this request."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import platform
 import sys
 import sysconfig
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -44,7 +45,7 @@ _NANOBIND = keys.TargetTable(
 
 
 class Workspace:
-    """Its methods raise faults, which `document.locating_errors()` turns into errors."""
+    """Its methods raise `ConfigError`, so call them inside `document.locating_errors()`."""
 
     def __init__(
         self, document: Document, settings: ConfigSettings, environ: Mapping[str, str]
@@ -60,14 +61,12 @@ class Workspace:
                 "for a project with a setup.py, use `cupola install .`",
             )
         if not isinstance(project.get("dynamic", []), list):
-            raise ConfigError(
-                ("project", "dynamic"), "must be a list", 'write dynamic = ["version"]'
-            )
+            fix = 'write dynamic = ["version"]'
+            raise ConfigError(("project", "dynamic"), "must be a list", fix)
         self.name: str = project["name"]
         self.request = read_request(config, settings, environ)
-        self.dependencies = Dependencies(
-            MachineFacts(config, self.request, names_torch=names_torch(config))
-        )
+        facts = MachineFacts(config, self.request, names_torch=names_torch(config))
+        self.dependencies = Dependencies(facts)
         self.packages = find_packages(self.root, self.name, config)
         named = Path(self.root, os.path.expanduser(self.request.build_dir)).resolve()
         if self.root.is_relative_to(named):
@@ -92,17 +91,17 @@ class Workspace:
 
     @property
     def home(self) -> str:
-        """The package that holds a wheel's libraries and programs."""
+        """Returns the package that holds a wheel's libraries and programs."""
         folders = [each.name for each in self.packages if each.is_dir()]
         return folders[0] if folders else import_name(self.name)
 
     def owns(self, path: Path) -> bool:
-        """Whether it is the project's, and so will not be there where the project is installed."""
+        """Returns whether the path is the project's own, and so is absent where it is installed."""
         inside = (self.root / path).is_relative_to
         return (inside(self.root) or inside(self.build_dir)) and "site-packages" not in path.parts
 
     def looked_at(self) -> list[str] | None:
-        """The files and folders that decided what it is, or None if more than files did."""
+        """Returns the paths that the evaluation depended on, or None if it had other inputs too."""
         asked_git = self.config.version.git or "git" in self.request.local_parts
         if self.dependencies.asked_programs or (asked_git and "version" in vars(self)):
             return None
@@ -122,9 +121,8 @@ class Workspace:
         config, self.configure_replay = configured(self.document, self.dependencies)
         if names_torch(config) and not self.facts.names_torch:
             # The function may have been told of a toolkit that does not suit torch.
-            self.dependencies = Dependencies(
-                MachineFacts(self.config, self.request, names_torch=True)
-            )
+            facts = MachineFacts(self.config, self.request, names_torch=True)
+            self.dependencies = Dependencies(facts)
             config, self.configure_replay = configured(self.document, self.dependencies)
         check_names(config)
         if config.gpu == "required" and not self.facts.rocm:
@@ -134,7 +132,7 @@ class Workspace:
 
     @cached_property
     def abi3(self) -> Version | None:
-        """The oldest Python that the modules are for, if they keep to its stable ABI."""
+        """Returns the oldest Python that the modules support, if they keep to the stable ABI."""
         wanted = self.config.wheel.abi3
         if not wanted:
             return None
@@ -143,9 +141,8 @@ class Workspace:
         oldest = Version(least) if wanted is True else Version(wanted)
         if "pybind11" in used or ("nanobind" in used and oldest < Version(least)):
             problem = "can't be used with pybind11, or with nanobind below Python 3.12"
-            raise ConfigError(
-                (*TABLE, "wheel", "abi3"), problem, "remove it, or bind with nanobind"
-            )
+            fix = "remove it, or bind with nanobind"
+            raise ConfigError((*TABLE, "wheel", "abi3"), problem, fix)
         if sys.version_info[:2] < oldest.release or sysconfig.get_config_var("Py_GIL_DISABLED"):
             self.notes.append(
                 f"this Python {platform.python_version()} lacks the stable ABI of {oldest}, "
@@ -158,7 +155,7 @@ class Workspace:
         return Layout(self.graph, destination, self.home, self.facts.system, abi3=bool(self.abi3))
 
     def requirements(self, names: Iterable[str]) -> list[str]:
-        """What an installer must add to the build's environment for these targets."""
+        """Returns the packages that an installer must add to the environment for these targets."""
         used = self.graph.needed(names)
         wanted: list[str] = [each for each in ("pybind11", "nanobind") if each in used]
         if TORCHES.isdisjoint(used) or self.facts.torch:
@@ -166,15 +163,14 @@ class Workspace:
         # The torch that the installer picks for the build should be the one that it installs.
         wanted.append(f"torch{self.config.requires.torch or ''}")
         for text in self.document.values["project"].get("dependencies", ()):
-            try:
-                wanted += [text] * (Requirement(text).name.lower() == "torch")
-            except InvalidRequirement:
-                continue
+            with suppress(InvalidRequirement):
+                if Requirement(text).name.lower() == "torch":
+                    wanted.append(text)
         return wanted
 
 
 def _claimed(root: Path, named: Path) -> Path:
-    """A folder outside the checkout is claimed at once, since others may be starting to use it."""
+    """Returns the build folder. One outside the project is claimed now, before others take it."""
     if not named.is_relative_to(root.resolve()) and own_build_dir(root, named) == named:
         with writing(), lock(named / CLAIM_LOCK):
             claim_build_dir(root, named)

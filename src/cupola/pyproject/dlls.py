@@ -1,4 +1,4 @@
-"""Where the DLLs of a module or a program are, since on Windows it can't say so itself."""
+"""Finds the DLL folders of a module or a program, since Windows binaries have no run paths."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from cupola.probe.machine import find_python
 
 
 def dll_folders(resolved: ResolvedProject, name: str) -> list[str]:
-    """Those that are not absolute start from site-packages."""
+    """Returns the folders, each either absolute or relative to site-packages."""
     facts, places = resolved.workspace.facts, resolved.layout.places
     if facts.system is not System.WINDOWS:
         return []

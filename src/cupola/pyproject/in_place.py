@@ -29,7 +29,7 @@ def is_build_link(path: Path) -> bool:
 
 
 def import_folders(workspace: Workspace) -> list[Path]:
-    """What must be on Python's path. The first takes the modules that are in no package."""
+    """Returns the folders for `sys.path`. The first one takes modules that are in no package."""
     source = workspace.root / "src"
     parents = [each.parent for each in workspace.packages]
     return list(dict.fromkeys(parents)) or [source if source.is_dir() else workspace.root]
@@ -86,7 +86,7 @@ def link(resolved: ResolvedProject, say: Callable[[str], None]) -> list[Path]:
 
 
 def note_options(workspace: Workspace, say: Callable[[str], None]) -> None:
-    """An editable install changes with each build, perhaps by one that forgot its options."""
+    """Notes each option that the last build had and this one lacks, in case it was forgotten."""
     path = workspace.build_dir / ".cupola-options"
     given = workspace.request.given
     with suppress(OSError, ValueError, AttributeError):
@@ -98,7 +98,7 @@ def note_options(workspace: Workspace, say: Callable[[str], None]) -> None:
 
 
 def write_loaders(resolved: ResolvedProject) -> None:
-    """They name the torch that was built against, so they are written after the build."""
+    """Writes the loaders. They name the torch that was built against, so this follows the build."""
     for place, text in module_loaders(resolved, resolved.names).items():
         write_file(resolved.stage / place, text)
 
@@ -109,7 +109,7 @@ def in_sources(workspace: Workspace, place: PurePosixPath) -> Path:
 
 
 def _is_still_made(path: Path, resolved: ResolvedProject) -> bool:
-    """Whether it belongs to a target that this build leaves out, of this same kind of build."""
+    """Returns whether the link is of a target that this build leaves out, of this build type."""
     target = Path(os.path.normpath(path.parent.resolve() / os.readlink(path)))
     layout, stage = resolved.layout, resolved.stage
     left_out = resolved.graph.targets.keys() - resolved.names

@@ -1,8 +1,10 @@
-"""The Python files that stand between a user and a built module or program."""
+"""Generates the Python files that load a built module, launch a program or rebuild on import."""
 
 from __future__ import annotations
 
 import inspect
+import json
+import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
@@ -10,9 +12,14 @@ from cupola.config.checks import WRITTEN_BY_CUPOLA
 from cupola.config.dependencies import TORCHES
 from cupola.config.resolved import ResolvedProject
 from cupola.model.project import Kind
+from cupola.model.redaction import redacted
 from cupola.model.system import System
 from cupola.pyproject import runtime
 from cupola.pyproject.dlls import dll_folders
+
+_KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS CPPFLAGS CUDAFLAGS
+    LDFLAGS TORCH_CUDA_ARCH_LIST PKG_CONFIG_PATH NVCC_CCBIN NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS
+    ROCM_HOME ROCM_PATH HIP_PATH HIPFLAGS PYTORCH_ROCM_ARCH""".split()  # noqa: SIM905
 
 
 def python_file(code: str, *functions: Callable[..., object], first_line: str = "") -> bytes:
@@ -21,7 +28,7 @@ def python_file(code: str, *functions: Callable[..., object], first_line: str = 
 
 
 def module_loaders(resolved: ResolvedProject, names: Iterable[str]) -> dict[PurePosixPath, bytes]:
-    """For each module that needs torch checked or its DLLs found, a package that does so first.
+    """Returns a wrapper package for each module that needs torch checked or its DLLs found.
 
     Python prefers a package to a module of the same name, so the module keeps its usual place.
     """
@@ -49,7 +56,7 @@ def module_loaders(resolved: ResolvedProject, names: Iterable[str]) -> dict[Pure
 
 
 def launchers(resolved: ResolvedProject, *, editable: bool) -> dict[str, bytes]:
-    """Scripts for PATH. The programs stay in the package, where they find its libraries."""
+    """Returns scripts for PATH. The programs stay in the package, beside its libraries."""
     scripts = {}
     for name in resolved.names:
         if resolved.graph.kind(name) is Kind.EXECUTABLE and name in resolved.layout.shipped:
@@ -71,6 +78,29 @@ def launchers(resolved: ResolvedProject, *, editable: bool) -> dict[str, bytes]:
                 )
             scripts[shown] = python_file(code, *functions, first_line="#!python\n")
     return scripts
+
+
+def rebuilder(resolved: ResolvedProject, building_variable: str) -> bytes:
+    """Returns the module that an editable install imports at startup, to rebuild on import."""
+    workspace, layout = resolved.workspace, resolved.layout
+    request = workspace.request
+    modules = filter(None, map(layout.module, layout.places))
+    names = {*(each.stem for each in workspace.packages), *(each.split(".")[0] for each in modules)}
+    settings = [f"-C{name}={value}" for name, value in request.given.items()]
+    variables = {
+        name: request.environ[name] for name in _KEPT_FOR_REBUILDS if name in request.environ
+    }
+    private = ""
+    texts = [*settings, *variables.values()]
+    if any(redacted(each, request.environ) != each for each in texts):
+        # Only its owner can read this file, while a wheel and site-packages are open to others.
+        handle, private = tempfile.mkstemp(".json", ".cupola-editable-", workspace.build_dir)
+        with open(handle, "w", encoding="utf-8") as file:
+            json.dump([settings, variables], file)
+        settings, variables = [], {}
+    root = str(workspace.root)
+    arguments = (sorted(names), root, settings, variables, private, building_variable)
+    return python_file(f"rebuild_on_import{arguments!a}", runtime.rebuild_on_import)
 
 
 def _check(resolved: ResolvedProject, name: str, shown: str) -> str:

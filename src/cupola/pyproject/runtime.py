@@ -1,4 +1,4 @@
-"""Functions whose source is copied into wheels, where they run without Cupola.
+"""Defines functions whose source is copied into wheels, where they run without Cupola.
 
 Each imports what it needs itself, and calls only those that `loaders` copies along with it.
 """
@@ -16,16 +16,18 @@ def check_torch(what: str, built_for: str, oldest: tuple[int, ...] | None) -> st
     spec = importlib.util.find_spec("torch")
     if spec is None or spec.origin is None:
         raise ImportError(f"{what} was built for torch {built_for}, but torch is not installed")
-    version = runpy.run_path(os.path.join(os.path.dirname(spec.origin), "version.py"))[
-        "__version__"
-    ]
-    here, then = (tuple(map(int, re.findall(r"\d+", each)[:2])) for each in (version, built_for))
+    version_file = os.path.join(os.path.dirname(spec.origin), "version.py")
+    version = runpy.run_path(version_file)["__version__"]
+    installed, built = (
+        tuple(map(int, re.findall(r"\d+", each)[:2])) for each in (version, built_for)
+    )
     wanted = "{}.{} or later".format(*oldest) if oldest else built_for
     message = (
         f"{what} was built for torch {wanted}, but this is torch {version}\n"
         f"fix: build it again, as with `cupola install`, or install torch {wanted}"
     )
-    if here < oldest if oldest else here != then:
+    is_compatible = installed >= oldest if oldest else installed == built
+    if not is_compatible:
         raise ImportError(message)
     return "" if version == built_for else message
 
@@ -139,7 +141,7 @@ def rebuild_on_import(
             ran = subprocess.run(command, cwd=root, env=environ, capture_output=True, check=False)
             if ran.returncode:
                 output = os.fsdecode(ran.stderr).strip()
-                hint = "\nfix: pip install cupola" * ("No module named cupola" in output)
+                hint = "\nfix: pip install cupola" if "No module named cupola" in output else ""
                 # An ImportError could be caught, and an old module then used in its place.
                 raise RuntimeError(f"building {root} again failed\n{output}{hint}")
             self.done = True

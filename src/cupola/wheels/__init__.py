@@ -1,1 +1,1 @@
-"""What becomes of a built project: a wheel, an sdist, an editable install or an install tree."""
+"""Packs a built project as a wheel, an sdist or an install tree."""

@@ -17,7 +17,7 @@ Member = tuple[zipfile.ZipInfo, bytes]
 
 
 def pack(folder: Path, stem: str, tag: str, files: Mapping[str, Path | bytes], when: int) -> Path:
-    """A wheel of these files, which lack only WHEEL and RECORD. `stem` is NAME-VERSION."""
+    """Writes a wheel of these files, adding WHEEL and RECORD. `stem` is NAME-VERSION."""
 
     def entry(name: str, source: Path | bytes) -> zipfile.ZipInfo:
         found = zipfile.ZipInfo(name, time.gmtime(when)[:6])

@@ -35,7 +35,7 @@ def pack_cupola(folder: Path) -> Path:
 
 
 def own_requirements() -> list[str]:
-    """An editable install's metadata is as old as the install, while its code is the checkout's."""
+    """Returns Cupola's requirements, from its sources if editable, as metadata may be stale."""
     checkout = _PACKAGE.parents[1]
     origin = json.loads(metadata.distribution("cupola").read_text("direct_url.json") or "{}")
     if not origin.get("dir_info", {}).get("editable"):

@@ -1,4 +1,4 @@
-"""Which of a project's own files go into an sdist or a wheel."""
+"""Chooses which of a project's own files go into an sdist or a wheel."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from cupola.pyproject.copies import copied_files
 from cupola.pyproject.in_place import is_build_link
 
 _MAX_NESTED_LINKS = 2
-"""Folders that all link to one another would otherwise be copied in every order."""
+"""Without this limit, folders that all link to one another would be copied in every order."""
 
 
 class FileListing:
@@ -28,11 +28,11 @@ class FileListing:
         self.publisher = Publisher(workspace.root)
         self.files: set[str] = set()
         self.loops: set[str] = set()
-        """The links that lead up to a folder of the project."""
+        """These links lead up to a folder of the project."""
         self.followed: set[str] = set()
-        """The links to other folders, whose files are listed under the link's name too."""
+        """These links lead to other folders, whose files are listed under the link's name too."""
         self.outside: set[str] = set()
-        """The links that were not followed, since they lead out of the project."""
+        """These links were not followed, since they lead out of the project."""
         self._workspace = workspace
         self._root = workspace.root
         self._wanted = wanted
@@ -128,7 +128,7 @@ class FileListing:
                     self.need([f"{posixpath.dirname(path)}/{name}"])
 
     def _is_surprising(self, path: str, reason: Reason) -> bool:
-        """An ignored file is expected to stay behind, unless the package would need it."""
+        """Returns whether a note is due. An ignored file gets one only if the package needs it."""
         if reason is not Reason.IGNORED or not self.publisher.is_ignored(path):
             return True
         is_in_package = any(map((self._root / path).is_relative_to, self._workspace.packages))

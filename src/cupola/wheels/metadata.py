@@ -1,4 +1,4 @@
-"""The `[project]` table, as the files that installers read."""
+"""Turns the `[project]` table into the metadata files that installers read."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from packaging.version import Version
 from pyproject_metadata import ConfigurationError, License, StandardMetadata
 
 from cupola.config.layout import import_name
-from cupola.config.publishing import Publisher, Reason
+from cupola.config.publishing import Publisher, Reason, from_root
 from cupola.config.workspace import Workspace
 from cupola.model.errors import CupolaError
 from cupola.probe.globs import expand_glob
@@ -56,7 +56,7 @@ class Metadata:
 
     @property
     def own_files(self) -> list[str]:
-        """Those that the table names, from the project's root."""
+        """Returns the files that the table names, relative to the project's root."""
         readme = self._standard.readme
         return [*self._licences, *([self._name_of(readme.file)] if readme and readme.file else [])]
 
@@ -72,7 +72,8 @@ class Metadata:
             if entries
         )
         files = {"METADATA": self.text}
-        files |= {"entry_points.txt": entry_points.encode()} if entry_points else {}
+        if entry_points:
+            files["entry_points.txt"] = entry_points.encode()
         return files | {
             f"licenses/{each}": (self._root / each).read_bytes() for each in self._licences
         }
@@ -117,10 +118,7 @@ class Metadata:
         return reason is None
 
     def _name_of(self, path: Path) -> str:
-        full = Path(os.path.normpath(self._root / path))
-        return (
-            full.relative_to(self._root) if full.is_relative_to(self._root) else full
-        ).as_posix()
+        return from_root(Path(os.path.normpath(self._root / path)), self._root)
 
 
 def _named_files(project: Mapping[str, Any]) -> dict[str, str]:

@@ -22,9 +22,8 @@ from cupola.wheels.sdist_inputs import add_needed_files
 
 
 def write_sdist(workspace: Workspace, folder: Path, say: Callable[[str], None]) -> str:
-    metadata = Metadata(
-        workspace, project_version(workspace.document, workspace.facts, for_sdist=True)
-    )
+    version = project_version(workspace.document, workspace.facts, for_sdist=True)
+    metadata = Metadata(workspace, version)
     listing = _listing(workspace, say)
     for note in metadata.notes:
         say(f"note: {note}")
@@ -78,8 +77,8 @@ def _links(workspace: Workspace, listing: FileListing) -> Iterator[tuple[str, st
     excluded = matcher(workspace.config.sdist.exclude)
     patterns = (
         each
-        for _, it in target_tables(workspace.config)
-        for each in (*it.sources, *it.optional_sources)
+        for _, table in target_tables(workspace.config)
+        for each in (*table.sources, *table.optional_sources)
     )
     starts = tuple(each.removeprefix("./").partition("*")[0] for each in patterns if "**" in each)
     links = listing.loops | {each for each in listing.followed if each.startswith(starts)}

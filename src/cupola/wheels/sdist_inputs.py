@@ -48,7 +48,7 @@ def add_needed_files(workspace: Workspace, listing: FileListing) -> list[str]:
 
 
 def _add_headers(workspace: Workspace, listing: FileListing, folders: list[str]) -> None:
-    """A folder that is ignored as a whole was fetched or generated, and is named on purpose."""
+    """Adds the code in wholly ignored include folders, which were fetched or generated."""
     publisher = listing.publisher
     for folder in folders:
         if folder == ".":
@@ -67,7 +67,7 @@ def _add_headers(workspace: Workspace, listing: FileListing, folders: list[str])
 
 
 def _sources(workspace: Workspace) -> Iterator[str]:
-    """Of what a pattern such as `csrc/*` matches, a compiled target uses only the code."""
+    """Yields the sources. Of the matches of `csrc/*`, a compiled target uses only the code."""
     targets = workspace.config.targets
     for place, table in target_tables(workspace.config):
         owner = targets[str(place[3])] if place[2] == "targets" else table

@@ -1,4 +1,4 @@
-"""An install tree: `bin`, `lib` and `include`, with files for pkg-config and CMake."""
+"""Writes an install tree: `bin`, `lib` and `include`, with files for pkg-config and CMake."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from cupola.model.system import System
 
 _EXPORTED = (Kind.SHARED, Kind.STATIC, Kind.HEADERS)
 _PREFIX = "\0"
-"""In a flag, stands for wherever the tree is found."""
+"""In a flag, this character stands for the tree's prefix."""
 _WHOLE_ARCHIVE = ("-Wl,--whole-archive,", "-Wl,-force_load,", "-WHOLEARCHIVE:")
 # The sections in which ELF, Mach-O and COFF objects list their static initializers.
 _INITIALIZERS = re.compile(rb"\.init_array|\.ctors|__mod_init_func|\.CRT\$XC")
@@ -37,7 +37,7 @@ endif()
 
 @dataclass(frozen=True)
 class _Export:
-    """What a program outside the project needs in order to use one library."""
+    """Holds what a program outside the project needs in order to use one library."""
 
     name: str
     includes: list[str]
@@ -47,7 +47,7 @@ class _Export:
 
 
 def install_tree(resolved: ResolvedProject, prefix: Path) -> int:
-    """Returns the number of files."""
+    """Installs the project under `prefix`, and returns the number of files."""
     workspace, layout = resolved.workspace, resolved.layout
     home = prefix.resolve()
     if home == workspace.root:
@@ -91,9 +91,7 @@ def _export(resolved: ResolvedProject, name: str, folders: Collection[PurePosixP
     workspace, graph, layout = resolved.workspace, resolved.graph, resolved.layout
     usage, linked = resolved.usages.exported(name), graph.exported_links(name)
     visible, cuda = graph.exported(name), workspace.facts.cuda_if_asked_for
-    own_headers = filter(
-        None, (layout.header_folder(each) for each in visible if each in graph.targets)
-    )
+    own_headers = (layout.header_folder(each) for each in visible if each in graph.targets)
     includes = [f"{_PREFIX}/{each}" for each in own_headers if each in folders]
     includes += [
         str(each) for each in usage.includes if each.is_absolute() and not workspace.owns(each)
@@ -101,10 +99,8 @@ def _export(resolved: ResolvedProject, name: str, folders: Collection[PurePosixP
     if cuda and not set(cuda.includes).isdisjoint(usage.includes):
         includes += map(str, cuda.system_includes)
     sanitizers = [f"-fsanitize={each.value}" for each in resolved.sanitizers(linked)]
-    compiling = [
-        *map(macro_flag, usage.macros),
-        *(each for each in usage.flags.c if each in usage.flags.cxx),
-    ]
+    common_flags = (each for each in usage.flags.c if each in usage.flags.cxx)
+    compiling = [*map(macro_flag, usage.macros), *common_flags]
     linking = [*sanitizers, *_link_flags(resolved, linked, usage)]
     return _Export(
         graph.targets[name].output_name or name,
@@ -119,10 +115,13 @@ def _link_flags(resolved: ResolvedProject, linked: Sequence[str], usage: Usage) 
     workspace, graph, layout = resolved.workspace, resolved.graph, resolved.layout
     cuda, system = workspace.facts.cuda_if_asked_for, workspace.facts.system
 
-    def searched(folder: str, *, at_run_time: bool = True) -> list[str]:
-        return [f"-L{folder}", *[f"-Wl,-rpath,{folder}"] * (at_run_time and not on_windows)]
-
     on_windows, files = system is System.WINDOWS, graph.files_among(linked)
+
+    def searched(folder: str, *, at_run_time: bool = True) -> Iterator[str]:
+        yield f"-L{folder}"
+        if at_run_time and not on_windows:
+            yield f"-Wl,-rpath,{folder}"
+
     for each in files:
         place, is_static = layout.places[each], graph.kind(each) is Kind.STATIC
         if on_windows:
@@ -133,11 +132,8 @@ def _link_flags(resolved: ResolvedProject, linked: Sequence[str], usage: Usage) 
         yield from searched(f"{_PREFIX}/{place.parent}", at_run_time=not is_static)
         # The other kind of library may be there too, from an earlier install.
         exactly = f"-l:{place.name}" if system is System.LINUX else f"{_PREFIX}/{place}"
-        yield (
-            _archive_flag(resolved, each, exactly)
-            if is_static
-            else f"-l{place.stem.removeprefix('lib')}"
-        )
+        by_name = f"-l{place.stem.removeprefix('lib')}"
+        yield _archive_flag(resolved, each, exactly) if is_static else by_name
     by_path = [Path(each) for each in usage.libraries if os.path.dirname(each)]
     folders = [
         f"{_PREFIX}/lib" if workspace.owns(each) else str(each)
@@ -161,11 +157,13 @@ def _link_flags(resolved: ResolvedProject, linked: Sequence[str], usage: Usage) 
         if system is System.MACOS:
             yield "-lc++"
         elif not workspace.facts.compiler.has_msvc_dialect:
-            yield from (*["-fopenmp"] * ("openmp" in linked), "-pthread", "-lstdc++", "-lm")
+            if "openmp" in linked:
+                yield "-fopenmp"
+            yield from ("-pthread", "-lstdc++", "-lm")
 
 
 def _archive_flag(resolved: ResolvedProject, name: str, archive: str) -> str:
-    """As inside the project, a library is linked whole, or its registrations would be lost.
+    """Returns the flag for a static library, which is linked whole if it has static initializers.
 
     The flag is one word, which pkg-config and CMake drop if a second library repeats it.
     """
@@ -206,7 +204,7 @@ def _cmake(package: str, exports: dict[str, _Export]) -> Iterator[str]:
         properties = {
             "INCLUDE_DIRECTORIES": export.includes,
             "COMPILE_OPTIONS": export.compiling,
-            "COMPILE_FEATURES": [f"cxx_std_{export.standard}"] * bool(export.standard),
+            "COMPILE_FEATURES": [f"cxx_std_{export.standard}"] if export.standard else [],
             # CMake gives these folders to the linker, and to the program as run paths.
             "LINK_DIRECTORIES": [each[2:] for each in export.linking if each.startswith("-L")],
             "LINK_OPTIONS": [each for each in export.linking if each.startswith(_WHOLE_ARCHIVE)],

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import sysconfig
-import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 
@@ -14,17 +12,16 @@ from packaging.tags import sys_tags
 
 from cupola.config.dependencies import has_python
 from cupola.config.resolved import ResolvedProject
+from cupola.config.shipping import add_file
 from cupola.config.sources import matcher
 from cupola.files.writing import archive_time
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
-from cupola.model.redaction import redacted
 from cupola.model.system import System
 from cupola.probe.apple import find_macs
-from cupola.pyproject import runtime
 from cupola.pyproject.building import BUILDING_VARIABLE
 from cupola.pyproject.in_place import import_folders
-from cupola.pyproject.loaders import launchers, module_loaders, python_file
+from cupola.pyproject.loaders import launchers, module_loaders, rebuilder
 from cupola.wheels.archive import pack
 from cupola.wheels.listing import FileListing
 from cupola.wheels.metadata import Metadata
@@ -38,29 +35,21 @@ _BINARY_STARTS = (
     b"MZ\x90\0",
     b"MZx\0",
 )
-_KEPT_FOR_REBUILDS = """CC CXX CUDAHOSTCXX CUDA_HOME CUDA_PATH CFLAGS CXXFLAGS CPPFLAGS CUDAFLAGS
-    LDFLAGS TORCH_CUDA_ARCH_LIST PKG_CONFIG_PATH NVCC_CCBIN NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS
-    ROCM_HOME ROCM_PATH HIP_PATH HIPFLAGS PYTORCH_ROCM_ARCH""".split()  # noqa: SIM905
 
 
 def write_wheel(
     resolved: ResolvedProject, metadata: Metadata, folder: Path, say: Callable[[str], None]
 ) -> str:
-    files: dict[PurePosixPath, Path | bytes] = {**_package_files(resolved, say)}
+    on_disk = _package_files(resolved, say)
     for note in metadata.notes:
         say(f"note: {note}")
     for place, path in resolved.shipping.files().items():
-        if files.setdefault(place, path) != path:
-            raise CupolaError(
-                f"two files would be installed as {place}",
-                evidence=[str(files[place]), str(path)],
-                fix="rename one, or leave the first out with wheel.exclude",
-            )
+        add_file(on_disk, place, path, "rename one, or leave the first out with wheel.exclude")
+    files: dict[PurePosixPath, Path | bytes] = {**on_disk}
     for place, loader in module_loaders(resolved, resolved.layout.shipped).items():
         if files.setdefault(place, loader) is not loader:
-            raise CupolaError(
-                f"{place} would hide the built module of that name", fix="rename one of them"
-            )
+            message = f"{place} would hide the built module of that name"
+            raise CupolaError(message, fix="rename one of them")
         # Type checkers too prefer the package.
         if stub := files.get(place.parent.with_suffix(".pyi")):
             files.setdefault(place.with_suffix(".pyi"), stub)
@@ -76,32 +65,10 @@ def write_editable(resolved: ResolvedProject, metadata: Metadata, folder: Path) 
         raise CupolaError("an editable install can't have a line break in its path", fix="move it")
     files = {}
     if workspace.request.rebuild:
-        files[f"{name}.py"] = _rebuilder(resolved)
+        files[f"{name}.py"] = rebuilder(resolved, BUILDING_VARIABLE)
         lines.append(f"import {name}")
     files[f"{name}.pth"] = os.fsencode("".join(f"{line}\n" for line in lines))
     return _write(resolved, metadata, folder, files, launchers(resolved, editable=True))
-
-
-def _rebuilder(resolved: ResolvedProject) -> bytes:
-    workspace, layout = resolved.workspace, resolved.layout
-    request = workspace.request
-    modules = filter(None, map(layout.module, layout.places))
-    names = {*(each.stem for each in workspace.packages), *(each.split(".")[0] for each in modules)}
-    settings = [f"-C{name}={value}" for name, value in request.given.items()]
-    variables = {
-        name: request.environ[name] for name in _KEPT_FOR_REBUILDS if name in request.environ
-    }
-    private = ""
-    texts = [*settings, *variables.values()]
-    if any(redacted(each, request.environ) != each for each in texts):
-        # Only its owner can read this file, while a wheel and site-packages are open to others.
-        handle, private = tempfile.mkstemp(".json", ".cupola-editable-", workspace.build_dir)
-        with open(handle, "w", encoding="utf-8") as file:
-            json.dump([settings, variables], file)
-        settings, variables = [], {}
-    root = str(workspace.root)
-    arguments = (sorted(names), root, settings, variables, private, BUILDING_VARIABLE)
-    return python_file(f"rebuild_on_import{arguments!a}", runtime.rebuild_on_import)
 
 
 def _package_files(
@@ -192,11 +159,9 @@ def _write(
     files: Mapping[str, Path | bytes],
     scripts: Mapping[str, bytes],
 ) -> str:
-    for name in metadata.scripts & scripts.keys():
-        raise CupolaError(
-            f"{name} is both an executable and one of the project's scripts",
-            fix="rename one of them",
-        )
+    if clashes := metadata.scripts & scripts.keys():
+        message = f"{min(clashes)} is both an executable and one of the project's scripts"
+        raise CupolaError(message, fix="rename one of them")
     tag, info = _tag(resolved, files), f"{metadata.stem}.dist-info"
     members = dict(sorted(files.items()))
     entry_points = {}
