@@ -65,7 +65,7 @@ def test_libraries_behave_alike_shared_and_static(described, shared, compiler):
     [built] = described.folder.glob("tiny.*.so")
     assert {name for name in exported(built) if not name.startswith("_")} == {"PyInit_tiny"}
     assert ("libtiny_high.so" in needed(built)) == (shared == "on")
-    assert run_paths(built) == ["$ORIGIN/tiny/lib"] * (shared == "on")
+    assert run_paths(built) == (["$ORIGIN/tiny/lib"] if shared == "on" else [])
 
 
 def test_only_what_changed_is_built_again(described):
@@ -147,7 +147,7 @@ def test_one_source_is_built_for_each_target_with_options_for_each_file(describe
 @pytest.mark.parametrize("source", ["show.c", "show.cu"])
 def test_a_macro_holds_the_projects_path_as_text(tmp_path, source):
     # nvcc refuses a double quote in a source's path, so for it that comes in an option.
-    odd = """a $b 'c' \\d,é??/""" + '"' * source.endswith(".c")
+    odd = """a $b 'c' \\d,é??/""" + ('"' if source.endswith(".c") else "")
     described = Described(tmp_path / odd.replace("/", ""))
     described.describe(
         f"""

@@ -47,7 +47,7 @@ UV = (sys.executable, "-m", "uv", "--no-config")
 
 @pytest.fixture(scope="module")
 def index(tmp_path_factory):
-    """Variables with which installers find Cupola and its requirements, and nothing else."""
+    """Returns variables with which installers find only Cupola and its requirements."""
     folder = tmp_path_factory.mktemp("index")
     shutil.copytree(
         ROOT / "src", folder / "checkout/src", ignore=shutil.ignore_patterns("__pycache__")
@@ -84,7 +84,7 @@ class Environment:
         return run([self.python, "-c", code], self.folder, **variables)
 
     def answers(self):
-        """The module's and the tool's. The program that embeds Python must give the module's."""
+        """Returns the module's answer and the tool's, and checks that of the embedding program."""
         answer = self.answer().last_line
         if EMBEDS:
             assert run([self.folder / "bin/tiny-host"], self.folder).last_line == answer
@@ -98,20 +98,13 @@ def test_an_sdist_becomes_a_wheel_that_works_with_the_source_gone(
 ):
     described.describe(TABLE, FILES)
     out, setting = tmp_path / "out", "--config-setting=options.word=chosen"
+    options = [] if isolated else ["--no-isolation" if tool == "build" else "--no-build-isolation"]
     if tool == "build":
-        described.python(
-            "-m", "build", setting, "-o", out, *["--no-isolation"] * (not isolated), **index
-        )
+        described.python("-m", "build", setting, "-o", out, *options, **index)
     elif tool == "uv":
-        options = [
-            "--no-index",
-            "--python",
-            sys.executable,
-            *["--no-build-isolation"] * (not isolated),
-        ]
+        options += ["--no-index", "--python", sys.executable]
         run([*UV, "build", setting, "-o", out, *options], described.folder, **index)
     else:
-        options = ["--no-build-isolation"] * (not isolated)
         described.python(
             "-m", "pip", "wheel", setting, "-w", out, *options, described.sdist(), **index
         )

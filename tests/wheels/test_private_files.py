@@ -33,7 +33,7 @@ def leaked(project, **variables):
 
 
 def unpacked_sdist(project, folder):
-    """Without the files' dates, as some installers unpack one."""
+    """Unpacks an sdist without the files' dates, as some installers do."""
     unpack_tar(project.sdist(), folder)
     for path in folder.rglob("*"):
         os.utime(path)

@@ -56,7 +56,7 @@ class TargetGraph:
         return sorted(_reachable(names, self.uses), key=self._rank.__getitem__)
 
     def visible(self, name: str) -> list[str]:
-        """Returns the dependencies whose public usage the target is compiled with, nearest first."""
+        """Returns the dependencies whose public usage it is compiled with, nearest first."""
         return _reachable(self.uses(name), self._passed_on)
 
     def exported(self, name: str) -> list[str]:

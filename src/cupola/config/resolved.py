@@ -99,6 +99,10 @@ class ResolvedProject:
             inherited=LanguageFlags(link=(*words(environ, "CXXFLAGS"), *words(environ, "LDFLAGS"))),
             objects=sources.objects,
             kind=kind,
+            has_loader=kind is Kind.EXTENSION,
+            links_by_name=True,
+            conforming_msvc=True,
+            for_all_python_cpus=False,
             profile=Profile(
                 debug=workspace.request.debug,
                 hidden=given.visibility == "hidden" if given.visibility else kind is Kind.EXTENSION,

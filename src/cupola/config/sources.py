@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from cupola.command.flags import as_flags
 from cupola.config import keys
 from cupola.config.document import target_key
 from cupola.config.keys import listed
 from cupola.config.parsing import ConfigError
 from cupola.config.publishing import from_root
 from cupola.model.errors import CupolaError, nearest
-from cupola.model.project import FileOptions, Language, LanguageFlags, as_flags
+from cupola.model.project import FileOptions, Language, LanguageFlags
 from cupola.probe.globs import expand_glob
 from cupola.probe.sources import check_submodules, empty_submodules
 

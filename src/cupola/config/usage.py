@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from cupola.command.flags import option_values
+from cupola.command.arguments import option_values
 from cupola.config import keys
 from cupola.config.dependencies import CUDA_LIBRARIES, built_in_name, has_python
 from cupola.config.document import target_key

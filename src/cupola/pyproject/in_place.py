@@ -15,10 +15,9 @@ from pathlib import Path, PurePosixPath
 
 from cupola.config.resolved import ResolvedProject
 from cupola.config.workspace import Workspace
-from cupola.files.writing import write_file
+from cupola.files.writing import write_file, write_private
 from cupola.model.errors import CupolaError
 from cupola.model.project import Kind
-from cupola.probe.places import write_private
 from cupola.pyproject.loaders import module_loaders
 
 _INTO_A_BUILD = re.compile(r"(?:^|/)(?:release|debug)-[^/]+/in-place/")

@@ -18,15 +18,13 @@ def check_torch(what: str, built_for: str, oldest: tuple[int, ...] | None) -> st
         raise ImportError(f"{what} was built for torch {built_for}, but torch is not installed")
     version_file = os.path.join(os.path.dirname(spec.origin), "version.py")
     version = runpy.run_path(version_file)["__version__"]
-    installed, built = (
-        tuple(map(int, re.findall(r"\d+", each)[:2])) for each in (version, built_for)
-    )
+    found, built = (tuple(map(int, re.findall(r"\d+", each)[:2])) for each in (version, built_for))
     wanted = "{}.{} or later".format(*oldest) if oldest else built_for
     message = (
         f"{what} was built for torch {wanted}, but this is torch {version}\n"
         f"fix: build it again, as with `cupola install`, or install torch {wanted}"
     )
-    is_compatible = installed >= oldest if oldest else installed == built
+    is_compatible = found >= oldest if oldest else found == built
     if not is_compatible:
         raise ImportError(message)
     return "" if version == built_for else message

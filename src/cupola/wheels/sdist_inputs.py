@@ -5,10 +5,10 @@ from __future__ import annotations
 import glob
 import posixpath
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
 
-from cupola.command.flags import option_values
+from cupola.command.arguments import option_values
+from cupola.command.options import FORCED_HEADERS, INCLUDE_FOLDERS
 from cupola.config import keys
 from cupola.config.conditions import target_tables
 from cupola.config.included import included_files
@@ -20,8 +20,6 @@ from cupola.probe.sources import check_submodules, empty_submodules
 from cupola.wheels.listing import FileListing
 
 _LIBRARY_NAMES = ("lib*.a", "lib*.so", "lib*.so.*", "lib*.dylib", "*.lib", "*.dll")
-_INCLUDING_OPTIONS = ("-include", "--pre-include", "-imacros")
-_FOLDER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include")
 
 
 def add_needed_files(workspace: Workspace, listing: FileListing) -> list[str]:
@@ -93,15 +91,14 @@ def _named_files(config: keys.Config) -> list[str]:
 def _include_folders(usages: list[keys.UsageTable]) -> Iterator[str]:
     for usage in usages:
         yield from (each.replace("{root}", ".") for each in usage.include)
-        for folders in option_values(_compile_flags(usage), _FOLDER_OPTIONS):
+        for folders in option_values(_compile_flags(usage), INCLUDE_FOLDERS):
             # nvcc takes a list.
             yield from filter(None, (folders, *folders.split(",")))
 
 
 def _included_by_flags(usages: list[keys.UsageTable]) -> Iterator[str]:
     for usage in usages:
-        flags = _compile_flags(usage)
-        yield from (name for flag, name in pairwise(flags) if flag in _INCLUDING_OPTIONS)
+        yield from option_values(_compile_flags(usage), FORCED_HEADERS)
         values = (str(each).strip('"<>') for each in usage.defines.values())
         yield from filter(_has_header_suffix, values)
 
