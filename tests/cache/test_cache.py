@@ -13,6 +13,11 @@ TABLE = 'targets.a = {{ kind = "executable", sources = ["a.c"], include = ["inc"
 FILES = {"a.c": printing("%s", "TEXT", "#include <text.h>"), "inc/text.h": '#define TEXT "one"'}
 
 
+def file_counts(report):
+    names = ("compiled", "lean", "fell_back", "cached", "fresh")
+    return {name: getattr(report, name) for name in names if getattr(report, name)}
+
+
 @pytest.fixture
 def checkout(tmp_path):
     """Makes checkouts that share one cache."""
@@ -34,10 +39,10 @@ def test_another_checkout_compiles_nothing_and_sees_its_own_warnings(checkout):
     first, second = checkout("first", keys, files), checkout("the second", keys, files)
     assert first.build().compiled() == ["a.c"]
     result = second.build()
-    assert result.last_line.endswith("0 files compiled, 0 lean, 1 from the cache")
+    assert file_counts(result.report) == {"cached": 1}
     assert f"{second.folder}/more/more.h:1:2: warning: #warning careful" in result.output
     assert second.output("a") == "one"
-    assert second.build().last_line.endswith("1 up to date")
+    assert second.build().report.fresh == 1
     assert "hits     1 of 2 (50%)" in second.cupola("cache").output
 
 
@@ -54,7 +59,7 @@ def test_another_environment_with_the_same_torch_and_nvcc_hits(small_torch, cuda
     table = 'targets.tiny = { sources = ["a.cpp", "k.cu"], uses = ["torch"] }'
     files = {"a.cpp": module("tiny", "at::first()", "#include <ATen/ATen.h>")}
     files["k.cu"] = "#include <ATen/ATen.h>\nnamespace { __global__ void k() {} }\nauto* p = k;"
-    lines = []
+    counts = []
     for name in ("one", "two"):
         packages = tmp_path / f"env-{name}/site-packages"
         shutil.copytree(small_torch.torch, packages / "torch", symlinks=True)
@@ -65,9 +70,10 @@ def test_another_environment_with_the_same_torch_and_nvcc_hits(small_torch, cuda
         (toolkit / "lib").symlink_to(cuda.root / "lib")
         variables = {"CUPOLA_TORCH": packages / "torch", "CUDA_HOME": toolkit, "CUPOLA_CACHE": 1}
         project = Described(tmp_path / name, CUPOLA_CACHE_DIR=tmp_path / "cache", **variables)
-        lines.append(project.describe(table, files).build().last_line.partition(" s: ")[2])
+        report = project.describe(table, files).build().report
+        counts.append(file_counts(report))
         shutil.rmtree(packages)
-    assert lines == ["2 files compiled, 2 lean", "0 files compiled, 0 lean, 2 from the cache"]
+    assert counts == [{"compiled": 2, "lean": 2}, {"cached": 2}]
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,8 @@ def test_a_second_build_does_nothing_even_if_dates_changed(built):
     for path in built.folder.rglob("*.[ch]*"):
         path.touch()
     again = built.build()
-    assert again.last_line.endswith("0 files compiled, 0 lean, 3 up to date")
+    assert (again.report.compiled, again.report.cached, again.report.fresh) == (0, 0, 3)
+    assert again.report.lean == 0
     assert "linked" not in again.output
 
 

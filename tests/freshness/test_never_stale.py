@@ -186,10 +186,11 @@ def play_through_launcher(checkouts, entries, clean_build):
     for edits in ({}, {"near/value.h": 3, "near/second_arch.h": 3}, {"far/host_pass.h": 2}, {}):
         checkout.state = usual | edits
         shutil.rmtree(checkout.folder / "build", ignore_errors=True)
-        last_line = checkout.apply().build().last_line
+        report = checkout.apply().build().report
         for name in CHOICES:
             assert checkout.library(name) == clean_build(name, checkout.state), edits
-    assert "0 local, 2 cached" in last_line
+    assert report.launcher
+    assert (report.compiled - report.remote, report.cached) == (0, 2)
 
 
 def play(chance, checkouts, entries, rounds, clean_build):

@@ -144,7 +144,7 @@ def test_a_wrappers_flags_mean_the_same_in_a_lean_compile(
     text = f'case "$*" in {when}) exec {real} -DADDED "$@";; esac; exec {real} "$@"'
     preamble = "#include <ATen/ATen.h>\n#ifdef ADDED\n#define first second\n#endif"
     small_torch.extension({"a.cpp": answering("at::first()", preamble)}, kind="CppExtension")
-    assert f"{lean} lean" in small_torch.build(CXX=script(tmp_path / "cxx", text)).last_line
+    assert small_torch.build(CXX=script(tmp_path / "cxx", text)).report.lean == lean
     assert small_torch.answer() == ("first" if "-E" in when else "second")
 
 

@@ -66,7 +66,8 @@ def test_a_change_is_seen(settled, files, variables, shown):
 def test_an_edit_is_followed_by_a_short_build_at_once(settled):
     settled.write({"far/sub/v.h": "#define V 2"})
     assert [is_short(settled), is_short(settled)] == [False, True]
-    assert settled.build().last_line.endswith("0 files compiled, 0 lean, 2 up to date")
+    report = settled.build().report
+    assert (report.compiled, report.lean, report.cached, report.fresh) == (0, 0, 0, 2)
 
 
 @pytest.mark.parametrize("gone", ["src/tiny/m.*", "build/bin/a", "build/*/in-place/tiny/bin"])

@@ -19,7 +19,7 @@ _NO_FILES = ("/proc/", "/sys/", "/dev/")
 
 
 class CommandReads:
-    """Python reports what it opens. Of a shell script, the files that its text names are taken."""
+    """Has Python report what it opens, and takes the files that a shell script's text names."""
 
     def __init__(self, step: Step, root: Path, scratch: Path, environ: Mapping[str, str]) -> None:
         self._step = step
@@ -35,7 +35,7 @@ class CommandReads:
         return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
     def found(self, build_folder: Path) -> set[str]:
-        """After the command has run. What it needs of the build's own files is in its `uses`."""
+        """Returns what the command read, less the build's own files, which its `uses` covers."""
         own = (self._scratch, build_folder, self._step.output)
         others = (*_NO_FILES, *(os.path.join(os.path.realpath(each), "") for each in own))
         return {
@@ -58,7 +58,7 @@ class CommandReads:
         return found
 
     def _may_appear(self, path: str) -> bool:
-        """Whether the command looked in vain for a file of the project."""
+        """Tells whether the command looked in vain for a file of the project."""
         is_missing = not os.path.exists(path) and os.path.isdir(os.path.dirname(path))
         return is_missing and path.startswith(str(self._root))
 

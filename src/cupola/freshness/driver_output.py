@@ -29,11 +29,11 @@ class DriverOutput:
     is_gcc: bool
     commands: list[list[str]]
     options: list[str]
-    """Those that the driver itself received. clang tells them only with -frecord-command-line."""
+    """Holds what the driver itself received. clang tells that only with -frecord-command-line."""
     configuration: list[str]
-    """The specs and config files that it read."""
+    """Lists the specs and config files that the driver read."""
     folders: list[str]
-    """Where it looks for its programs and its configuration."""
+    """Lists where the driver looks for its programs and its configuration."""
 
 
 def parse_driver_output(text: str) -> DriverOutput:

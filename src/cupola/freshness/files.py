@@ -1,4 +1,4 @@
-"""What files hold, and which others a compiler could have found in their place."""
+"""Reads what files hold, and finds the others that could shadow them in a compiler's search."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from cupola.files.digests import digest as digest
 from cupola.freshness.has_include import (
     USUAL_WORDS,
     Directive,
-    Tests,
+    HeaderTests,
     directives_with,
     header_tests,
 )
@@ -36,14 +36,14 @@ CLOCK_MACRO = re.compile(rb"__(?:TIME|DATE|TIMESTAMP)__")
 class File(NamedTuple):
     digest: str
     directives: tuple[Directive, ...] = ()
-    """Those that may test for a header's presence."""
+    """Holds the directives that may test for a header's presence."""
     volatile: bool = False
-    """It has the assembler read a file, which no compiler reports."""
+    """Is true if it has the assembler read a file, which no compiler reports."""
     reads_clock: bool = False
     asks_its_name: bool = False
-    """In a way that nvcc answers with the whole path."""
+    """Is true if it uses `__builtin_FILE` or the like, for which nvcc gives the whole path."""
     paths: tuple[str, ...] = ()
-    """The absolute ones that its text names."""
+    """Holds the absolute paths that its text names."""
 
 
 class Files:
@@ -53,7 +53,7 @@ class Files:
         self.seen: set[str] = set()
         """While none of these files and folders changes, neither do the answers given."""
         self.present: set[str] = set()
-        """Those of them that were files."""
+        """Holds the paths in `seen` that existed."""
         self.saw_volatile = False
         self._contents = cache(_read)
         self._entries = cache(_list)
@@ -79,10 +79,12 @@ class Files:
             self.saw_volatile = True
         return file
 
-    def header_tests(self, step: Step, inputs: Collection[str], words: Sequence[str]) -> Tests:
-        """The headers whose presence a step with these inputs and arguments may test."""
+    def header_tests(
+        self, step: Step, inputs: Collection[str], words: Sequence[str]
+    ) -> HeaderTests:
+        """Returns the headers whose presence a step with these inputs and arguments may test."""
         if step.action is not Action.COMPILE:
-            return Tests(frozenset(), has_unknown=False)
+            return HeaderTests(frozenset(), has_unknown=False)
         files = {path: self.of(path) for path in inputs}
         macros = os.fsencode("\n".join(_definitions(words)))
 
@@ -99,9 +101,10 @@ class Files:
     def shadowing(
         self, step: Step, inputs: Collection[str], named: Iterable[str], words: Sequence[str]
     ) -> dict[str, str]:
-        """The other files that a lookup of the inputs' names could have found, with their roles.
+        """Returns the other files that a lookup of the inputs' names could have found.
 
-        `named` are paths which may be more folders to look in, and `words` its arguments.
+        Each maps to its digest if the compiler may have read it unreported, and otherwise to "".
+        `named` are paths that may be more folders to look in, and `words` the step's arguments.
         """
         known = [os.path.join(folder, "") for folder in step.search]
         maybe = {os.path.join(each, "") for each in named if not os.path.isfile(each)} - {*known}
@@ -148,14 +151,14 @@ class Files:
 
 
 def last_change(path: str) -> int | None:
-    """None, for a file that is not there."""
+    """Returns None for a file that is not there."""
     with suppress(OSError):
         return changed_at(os.stat(path))
     return None
 
 
 def _spellings(path: str, known: Collection[str], possible: Collection[str]) -> list[str]:
-    """What an `#include` may have called it."""
+    """Returns the names by which an `#include` may have reached the path."""
     if names := _below(path, known):
         return names + _below(path, possible)
     return [path[slash.end() :] for slash in _SEPARATOR.finditer(path)]
@@ -168,7 +171,7 @@ def _below(path: str, folders: Collection[str]) -> list[str]:
 
 
 def _definitions(words: Iterable[str]) -> Iterator[str]:
-    """The macros of a command, as directives. The text of a generated header follows a -D too."""
+    """Yields a command's macros as directives. A generated header's text follows a -D too."""
     for word in dict.fromkeys(words):
         if word.startswith("-D#"):
             yield word[2:]
@@ -177,14 +180,14 @@ def _definitions(words: Iterable[str]) -> Iterator[str]:
 
 
 def _read(path: str, _state: object) -> File:
-    summary, found = hashlib.sha256(), File("")
+    hashed, found = hashlib.sha256(), File("")
     with open(path, "rb") as file:
         is_text = _is_text(file)
         for data in _parts(file):
-            summary.update(data)
+            hashed.update(data)
             if is_text:
                 found = _with_facts_of(data, found)
-    return found._replace(digest=summary.hexdigest()[:32])
+    return found._replace(digest=hashed.hexdigest()[:32])
 
 
 def _with_facts_of(data: bytes, found: File) -> File:
@@ -217,7 +220,7 @@ def _is_text(file: BinaryIO) -> bool:
 
 
 def _parts(file: BinaryIO) -> Iterator[bytes]:
-    """A file may be larger than the memory. Its parts end where a line of text does."""
+    """Yields parts that end where a line does, since a file may be larger than the memory."""
     size = min(os.fstat(file.fileno()).st_size + 1, _PART_BYTES)
     while data := file.read(size):
         lines = [data, file.readline(_PART_BYTES)]

@@ -18,7 +18,7 @@ _OPERATORS |= {"__has_include_next__"}
 # Every file is searched for these. Most libraries' own macros have one of them in their names.
 USUAL_WORDS = (b"has_include", b"HAS_INCLUDE", b"__has_embed", b"__has_,", b"__has_ ,", b"(__has,")
 _PASTED = frozenset(("__has", "__has_"))
-"""The start of an operator's name, which a macro may paste together."""
+"""A macro may paste an operator's name together from one of these."""
 _LIKELY_MACRO = re.compile(r"\b[A-Z_][A-Z\d_]{2,}\b")
 _SPLICE = re.compile(rb"\\[ \t]*\r?\n")
 _SPLIT_WORD = re.compile(rb"\\\r?\n(?<=\w\\\n)\w|\\\r\n(?<=\w\\\r\n)\w")
@@ -50,19 +50,19 @@ _USE = re.compile(
 
 class Directive(NamedTuple):
     macro: str
-    """The one that it defines. A condition has none."""
+    """Names the macro that it defines, and is empty for a condition."""
     parameters: tuple[str, ...] | None
     body: str
 
 
-class Tests(NamedTuple):
+class HeaderTests(NamedTuple):
     headers: frozenset[str]
     has_unknown: bool
-    """Whether it also tests for a header whose name only the preprocessor can work out."""
+    """Is true if a tested header has a name that only the preprocessor can work out."""
 
 
 def directives_with(words: Collection[bytes], data: bytes) -> tuple[Directive, ...]:
-    """The conditions and definitions in this text that hold any of the words."""
+    """Returns the conditions and definitions in this text that hold any of the words."""
     # Looking for plain text first is many times faster than the patterns.
     if not any(word in data for word in words) and not _SPLIT_WORD.search(data):
         return ()
@@ -82,7 +82,7 @@ def directives_with(words: Collection[bytes], data: bytes) -> tuple[Directive, .
 
 def header_tests(
     usual: Iterable[Directive], search: Callable[[frozenset[bytes]], Iterable[Directive]]
-) -> Tests:
+) -> HeaderTests:
     """`usual` has a compile's directives with the usual words. `search` finds those with others."""
     directives = frozenset(usual)
     searched: set[str] = set()
@@ -96,8 +96,8 @@ def header_tests(
 
 
 @cache
-def _evaluate(directives: frozenset[Directive]) -> tuple[Tests, frozenset[str]]:
-    """The tests, and the macros through which further directives could make more."""
+def _evaluate(directives: frozenset[Directive]) -> tuple[HeaderTests, frozenset[str]]:
+    """Returns the tests, and the macros through which further directives could make more."""
     forwarding = set(_OPERATORS)  # They test for the header that is their argument.
     computing = set(_PASTED)  # They test for one whose name they make up.
     headers: set[str] = set()
@@ -117,11 +117,11 @@ def _evaluate(directives: frozenset[Directive]) -> tuple[Tests, frozenset[str]]:
                     else:
                         has_unknown = True
     macros = (forwarding | computing) - _OPERATORS - _PASTED
-    return Tests(frozenset(headers), has_unknown), frozenset(macros)
+    return HeaderTests(frozenset(headers), has_unknown), frozenset(macros)
 
 
 def _uses(directive: Directive) -> Iterator[tuple[str, str, bool]]:
-    """Each name, the header written after it, and whether it gets just the macro's own argument."""
+    """Yields each name, the header after it, and whether it gets just the macro's argument."""
     parameters = directive.parameters
     for name, quoted, angled, word in _USE.findall(directive.body):
         header = quoted or angled

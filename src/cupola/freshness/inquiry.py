@@ -32,23 +32,23 @@ _SHOWS_VARIABLES = "#!/bin/sh\nprintf '%s\\0' {} > \"$0.out\"\n".format(
 @dataclass
 class Answer:
     words: list[str] = field(default_factory=list)
-    """The arguments of the programs that would run, with `SCRATCH` for each temporary file."""
+    """Holds the arguments of what would run, with `SCRATCH` for each temporary file."""
     drivers: list[str] = field(default_factory=list)
-    """The programs that the command goes through, up to the compiler or its wrapper."""
+    """Lists the programs that the command goes through, up to the compiler or its wrapper."""
     programs: list[str] = field(default_factory=list)
-    """The programs that the driver starts."""
+    """Lists the programs that the driver starts."""
     linker: str = ""
     wrappers: list[str] = field(default_factory=list)
-    """The drivers that may change the arguments, for reasons that only they know."""
+    """Lists the drivers that may change the arguments, for reasons that only they know."""
     watched: list[str] = field(default_factory=list)
-    """The files and folders whose change could change the answer."""
+    """Lists the files and folders whose change could change the answer."""
     is_configured: bool = False
-    """Whether a specs or config file has a say."""
+    """Is true if the driver read a specs or config file."""
     has_hidden_files: bool = False
-    """Whether a config file includes others, which clang does not list."""
+    """Is true if a config file includes others, which clang does not list."""
     is_complete: bool = True
     can_replay: bool = True
-    """Whether nvcc's commands do the same when Cupola runs them as when its wrapper does."""
+    """Is true if nvcc's commands do the same when Cupola runs them as when its wrapper does."""
 
 
 class Inquiry:
@@ -62,19 +62,18 @@ class Inquiry:
         self._temporary = re.compile(re.escape(str(processes.scratch)) + r"[^,\s]*")
 
     def ask_driver(self, argv: Sequence[str], variables: Mapping[str, str]) -> None:
-        """Asks gcc or clang."""
         answer, path = self.answer, self._path(variables)
         chain = wrappers.chain(argv, path, self._root)
         said = self.driver_output(argv, variables)
         if any(map(_hides_link_flags, said.commands)):
             # This makes gcc keep the response file that it writes for the linker.
             said = self.driver_output([*argv, "-save-temps"], variables)
-        answer.drivers += map(self._lasting, chain)
+        answer.drivers += map(self._outside_scratch, chain)
         if not (chain and said.commands):
             answer.is_complete = False
             return
         if not self._is_real_driver(chain[-1], said):
-            answer.wrappers.append(self._lasting(chain[-1]))
+            answer.wrappers.append(self._outside_scratch(chain[-1]))
             if said.is_gcc:
                 show = self._script_that_shows_variables()
                 leading = [word for word in argv[: _first_option(argv)] if word not in LAUNCHERS]
@@ -82,7 +81,7 @@ class Inquiry:
                 path = self._note_exports(question, variables) or path
         answer.is_configured |= bool(said.configuration)
         answer.has_hidden_files |= not said.is_gcc and any(map(_includes_more, said.configuration))
-        answer.watched += map(self._lasting, (*said.configuration, *said.folders))
+        answer.watched += map(self._outside_scratch, (*said.configuration, *said.folders))
         self._add_words(said.options)
         for program, *arguments in said.commands:
             self._add_words(list(self._with_temporary_files_read(arguments)))
@@ -95,7 +94,7 @@ class Inquiry:
     def ask_nvcc(self, argv: Sequence[str]) -> None:
         answer = self.answer
         chain = wrappers.chain(self._placed(argv), self._path({}), self._root)
-        answer.drivers += map(self._lasting, chain)
+        answer.drivers += map(self._outside_scratch, chain)
         replay = parse_dry_run(self._run(dry_run(argv, SCRATCH), {}))
         lines = [*replay.preprocess.values(), *(line for stage in replay.stages for line in stage)]
         try:
@@ -108,7 +107,7 @@ class Inquiry:
         real = os.path.join(replay.variables["_HERE_"], "nvcc")
         is_wrapped = os.path.realpath(chain[-1]) != os.path.realpath(real)
         if is_wrapped:
-            answer.wrappers.append(self._lasting(chain[-1]))
+            answer.wrappers.append(self._outside_scratch(chain[-1]))
             show = self._script_that_shows_variables()
             question = [*argv[: _first_option(argv)], "-ccbin", str(show), "--dryrun", "-E"]
             self._note_exports([*question, "-x", "cu", os.devnull], {})
@@ -144,8 +143,8 @@ class Inquiry:
     def _placed(self, argv: Sequence[str]) -> list[str]:
         return [word.replace(SCRATCH, str(self._folder)) for word in argv]
 
-    def _lasting(self, path: str) -> str:
-        """The path itself, unless it leads through a link in the scratch folder."""
+    def _outside_scratch(self, path: str) -> str:
+        """Resolves the path if it leads through a link in the scratch folder."""
         return os.path.realpath(path) if path.startswith(str(self._folder)) else path
 
     def _path(self, variables: Mapping[str, str]) -> str | None:
@@ -162,7 +161,7 @@ class Inquiry:
                 self.answer.words.append(word)
 
     def _add_program(self, word: str, path: str | None) -> str:
-        chain = list(map(self._lasting, wrappers.chain([word], path, self._root)))
+        chain = list(map(self._outside_scratch, wrappers.chain([word], path, self._root)))
         self.answer.programs += chain[-1:]
         self.answer.drivers += chain[:-1]
         return chain[-1] if chain else ""

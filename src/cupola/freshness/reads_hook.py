@@ -15,7 +15,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 def _note(log: int, event: str, arguments: "tuple[object, ...]") -> None:
-    """Writes `r` or `w` and the path. That of a listed folder ends in a separator."""
+    """Writes `r` or `w` and the path. A listed folder's path ends in a separator."""
     if event not in ("open", "cupola.stat", "os.listdir", "os.scandir"):
         return
     given = os.curdir if arguments[0] is None else arguments[0]

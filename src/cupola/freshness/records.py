@@ -15,7 +15,7 @@ import platform
 import re
 import shutil
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -24,7 +24,7 @@ from typing import NamedTuple
 from cupola.command.path_arguments import paths_in, words_of
 from cupola.files.digests import digest
 from cupola.freshness.files import MISSING, Files, last_change
-from cupola.freshness.renames import Renames
+from cupola.freshness.renames import RenameWatcher
 from cupola.freshness.routes import folders_to, rerouted
 from cupola.freshness.tools import Tools
 from cupola.lean import trimmer
@@ -67,16 +67,13 @@ class Freshness:
         files: Files,
         *,
         tools: Tools | None = None,
-        trimmer_digest: Callable[[], str] | None = None,
     ) -> None:
-        """`trimmer_digest` identifies the code that rewrites the text of a lean compile."""
         if tools:
             self.tools = tools
-        self._trimmer_digest = trimmer_digest or _trimmer
         self.files = files
         self._root = root
         self._own_folder = os.path.realpath(build_folder)
-        self._renames = Renames()
+        self._renames = RenameWatcher()
         self._folder = build_folder / "records"
         self._variables = [environ.get(name) for name in COMPILERS_VARIABLES]
         self._programs = environ.get("PATH")
@@ -203,7 +200,7 @@ class Freshness:
         """Returns what affects the output besides the step's arguments, tools and files."""
         return [
             self._variables,
-            self._trimmer_digest() if step.lean else None,
+            _trimmer() if step.lean else None,
             _processor() if any("=native" in word for word in step.argv) else None,
         ]
 

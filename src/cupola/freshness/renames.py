@@ -19,7 +19,7 @@ _LIBC: Any = ctypes.CDLL(None) if sys.platform == "linux" else None
 _EVENT = struct.Struct("iIII")
 
 
-class Renames:
+class RenameWatcher:
     """Watches folders through Linux's inotify. One that can't be watched may have been renamed."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from cupola.probe.programs import changed_at
 
 
 def folders_to(paths: Iterable[str]) -> dict[str, int]:
-    """The inodes of the folders on the way to these paths."""
+    """Returns the inodes of the folders on the way to these paths."""
     return {path: each.st_ino for path, each in _route(paths).items() if stat.S_ISDIR(each.st_mode)}
 
 
@@ -21,7 +21,7 @@ def rerouted(
     known: Mapping[str, int],
     stayed: Callable[[str], bool] = lambda _: False,
 ) -> bool:
-    """Whether a link on the way to these paths was made, or a folder renamed, after `since`.
+    """Tells whether a link on the way to these paths was made, or a folder renamed, after `since`.
 
     `known` is what `folders_to` gave at that time, for any paths. `stayed` tells whether one of
     those folders has certainly been in its place ever since.
@@ -39,7 +39,7 @@ def rerouted(
 
 
 def _route(paths: Iterable[str]) -> dict[str, os.stat_result]:
-    """Each of the paths, and the folders and links that lead to them, below their real folders."""
+    """Returns the status of the paths and of the folders and links that lead to them."""
     found: dict[str, os.stat_result] = {}
     real: dict[str, str] = {}
     waiting, visited = set(paths), set()

@@ -6,7 +6,6 @@ the path of every idle build and unchanged load, so it imports little.
 
 from __future__ import annotations
 
-import hashlib
 import marshal
 import os
 import sys
@@ -15,18 +14,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cupola.files.digests import bytes_digest
+
 if TYPE_CHECKING:
     from cupola.freshness.files import Files
 
 MIRROR = "cupola-path-"
-"""Starts the name of a temporary folder, below which a folder of PATH has a stand-in."""
+"""Starts the name of a temporary folder that holds a shim for a folder of PATH."""
 # A shell changes these from one command to the next, and each build has its own temporary folder.
-_PASSING_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL", "TMPDIR", "TMP", "TEMP")
+SHELL_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL")
+_TRANSIENT_VARIABLES = (*SHELL_VARIABLES, "TMPDIR", "TMP", "TEMP")
 _Signature = tuple[int, int, int, int] | None
 
 
 def machine() -> list[object]:
-    """What the probes go by, beyond files and variables. Only a restart brings other GPUs."""
+    """Returns what the probes go by, beyond files and variables. Other GPUs need a restart."""
     if sys.platform == "win32":
         return [sys.prefix]
     boot = Path("/proc/sys/kernel/random/boot_id")
@@ -39,23 +41,23 @@ def machine() -> list[object]:
 
 
 def lasting_path(environ: Mapping[str, str] = os.environ) -> list[str]:
-    """The folders of PATH, with the originals in place of this process's stand-ins."""
+    """Returns the folders of PATH, with the originals in place of this process's shims."""
     parts = (each.partition(f"/{MIRROR}") for each in environ.get("PATH", "").split(os.pathsep))
     return [f"/{rest.partition('/')[2]}" if found else whole for whole, found, rest in parts]
 
 
 def lasting_variables(environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables, less those that differ between two runs of the same command."""
+    """Returns the variables, less those that differ between two runs of the same command."""
     kept = {
         name: value
         for name, value in environ.items()
-        if name not in _PASSING_VARIABLES and not name.startswith("_CUPOLA_")
+        if name not in _TRANSIENT_VARIABLES and not name.startswith("_CUPOLA_")
     }
     return kept | {"PATH": os.pathsep.join(lasting_path(environ))}
 
 
 def probed_places() -> Iterator[str]:
-    """Where another tool or package could appear, and Cupola itself."""
+    """Yields the folders where another tool or package could appear, and Cupola's own files."""
     yield from filter(os.path.isabs, lasting_path())
     yield from (each for each in sys.path if each.endswith("-packages"))
     yield from ("/opt", "/usr/local", "/usr/local/cuda")
@@ -63,7 +65,7 @@ def probed_places() -> Iterator[str]:
 
 
 def file_time(folder: Path) -> int:
-    """Now, by the file system's clock, which is the one that dates an edit."""
+    """Returns the time now by the file system's clock, which is the one that dates an edit."""
     (folder / ".cupola-clock").write_text(".")
     return (folder / ".cupola-clock").stat().st_ctime_ns
 
@@ -121,14 +123,14 @@ def write_stamp(
     if stood_still and not rerouted(signatures, since, {}):
         data = marshal.dumps((value, signatures | {path: _signature(path) for path in made}))
         stamp.parent.mkdir(exist_ok=True)
-        stamp.write_bytes(hashlib.sha256(data).digest() + data)
+        stamp.write_bytes(bytes.fromhex(bytes_digest(data)) + data)
 
 
 def stamped(stamp: Path) -> Any:
-    """Its value, or None if it is absent, damaged or out of date."""
+    """Returns the stamp's value, or None if it is absent, damaged or out of date."""
     with suppress(OSError, ValueError):
         whole = stamp.read_bytes()
-        if hashlib.sha256(whole[32:]).digest() == whole[:32]:
+        if bytes_digest(whole[32:]) == whole[:32].hex():
             value, signatures = marshal.loads(whole[32:])
             if all(_signature(path) == known for path, known in signatures.items()):
                 return value

@@ -1,4 +1,4 @@
-"""What really runs for each step, behind compiler drivers, their wrappers and their configuration.
+"""Finds what really runs for a step, behind compiler drivers, wrappers and their configuration.
 
 A wrapper can't be seen through, so it is asked about each step in each build. A real driver gives
 one answer for all the sources that share their flags.
@@ -37,21 +37,21 @@ from cupola.process.scratch import lay_out
 _NAMES_THE_SOURCE = re.compile(r"^(-cuid|--frandom-seed|--orig_src_path_name)=.*")
 _PASTED_BY_NVCC = ("INCLUDES", "SYSTEM_INCLUDES", "CUDAFE_FLAGS", "PTXAS_FLAGS")
 # These differ from one build to the next. The programs that PATH leads to are tracked themselves.
-_NO_SETTINGS = {"PATH", "HOME", "TMPDIR", "TMP", "TEMP", "USER"}
+_UNTRACKED_VARIABLES = {"PATH", "HOME", "TMPDIR", "TMP", "TEMP", "USER"}
 
 
 @dataclass(frozen=True)
 class Invocation:
     words: tuple[str, ...]
-    """The arguments that reach the real programs."""
+    """Holds the arguments that reach the real programs."""
     paths: frozenset[str]
-    """The files and folders that those may name."""
+    """Holds the files and folders that those arguments may name."""
     programs: tuple[str, ...]
-    """With the scripts and files that wrappers name."""
+    """Includes the scripts and files that wrappers name."""
     variables: str
-    """A digest of those that wrappers, or a project's own command, may read."""
+    """Is a digest of the variables that wrappers, or a project's own command, may read."""
     fingerprint: str
-    """Changes when any of these does."""
+    """Changes when the arguments, the programs or the variables do."""
     answer: Answer
 
     @property
@@ -78,14 +78,14 @@ class Tools:
         return self._known[step]
 
     def ran_as_expected(self, step: Step) -> bool:
-        """Whether the step, which has just run, can be taken to have run as `of` said."""
+        """Tells whether the step, which has just run, can be taken to have run as `of` said."""
         known = self.of(step)
         if not known.answer.is_complete:
             return False
         return not known.is_wrapped or self._ask(step).fingerprint == known.fingerprint
 
     def as_run(self, step: Step) -> Step:
-        """The step, with what its real tools need to be told."""
+        """Returns the step with the arguments and variables that tracking its tools needs."""
         known, processes = self.of(step), self._processes
         argv, variables = step.argv, {}
         if step.action is Action.COMPILE:
@@ -104,12 +104,12 @@ class Tools:
         return replace(step, argv=argv, variables=tuple(variables.items()))
 
     def also_read(self, step: Step, build_folder: Path) -> set[str]:
-        """What a project's own command, which has just run, was seen to read."""
+        """Returns the files that a project's own command, which has just run, was seen to read."""
         reads = self._command_reads.pop(step, None)
         return reads.found(build_folder) if reads else set()
 
     def summary(self, step: Step) -> str:
-        """Of a compile's programs, wherever they are installed, and of their variables."""
+        """Returns a digest of a compile's programs, by content alone, and of their variables."""
         if step.action is not Action.COMPILE:
             return ""
         known = self.of(step)
@@ -127,16 +127,16 @@ class Tools:
             return False
         if step.lean.cut_bodies and any(each.startswith("-flto") for each in added):
             return False
-        return not step.lean.halves or self.halves_get_same_flags(step, step.lean.halves)
+        return not step.lean.halves or self.adds_same_flags(step, step.lean.halves)
 
     def _find(self, step: Step) -> Invocation:
         chain = wrappers.chain(step.argv, self._path, self._root)
         if step.action is not Action.COMPILE or any(map(wrappers.is_script, chain[-1:])):
             return self._ask(step)
-        typical = _without_its_source(step)
-        key = typical.argv, typical.scratch_files, typical.scratch_links
+        generic = _without_its_source(step)
+        key = generic.argv, generic.scratch_files, generic.scratch_links
         if key not in self._shared:
-            self._shared[key] = self._ask(typical)
+            self._shared[key] = self._ask(generic)
         return self._ask(step) if self._shared[key].is_wrapped else self._shared[key]
 
     def _ask(self, step: Step) -> Invocation:
@@ -150,9 +150,9 @@ class Tools:
         with self._inquiry(step) as inquiry:
             if step.dialect is Dialect.NVCC:
                 self._refuse_shell_code(step)
-                inquiry.ask_nvcc(_harmless(step.argv, step))
+                inquiry.ask_nvcc(_with_scratch_output(step.argv, step))
             else:
-                inquiry.ask_driver(_harmless(step.argv, step), {})
+                inquiry.ask_driver(_with_scratch_output(step.argv, step), {})
         return self._invocation(inquiry.answer, {})
 
     def _refuse_shell_code(self, step: Step) -> None:
@@ -172,7 +172,7 @@ class Tools:
             # Its flags are known, but it may also do something to the output.
             named = self._named_by(wrapper)
             programs += named.scripts
-            read = (self._variables.keys() & named.words) - _NO_SETTINGS
+            read = (self._variables.keys() & named.words) - _UNTRACKED_VARIABLES
             variables |= {name: self._variables[name] for name in read}
         # No linker, assembler or archiver says what its wrapper added.
         unasked = list(filter(wrappers.is_wrapper, answer.programs))
@@ -196,22 +196,22 @@ class Tools:
             answer=answer,
         )
 
-    def halves_get_same_flags(self, step: Step, halves: Sequence[Sequence[str]]) -> bool:
+    def adds_same_flags(self, step: Step, halves: Sequence[Sequence[str]]) -> bool:
         """Whether a wrapper adds to both halves just what it adds to the whole compile."""
-        commands = [_harmless(each, step) for each in (step.argv, *halves)]
+        commands = [_with_scratch_output(each, step) for each in (step.argv, *halves)]
         own = [set(each) for each in commands]
         # gcc shows `-I` apart from its folder, and adds the folder of its dumps.
         differing = (set.union(*own) - set.intersection(*own)) | {"-I", "-dumpdir"}
-        telling = ["-frecord-command-line"] if "-cc1" in self.of(step).words else []
+        recording = ["-frecord-command-line"] if "-cc1" in self.of(step).words else []
         scratch, received = str(self._processes.scratch), []
         with self._inquiry(step) as inquiry:
             for command in commands:
-                options = inquiry.driver_output([*command, *telling], {}).options
+                options = inquiry.driver_output([*command, *recording], {}).options
                 received.append([it for it in options if it not in differing and scratch not in it])
         return bool(received[0]) and all(each == received[0] for each in received)
 
     def _offers_dependency_file(self, linker: str) -> bool:
-        """Unlike a trace, that file has linker scripts, and archives of which nothing was used."""
+        """A dependency file, unlike a trace, lists linker scripts and unused archives."""
         if not linker or sys.platform != "linux":
             return False
         return "--dependency-file" in self._processes.run([linker, "--help"], {}, 0).output
@@ -228,8 +228,8 @@ class Tools:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _harmless(argv: Sequence[str], step: Step) -> list[str]:
-    """The command with its output elsewhere, in case a wrapper does something to that."""
+def _with_scratch_output(argv: Sequence[str], step: Step) -> list[str]:
+    """Redirects the command's output, since a wrapper may alter that file even for `-###`."""
     changes = {
         step.written: f"{SCRATCH}/output",
         f"@{SCRATCH}/objects.rsp": f"{SCRATCH}/empty.o",
@@ -239,7 +239,7 @@ def _harmless(argv: Sequence[str], step: Step) -> list[str]:
 
 
 def _without_its_source(step: Step) -> Step:
-    """The same compile of an empty file, with nothing in it that differs from source to source."""
+    """Returns the same compile of an empty file, less all that differs from source to source."""
     name = f"empty{Path(step.label).suffix}"
     changes = {
         step.label: f"{SCRATCH}/{name}",
@@ -251,7 +251,7 @@ def _without_its_source(step: Step) -> Step:
 
 
 def _ccache_settings(environ: Mapping[str, str]) -> Iterator[str]:
-    """The files in which ccache may be told to run another compiler."""
+    """Yields the files in which ccache may be told to run another compiler."""
     home = os.path.expanduser("~")
     config = environ.get("XDG_CONFIG_HOME", f"{home}/.config")
     for folder in ("/etc", f"{config}/ccache", environ.get("CCACHE_DIR", f"{home}/.ccache")):

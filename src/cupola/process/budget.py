@@ -17,7 +17,7 @@ class Budget:
         self.jobs = jobs
         self.memory = memory
         self.waited_for_memory = 0.0
-        """Seconds for which a process could have started but for memory."""
+        """Counts the seconds for which a process could have started but for memory."""
         self._available = available
         self._running: list[float] = []
         self._waiting: deque[object] = deque()

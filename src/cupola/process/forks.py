@@ -18,9 +18,9 @@ _LONGEST_DELAY_SECONDS = 10
 
 _changed = threading.Condition()
 _delaying: list[int] = []
-"""The threads that are inside `forks_delayed`, once for each level of nesting."""
+"""Lists the threads that are inside `forks_delayed`, once for each level of nesting."""
 _forking: set[int] = set()
-"""The threads that are waiting to fork."""
+"""Holds the threads that are waiting to fork."""
 _withheld: dict[int, os.stat_result] = {}
 
 
@@ -59,7 +59,7 @@ def withheld_from_forks(descriptor: int) -> Iterator[None]:
 
 @contextmanager
 def temporary_folder(parent: Path | None = None) -> Iterator[Path]:
-    """Unlike `tempfile.TemporaryDirectory`, it is not removed when a forked child exits."""
+    """Yields a folder that, unlike a `TemporaryDirectory`, outlives a forked child's exit."""
     # Every command imports this module, and few need these.
     with forks_delayed():
         import shutil

@@ -1,4 +1,4 @@
-"""A lock for file systems that have none, such as Lustre or NFS as they are often mounted.
+"""Provides a lock for file systems that have none, as Lustre and NFS are often mounted.
 
 The lock is a folder with one file, which names its holder. Renaming a folder succeeds only onto one
 that is absent or empty, so one process wins. A dead holder's file is removed by its own name, so

@@ -1,4 +1,4 @@
-"""All of Cupola's file locks. A lock ends with its process, and no forked child keeps it."""
+"""Takes file locks. A lock ends with its process, and no forked child keeps it."""
 
 from __future__ import annotations
 

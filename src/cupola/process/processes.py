@@ -28,9 +28,15 @@ _SOUND = {"CCACHE_NODIRECT": "1", "CCACHE_NODEPEND": "1", "SCCACHE_DIRECT": "fal
 _SIGKILL = 9
 _KILLED = (-_SIGKILL, 128 + _SIGKILL)
 _OUT_OF_MEMORY = re.compile(
-    r"(?m)^(?:\S+: fatal error: Killed signal|nvcc error.* signal 9\b|Killed$|virtual memory exh"
-    r"|\S+: error: unable to execute command: Killed|collect2: fatal error: .* signal 9\b"
-    r"|(?:cc1\w*|LLVM ERROR|Catastrophic error): out of memory|.* (?:C1002|C1060|LNK1102) ?:)"
+    r"""
+    ^(?: \S+:\ fatal\ error:\ Killed\ signal    # g++: fatal error: Killed signal terminated ...
+       | \S+:\ error:\ unable\ to\ execute\ command:\ Killed
+       | (?:nvcc\ error|collect2:\ fatal\ error:\ ) .*\ signal\ 9\b
+       | Killed$ | virtual\ memory\ exh
+       | (?:cc1\w*|LLVM\ ERROR|Catastrophic\ error):\ out\ of\ memory
+       | .*\ (?:C1002|C1060|LNK1102)\ ?:        # a.cpp(9): fatal error C1060: out of heap space
+    )""",
+    re.VERBOSE | re.MULTILINE,
 )
 
 
@@ -43,7 +49,7 @@ class Outcome(NamedTuple):
     output: str
     cpu: float = 0
     memory: float = 0
-    """Bytes, of the largest process. The kernel starts the count at this process's own size."""
+    """Is the largest process's size in bytes. The kernel counts from this process's own size."""
 
     @property
     def out_of_memory(self) -> bool:
@@ -110,7 +116,7 @@ class Processes:
 
     @contextmanager
     def slot(self, need: float) -> Iterator[None]:
-        """One job, and this much memory."""
+        """Reserves one job and `need` bytes of memory."""
         with self._budget.share(need):
             yield
         if self.stopped:
@@ -131,7 +137,7 @@ class Processes:
         cwd: Path,
         stdin: int = subprocess.DEVNULL,
     ) -> subprocess.Popen[bytes]:
-        """With no variables but these."""
+        """Starts a process whose whole environment is `environ`."""
         with self._starting:
             if self.stopped:
                 raise StoppedError

@@ -1,4 +1,4 @@
-"""The program that `watchdog` starts. It runs as a script, and imports nothing of Cupola.
+"""Cleans up for `watchdog`, which starts it as a script. It imports nothing of Cupola.
 
 Each line of its input adds or drops a process id or a path. At the end of the input, it ends the
 processes that are left, with their descendants, and then removes the paths.
@@ -56,7 +56,7 @@ def _stopped_tree(roots: Collection[int]) -> set[int]:
 
 
 def _with_descendants(roots: Collection[int]) -> set[int]:
-    """Returns those that are still running."""
+    """Returns the roots and their descendants, less those that have ended."""
     parents = _parents()
     tree = parents.keys() & set(roots)
     while children := {pid for pid, parent in parents.items() if parent in tree} - tree:

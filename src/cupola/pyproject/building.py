@@ -1,4 +1,4 @@
-"""Builds some of a checkout's targets, and keeps other builds out while they are used."""
+"""Builds some of a workspace's targets, and keeps other builds out while they are used."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from cupola.config.workspace import Workspace
 from cupola.engine.console import Console
 from cupola.files.writing import write_file
 from cupola.freshness.files import Files
-from cupola.freshness.stamps import probed_places, write_stamp
+from cupola.freshness.stamps import stamp_build
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination
 from cupola.model.redaction import holds_secret
@@ -39,90 +39,85 @@ class Stamp(NamedTuple):
 
     key: str
     since: int
-    """A moment before the project was read."""
+    """Is a moment before the project was read."""
 
 
 @contextmanager
 def built(
-    checkout: Workspace,
+    workspace: Workspace,
     destination: Destination,
     console: Console,
     names: Iterable[str] | None = None,
     stamp: Stamp | None = None,
 ) -> Iterator[ResolvedProject]:
-    """The summary is shown once the caller is done with the outputs."""
-    description = ResolvedProject(checkout, destination, names)
-    description.shipping.files()
-    facts = checkout.facts
-    for note in dict.fromkeys([*checkout.notes, *facts.notes]):
+    """Builds and holds the lock. The summary is shown once the caller is done with the outputs."""
+    resolved = ResolvedProject(workspace, destination, names)
+    resolved.shipping.files()
+    facts = workspace.facts
+    for note in dict.fromkeys([*workspace.notes, *facts.notes]):
         console.say(f"note: {note}")
     with writing():
-        if all(each.name.startswith(".cupola-") for each in checkout.build_dir.glob("*")):
-            write_file(checkout.build_dir / ".gitignore", b"*\n")
-        _claim(checkout)
-        with lock(checkout.build_dir / "lock", console.say):
+        if all(each.name.startswith(".cupola-") for each in workspace.build_dir.glob("*")):
+            write_file(workspace.build_dir / ".gitignore", b"*\n")
+        _claim(workspace)
+        with lock(workspace.build_dir / "lock", console.say):
             is_linked = destination is Destination.IN_PLACE and sys.platform != "win32"
-            links = in_place.link(description, console.say) if is_linked else []
+            links = in_place.link(resolved, console.say) if is_linked else []
             if destination is Destination.IN_PLACE:
-                in_place.note_options(checkout, console.say)
+                in_place.note_options(workspace, console.say)
             report, files = Report(), Files()
-            if description.project.targets:
+            if resolved.project.targets:
                 report = build(
-                    description.project,
-                    None if TORCHES.isdisjoint(description.used) else facts.torch,
+                    resolved.project,
+                    None if TORCHES.isdisjoint(resolved.used) else facts.torch,
                     facts.cuda_if_asked_for,
                     console,
-                    {**facts.environ, BUILDING_VARIABLE: str(checkout.root)},
-                    partial(_write_compile_commands, checkout.build_dir, destination),
+                    {**facts.environ, BUILDING_VARIABLE: str(workspace.root)},
+                    partial(_write_compile_commands, workspace.build_dir, destination),
                     files,
                 )
             if is_linked:
-                in_place.write_loaders(description)
-                if any(each.products for each in description.project.targets):
+                in_place.write_loaders(resolved)
+                if any(each.products for each in resolved.project.targets):
                     # A library that a command made has only now shown what it is called and needs.
-                    links = in_place.link(description, console.say)
+                    links = in_place.link(resolved, console.say)
             elif destination is Destination.IN_PLACE:
-                copies.copy(description)
+                copies.copy(resolved)
             report = replace(report, without_gpu=facts.without_gpu)
             if stamp:
-                _write_stamp(description, stamp, files, links, report)
-            yield description
+                _write_stamp(resolved, stamp, files, links, report)
+            yield resolved
     console.finished(report)
 
 
-def _claim(checkout: Workspace) -> None:
-    with lock(checkout.build_dir / CLAIM_LOCK):
-        if not claim_build_dir(checkout.root, checkout.build_dir):
+def _claim(workspace: Workspace) -> None:
+    with lock(workspace.build_dir / CLAIM_LOCK):
+        if not claim_build_dir(workspace.root, workspace.build_dir):
             raise CupolaError(
-                f"another checkout has just begun to build in {checkout.build_dir}",
+                f"another checkout has just begun to build in {workspace.build_dir}",
                 fix="build again, and this one will get a folder of its own",
             )
 
 
 def _write_stamp(
-    description: ResolvedProject, stamp: Stamp, files: Files, links: Iterable[Path], report: Report
+    resolved: ResolvedProject, stamp: Stamp, files: Files, links: Iterable[Path], report: Report
 ) -> None:
-    checkout, build_dir = description.checkout, description.checkout.build_dir
-    looked_at = checkout.looked_at()
-    always = any(each.always for each in description.project.targets)
-    if looked_at is None or always or files.saw_volatile:
+    workspace, build_dir = resolved.workspace, resolved.workspace.build_dir
+    looked_at = workspace.looked_at()
+    if looked_at is None or any(each.always for each in resolved.project.targets):
         return
-    paths = {*files.seen, *looked_at, *probed_places()} - {str(build_dir)}
-    made = {each for each in paths if each.startswith(f"{build_dir}/")}
-    made.update(map(str, (*description.stage.rglob("*"), *build_dir.glob("bin/*"))))
     # A build in another folder may take a link over, in a folder that is no package.
-    made.update(set(map(str, links)) - paths)
-    made.add(str(build_dir / "compile_commands.json"))
+    outputs = [*links, *resolved.stage.rglob("*"), *build_dir.glob("bin/*")]
     fresh = report.compiled + report.cached + report.fresh
     idle = Report(report.modules, report.others, fresh=fresh, without_gpu=report.without_gpu)
-    value = {"key": stamp.key, "line": str(idle), "configure": checkout.configure_replay}
-    write_stamp(
+    stamp_build(
         build_dir / STAMP,
-        value,
-        watched=paths - made,
-        present=files.present,
-        made=made,
+        {"key": stamp.key, "line": str(idle), "configure": workspace.configure_replay},
+        files,
         since=stamp.since,
+        build_dir=build_dir,
+        outputs=map(str, [*outputs, build_dir / "compile_commands.json"]),
+        more_inputs=looked_at,
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import runpy
 import sys
@@ -11,13 +10,12 @@ from pathlib import Path
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
-from cupola.freshness.stamps import machine, stamped
+from cupola.files.digests import bytes_digest
+from cupola.freshness.stamps import SHELL_VARIABLES, machine, stamped
 from cupola.model.settings import variable
 from cupola.probe.build_dirs import own_build_dir
 
 STAMP = ".cupola-stamp"
-# A shell changes these from one command to the next.
-_IDLE_VARIABLES = ("_", "OLDPWD", "PWD", "SHLVL")
 
 
 def project_root() -> Path:
@@ -33,12 +31,12 @@ def build_dir_of(root: Path, environ: Mapping[str, str]) -> Path:
 
 def request_key(root: Path, request: object, environ: Mapping[str, str]) -> str:
     """An option or a `configure` function may read any variable."""
-    variables = sorted(item for item in environ.items() if item[0] not in _IDLE_VARIABLES)
-    return hashlib.sha256(ascii([root, request, variables, machine()]).encode()).hexdigest()
+    variables = sorted(item for item in environ.items() if item[0] not in SHELL_VARIABLES)
+    return bytes_digest(ascii([root, request, variables, machine()]).encode())
 
 
 def unchanged_build(request: object, environ: Mapping[str, str]) -> str:
-    """The last line of the same build, if all is as that one left it."""
+    """Returns the last line of the same earlier build, or "" if anything has changed since."""
     root = project_root()
     value = stamped(stamp := build_dir_of(root, environ) / STAMP)
     if not value or value["key"] != request_key(root, request, environ):
