@@ -17,8 +17,8 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
+from cupola.command.arguments import option_values
 from cupola.command.depfile import LINK_DEPFILE
-from cupola.command.flags import option_values
 from cupola.command.nvcc_quoting import SHELL_SYNTAX, refusal
 from cupola.command.path_arguments import paths_in
 from cupola.files.digests import digest
