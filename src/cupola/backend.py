@@ -37,15 +37,15 @@ def get_requires_for_build_sdist(config_settings: ConfigSettings | None = None) 
 
 
 def get_requires_for_build_wheel(config_settings: ConfigSettings | None = None) -> list[str]:
-    with _checkout(config_settings) as checkout:
-        return checkout.requirements(checkout.layout(Destination.WHEEL).chosen)
+    with _workspace(config_settings) as workspace:
+        return workspace.requirements(workspace.layout(Destination.WHEEL).chosen)
 
 
 def prepare_metadata_for_build_wheel(
     metadata_directory: str, config_settings: ConfigSettings | None = None
 ) -> str:
-    with _checkout(config_settings) as checkout:
-        metadata = Metadata(checkout, checkout.version)
+    with _workspace(config_settings) as workspace:
+        metadata = Metadata(workspace, workspace.version)
         for name, data in metadata.dist_info().items():
             write_file(Path(metadata_directory, f"{metadata.stem}.dist-info", name), data)
         return f"{metadata.stem}.dist-info"
@@ -56,10 +56,10 @@ prepare_metadata_for_build_editable = prepare_metadata_for_build_wheel
 
 
 def build_sdist(sdist_directory: str, config_settings: ConfigSettings | None = None) -> str:
-    with _checkout(config_settings) as checkout:
-        if not checkout.config.configure:
-            check_names(checkout.config)
-        return write_sdist(checkout, Path(sdist_directory), open_console().say)
+    with _workspace(config_settings) as workspace:
+        if not workspace.config.configure:
+            check_names(workspace.config)
+        return write_sdist(workspace, Path(sdist_directory), open_console().say)
 
 
 def build_wheel(
@@ -67,11 +67,11 @@ def build_wheel(
     config_settings: ConfigSettings | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    with _checkout(config_settings) as checkout:
-        metadata = Metadata(checkout, checkout.version)
+    with _workspace(config_settings) as workspace:
+        metadata = Metadata(workspace, workspace.version)
         console = open_console(hidden=True)
-        with built(checkout, Destination.WHEEL, console) as description:
-            return write_wheel(description, metadata, Path(wheel_directory), console.say)
+        with built(workspace, Destination.WHEEL, console) as resolved:
+            return write_wheel(resolved, metadata, Path(wheel_directory), console.say)
 
 
 def build_editable(
@@ -79,18 +79,18 @@ def build_editable(
     config_settings: ConfigSettings | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    with _checkout(config_settings) as checkout:
-        metadata = Metadata(checkout, checkout.version)
-        with built(checkout, Destination.IN_PLACE, open_console(hidden=True)) as description:
-            return write_editable(description, metadata, Path(wheel_directory))
+    with _workspace(config_settings) as workspace:
+        metadata = Metadata(workspace, workspace.version)
+        with built(workspace, Destination.IN_PLACE, open_console(hidden=True)) as resolved:
+            return write_editable(resolved, metadata, Path(wheel_directory))
 
 
 @contextmanager
-def _checkout(settings: ConfigSettings | None) -> Iterator[Workspace]:
-    """Installers show the text of a `SystemExit` without a traceback."""
+def _workspace(settings: ConfigSettings | None) -> Iterator[Workspace]:
+    """Turns errors into `SystemExit`, whose text installers show without a traceback."""
     try:
         document = Document(Path.cwd())
-        with writing(), document.faults_placed():
+        with writing(), document.locating_errors():
             yield Workspace(document, settings or {}, os.environ)
     except CupolaError as error:
         open_console().failed(str(error))

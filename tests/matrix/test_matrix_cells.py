@@ -5,11 +5,13 @@ from projects import clean_environment
 
 from cupola.matrix.cells import read_cells
 from cupola.model.errors import CupolaError
+from cupola.model.settings import Settings
 
 
 def names(python="3.12", torch=None, cuda=None, **variables):
     lists = ([] if each is None else [each] for each in (python, torch, cuda))
-    return [cell.name for cell in read_cells(*lists, clean_environment(**variables))]
+    environ = clean_environment(**variables)
+    return [cell.name for cell in read_cells(*lists, Settings.from_variables(environ).gpu, environ)]
 
 
 def test_every_combination_is_a_cell():

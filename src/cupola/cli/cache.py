@@ -1,7 +1,6 @@
-"""`cupola cache`."""
+"""`cupola cache` shows the cache's size and hits, or clears it."""
 
-from __future__ import annotations
-
+from argparse import Namespace
 from collections.abc import Mapping
 
 from cupola.cache.store import Store
@@ -11,11 +10,11 @@ from cupola.model.settings import Settings
 from cupola.probe.places import cache_folder
 
 
-def cache(environ: Mapping[str, str], *, clear: bool) -> int:
+def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
     settings = Settings.from_variables(environ)
     store = Store(settings, print)
     usage = store.usage()
-    if clear:
+    if arguments.action == "clear":
         with writing():
             store.clear()
         left = store.usage().size

@@ -1,11 +1,11 @@
-"""Makes a new project from the files in `template`."""
-
-from __future__ import annotations
+"""`cupola init` makes a new project from the files in `template`."""
 
 import keyword
 import os
 import re
 import sys
+from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 
 from cupola.model.errors import CupolaError, writing
@@ -13,7 +13,8 @@ from cupola.model.errors import CupolaError, writing
 _TEMPLATE = Path(__file__).with_name("template")
 
 
-def init(folder: Path) -> int:
+def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+    folder: Path = arguments.folder
     given = os.path.basename(os.path.abspath(folder))
     name = re.sub(r"[^a-z0-9]+", "_", given.lower()).strip("_")
     if not name.isidentifier() or keyword.iskeyword(name) or name in sys.stdlib_module_names:

@@ -1,11 +1,11 @@
-"""Parses the command line. This is the one place where errors become exit codes."""
+"""Parses the command line, calls `main` in the command's module, and turns errors into statuses."""
 
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -55,7 +55,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if (launcher := variable(environ, "CUPOLA_LAUNCHER")) and os.path.dirname(launcher.value):
         environ[launcher.name] = os.path.abspath(os.path.expanduser(launcher.value))
     try:
-        return _dispatch(arguments, environ)
+        arguments.config_settings = _config_settings(getattr(arguments, "C", ()))
+        # Only this command's module is imported, so that a build with nothing to do is quick.
+        command = importlib.import_module(f"cupola.cli.{arguments.command}")
+        return int(command.main(arguments, environ))
     except CupolaError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
@@ -68,72 +71,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _dispatch(arguments: argparse.Namespace, environ: Mapping[str, str]) -> int:
-    """Each command imports only what it needs, since a build with nothing to do should be quick."""
-    settings = defaultdict(list)
-    for name, equals, value in (each.partition("=") for each in getattr(arguments, "C", ())):
+def _config_settings(given: Sequence[str]) -> dict[str, list[str]]:
+    """Groups the values of the `-C NAME=VALUE` flags by name."""
+    found: dict[str, list[str]] = {}
+    for name, equals, value in (each.partition("=") for each in given):
         if not equals:
             raise CupolaError(f"-C {name} has no value", fix=f"write -C {name}=VALUE")
-        settings[name].append(value)
-    if arguments.command == "init":
-        from cupola.cli.init import init
-
-        return init(arguments.folder)
-    if arguments.command == "cache":
-        from cupola.cli.cache import cache
-
-        return cache(environ, clear=arguments.action == "clear")
-    if arguments.command == "cluster":
-        from cupola.cli.cluster import cluster
-
-        return cluster(arguments.servers, environ)
-    if arguments.command in ("doctor", "inspect"):
-        from cupola.cli import explaining
-
-        if arguments.command == "doctor":
-            return explaining.doctor(environ, as_json=arguments.json)
-        return explaining.inspect(arguments.file, environ)
-    if arguments.command == "profile":
-        from cupola.cli.profile import profile
-
-        return profile(arguments.output, environ)
-    if arguments.command == "build" and not arguments.prefix:
-        from cupola.pyproject.shortcut import unchanged_build
-
-        if line := unchanged_build([arguments.targets, dict(settings)], environ):
-            print(line, file=sys.stderr)
-            return 0
-    if arguments.command in ("build", "test"):
-        from cupola.cli import project
-
-        if arguments.command == "test":
-            return project.test(arguments.targets, settings, environ)
-        return project.build(arguments.targets, arguments.prefix, settings, environ)
-    if arguments.command == "matrix":
-        from cupola.matrix.cells import read_cells
-        from cupola.matrix.command import matrix
-
-        cells = read_cells(arguments.pythons, arguments.torches, arguments.cudas, environ)
-        return matrix(arguments.spec, cells, arguments.extra, arguments.output, settings, environ)
-    from cupola.cli import commands
-
-    if arguments.command == "run":
-        return commands.run([arguments.program, *arguments.arguments], arguments.prebuild, environ)
-    if arguments.command == "wheel":
-        return commands.wheel(arguments.spec, arguments.output, settings, environ)
-    if arguments.command == "install":
-        return commands.install(arguments.spec, settings, environ)
-    return commands.verify(arguments.spec, settings, environ)
+        found.setdefault(name, []).append(value)
+    return found
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        """The message may repeat an argument, such as a URL with a password."""
+        """Redacts the message, which may repeat an argument such as a URL with a password."""
         super().error(redacted(message))
 
 
 class _Version(argparse.Action):
-    """argparse's own would have every command look the version up."""
+    """Looks the version up on request; argparse's own action needs it for every command."""
 
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
@@ -145,7 +100,7 @@ class _Version(argparse.Action):
 def _flags(settings: Mapping[str, tuple[str, str]]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     for name, (metavar, text) in settings.items():
-        flags = ["-j"] * (name == "jobs") + [f"--{name}"]
+        flags = ["-j", "--jobs"] if name == "jobs" else [f"--{name}"]
         parser.add_argument(*flags, metavar=metavar, help=f"{text} ({variable_for(name)})")
     return parser
 

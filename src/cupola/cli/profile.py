@@ -1,14 +1,13 @@
-"""`cupola profile`."""
-
-from __future__ import annotations
+"""`cupola profile` shows where the last build's time went, and writes that as a page."""
 
 import os
-from collections.abc import Iterator, Mapping
+from argparse import Namespace
+from collections.abc import Mapping
 from pathlib import Path
 
 from cupola.cache.last_build import last_build_file
-from cupola.explain import profile_analysis
 from cupola.explain.findings import printable
+from cupola.explain.profile_analysis import summary
 from cupola.explain.profile_page import page
 from cupola.model.errors import CupolaError
 from cupola.model.history import FILE, History
@@ -16,11 +15,9 @@ from cupola.model.settings import Settings
 from cupola.probe.places import is_private, write_private
 from cupola.pyproject.shortcut import build_dir_of, project_root
 
-_MOST_SHOWN = 5
 
-
-def profile(output: Path | None, environ: Mapping[str, str]) -> int:
-    record = _last_record(environ)
+def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+    output, record = arguments.output, _last_record(Settings.from_variables(environ), environ)
     try:
         history = History.from_json(record.read_bytes())
     except (OSError, ValueError) as error:
@@ -33,17 +30,17 @@ def profile(output: Path | None, environ: Mapping[str, str]) -> int:
     except OSError as error:
         message = f"can't write {output}: {error.strerror}"
         raise CupolaError(message, fix="name a file in an existing folder with -o") from None
-    for line in (*_summary(history), "", f"wrote {output}"):
+    for line in (*summary(history), "", f"wrote {output}"):
         print(printable(line))
     return 0
 
 
-def _last_record(environ: Mapping[str, str]) -> Path:
-    """That of the project in this folder, or else that of the last build anywhere."""
+def _last_record(settings: Settings, environ: Mapping[str, str]) -> Path:
+    """Returns the record of this folder's project, or else that of the last build anywhere."""
     root = Path.cwd() if Path("setup.py").is_file() else project_root()
     build = build_dir_of(root, environ)
     own = [*build.glob(f"*/{FILE}"), *build.glob(f"*/cupola/{FILE}")]
-    anywhere = last_build_file(Settings.from_variables(environ))
+    anywhere = last_build_file(settings)
     if not (own or (is_private(anywhere.parent) and anywhere.is_file())):
         raise CupolaError(
             "there is no record of a build",
@@ -51,14 +48,3 @@ def _last_record(environ: Mapping[str, str]) -> Path:
             fix="build something first, and run this in the project's folder",
         )
     return max(own, key=os.path.getmtime, default=anywhere)
-
-
-def _summary(history: History) -> Iterator[str]:
-    yield f"the last build of {history.root}"
-    yield from (f"  {name:17}{value}" for name, value in profile_analysis.overview(history).items())
-    yield from ("", "longest steps")
-    for job in sorted(history.jobs, key=lambda job: -job.seconds)[:_MOST_SHOWN]:
-        how = f"{job.how}{', remote' * job.remote}; " * (job.action == "compiled")
-        yield f"  {job.seconds:6.1f} s  {job.action} {job.label} ({how}{job.why})"
-    if advice := profile_analysis.advice(history):
-        yield from ("", "what to change", *(f"  {each}" for each in advice))

@@ -16,7 +16,7 @@ from cupola.explain.trial import try_building
 from cupola.model.errors import CupolaError
 from cupola.model.redaction import MASK
 from cupola.model.report import size
-from cupola.model.settings import COMPILERS_VARIABLES, Gpu, Settings, variable, variable_for
+from cupola.model.settings import Gpu, Settings, steers_a_build, variable, variable_for
 from cupola.model.toolchain import Compiler, Cuda, Rocm, Toolchain, Torch
 from cupola.plan.archs import arch_flags, archs_of
 from cupola.plan.compatibility import check_cuda_version
@@ -33,11 +33,6 @@ from cupola.probe.toolchain import suitable_cuda_host, suitable_cxx
 from cupola.probe.torch import find_torch_for_backend, hip_version
 from cupola.remote.launchers import find_launcher
 
-_STEERS_A_BUILD = re.compile(
-    r"CUPOLA_\w+|CUDA(?:_HOME|_PATH|_VISIBLE_DEVICES|HOSTCXX)|NVCC_\w+|TORCH_CUDA_ARCH_LIST"
-    r"|\w*ROCM_\w+|HIP_PATH|HIPCC_\w+|CC|CXX|(?:C|CXX|CPP|CUDA|HIP|LD)FLAGS|MAX_JOBS|LD_LIBRARY_PATH"
-    r"|(?:HIP|ROCR)_VISIBLE_DEVICES|PYTORCH_NVCC|ARCHFLAGS|VSCMD_ARG_TGT_ARCH"
-)
 _MAY_BE_ANYONES = re.compile(r"CUPOLA_\w+|\w*ROCM_\w+")
 _KNOWN = frozenset(
     [*map(variable_for, SETTINGS), "CUPOLA_PREBUILT", "ROCM_HOME", "ROCM_PATH", "PYTORCH_ROCM_ARCH"]
@@ -54,7 +49,7 @@ def examine(environ: Mapping[str, str]) -> Findings:
     found.add("system", f"{platform.platform()}, {cores()} cores, {size(available_memory())} free")
     found.add("python", f"{platform.python_version()}  {sys.executable}")
     for name, value in sorted(environ.items()):
-        if value and (_STEERS_A_BUILD.fullmatch(name) or name in COMPILERS_VARIABLES):
+        if value and steers_a_build(name):
             found.add("variables", f"{name}={_shown(name, value)}")
     settings, gpus = Settings(), False
     torch = cxx = cuda = rocm = None

@@ -10,6 +10,7 @@ from cupola.model.history import History, Job
 from cupola.model.report import count, size
 
 _DEBUG_FLAG = re.compile(r"[ ,=](-g[1-3]?|-G|--device-debug)(?= |,|$)")
+_MOST_SHOWN = 5
 _MANY_ARCHS = 3
 _LARGE_SHARE = 0.5
 _NOTICEABLE_SHARE = 0.1
@@ -61,11 +62,20 @@ def overview(history: History) -> dict[str, str]:
     }
 
 
-def advice(history: History) -> list[str]:
-    return list(_advice(history))
+def summary(history: History) -> Iterator[str]:
+    """Yields the lines that `cupola profile` prints."""
+    yield f"the last build of {history.root}"
+    yield from (f"  {name:17}{value}" for name, value in overview(history).items())
+    yield from ("", "longest steps")
+    for job in sorted(history.jobs, key=lambda job: -job.seconds)[:_MOST_SHOWN]:
+        how = f"{job.how}, remote" if job.remote else job.how
+        detail = f"{how}; {job.why}" if job.action == "compiled" else job.why
+        yield f"  {job.seconds:6.1f} s  {job.action} {job.label} ({detail})"
+    if changes := list(advice(history)):
+        yield from ("", "what to change", *(f"  {each}" for each in changes))
 
 
-def _advice(history: History) -> Iterator[str]:
+def advice(history: History) -> Iterator[str]:
     compiles = [job for job in history.jobs if job.action == "compiled" and job.how != "cache"]
     if not history.lean and any(job.reads_torch for job in compiles):
         yield "Lean headers are off. Unset CUPOLA_LEAN to compile less."

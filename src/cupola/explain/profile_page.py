@@ -28,7 +28,7 @@ def _tag(name: str, *children: str, **attributes: str) -> _Html:
 def page(history: History) -> str:
     path = profile_analysis.critical_path(history)
     facts = profile_analysis.overview(history).items()
-    advice = profile_analysis.advice(history) or ["Nothing stands out."]
+    advice = list(profile_analysis.advice(history)) or ["Nothing stands out."]
     body = _tag(
         "body",
         _tag("h1", "Build profile"),

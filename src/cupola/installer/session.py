@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 import os
 import shlex
+import signal
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -17,23 +18,23 @@ from cupola.model.report import Report
 from cupola.model.settings import Gpu, Settings
 from cupola.probe.cuda import find_cuda
 from cupola.probe.torch import find_torch
-from cupola.process.watchdog import temporary_folder
+from cupola.process.watchdog import started, temporary_folder
 
 _HOOK = Path(__file__).with_name("hook")
 _POLL_SECONDS = 0.1
 
 
 class Session:
-    """While it is entered, shows the progress of every build that runs under `environ`."""
+    """Shows the progress of every build that runs under `environ`, while it is entered."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], settings: Settings) -> None:
         self.terminal = Terminal()
         self.torch = find_torch()
         self.report = Report()
         self.error = ""
         self.environ = dict(environ)
         self.cuda = None
-        if Settings.from_variables(environ).gpu is not Gpu.NONE:
+        if settings.gpu is not Gpu.NONE:
             # A bad CUDA_HOME is for the build to report, since the command may build nothing.
             with suppress(CupolaError):
                 self.cuda = find_cuda(environ, self.torch)
@@ -59,6 +60,26 @@ class Session:
 
     def prepend(self, name: str, folder: Path) -> None:
         self.environ[name] = os.pathsep.join(filter(None, [str(folder), self.environ.get(name)]))
+
+    def run(self, command: Sequence[str]) -> int:
+        """Runs a command in this environment, and returns its exit status."""
+        with ExitStack() as stack:
+            try:
+                process = stack.enter_context(started(command, env=self.environ))
+            except OSError as error:
+                raise CupolaError(
+                    f"can't run {command[0]}: {error.strerror}",
+                    fix="check its name, and that it is on PATH",
+                ) from error
+            # The terminal sends Ctrl-C to the command as well, and it decides what that means.
+            signal.signal(signal.SIGINT, lambda *_: None)
+            signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+            return process.wait()
+
+    def say_outcome(self, result: str) -> None:
+        """Shows what became of the wheel, and then the report of its builds."""
+        nothing = "note: Cupola built nothing: the project built no extension with BuildExtension"
+        self.terminal.say(f"{result}\n{nothing if self.report == Report() else self.report}")
 
     def __enter__(self) -> Session:
         self._listener.start()

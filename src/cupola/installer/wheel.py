@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import subprocess
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,13 +16,14 @@ import build
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from cupola.files.writing import replacing
 from cupola.installer.pip import run_pip
 from cupola.installer.session import Session
 from cupola.model.errors import CupolaError
 from cupola.model.redaction import redacted
 from cupola.model.system import as_text
 from cupola.probe.cuda import no_toolkit
-from cupola.process.watchdog import started
+from cupola.process.watchdog import removed_if_killed, started
 
 _LINES_SHOWN = 6
 # Many setup.py files import these without declaring them, since pip used to supply them.
@@ -161,6 +163,12 @@ def make_output_folder(output: Path) -> None:
         raise CupolaError(
             f"can't make the folder {output}: {error.strerror}", fix="name another with -o"
         ) from error
+
+
+def deliver(wheel: Path, output: Path) -> None:
+    """Copies a wheel into the output folder, where a kill never leaves part of one."""
+    with replacing(output / wheel.name) as partial, removed_if_killed(partial):
+        shutil.copy(wheel, partial)
 
 
 def _last_words(lines: Sequence[str]) -> Sequence[str]:

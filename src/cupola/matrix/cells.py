@@ -17,7 +17,7 @@ from packaging.version import InvalidVersion, Version
 from cupola.config.version import cuda_part, torch_part
 from cupola.installer.sources import is_project
 from cupola.model.errors import CupolaError
-from cupola.model.settings import Gpu, Settings, Variable
+from cupola.model.settings import Gpu, Variable
 from cupola.probe.cuda import find_cuda
 
 _MOST_CELLS = 1000
@@ -62,14 +62,18 @@ class Cell:
 
 
 def read_cells(
-    pythons: Sequence[str], torches: Sequence[str], cudas: Sequence[str], environ: Mapping[str, str]
+    pythons: Sequence[str],
+    torches: Sequence[str],
+    cudas: Sequence[str],
+    gpu: Gpu,
+    environ: Mapping[str, str],
 ) -> list[Cell]:
-    gpu = Settings.from_variables(environ).gpu
     if gpu is Gpu.HIP and (torches or cudas):
         raise CupolaError(
             "a matrix for HIP can vary only Python", fix="leave out --torch and --cuda, or --gpu"
         )
-    cudas = cudas or ["cpu"] * (gpu is Gpu.NONE)
+    if gpu is Gpu.NONE and not cudas:
+        cudas = ["cpu"]
     for_python = _axis("--python", pythons, _python, str) or [sys.executable]
     for_torch: Sequence[Version | None] = _axis(
         "--torch", torches, _torch, lambda each: torch_part(each.release)

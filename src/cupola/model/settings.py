@@ -1,4 +1,4 @@
-"""What the user asks of a build, whichever project it is."""
+"""Parses the settings of a build. An entry point does so once, and passes the value on."""
 
 from __future__ import annotations
 
@@ -16,7 +16,17 @@ COMPILERS_VARIABLES = """CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH LD
     COMPILER_PATH GCC_EXEC_PREFIX SOURCE_DATE_EPOCH CUDAFE_FLAGS PTXAS_FLAGS INCLUDES
     SYSTEM_INCLUDES LIBRARIES CCC_OVERRIDE_OPTIONS INCLUDE EXTERNAL_INCLUDE LIB CL _CL_ LINK _LINK_
     SDKROOT DEVELOPER_DIR MACOSX_DEPLOYMENT_TARGET""".split()  # noqa: SIM905
-"""Those that compilers and linkers read by themselves."""
+"""Compilers and linkers read these variables by themselves."""
+_OUTPUT_VARIABLES = re.compile(
+    r"""(?x) CUPOLA_\w+ | CC | CXX | (?:C|CXX|CPP|CUDA|HIP|LD|ARCH)FLAGS
+    | CUDA_HOME | CUDA_PATH | CUDAHOSTCXX | NVCC_\w+ | PYTORCH_NVCC | TORCH_CUDA_ARCH_LIST
+    | \w*ROCM_\w+ | HIP_PATH | HIPCC_\w+ | (?:CUDA|HIP|ROCR)_VISIBLE_DEVICES"""
+)
+_RELATED_VARIABLES = re.compile(
+    r"""(?x) (?:CUPOLA_|CUDA|CUDNN|NVCC|NVIDIA|TORCH_CUDA|HIP|CLANG_|S?CCACHE_).* | .*ROCM.*
+    | .*FLAGS | AR | OPENMP_ROOT | OpenMP_ROOT | PATH | PYTHONPATH | CONDA_PREFIX
+    | XDG_CONFIG_HOME"""
+)
 LAUNCHERS = ("sccache", "ccache", "distcc")
 _DEFAULT_CACHE_SIZE = 5 << 30
 
@@ -42,9 +52,9 @@ class Launcher(NamedTuple):
 class Settings:
     gpu: Gpu = Gpu.AUTO
     archs: Variable | None = None
-    """They replace the project's own."""
+    """These archs replace the project's own."""
     default_archs: Variable | None = None
-    """They apply where the project names none."""
+    """These archs apply where the project names none."""
     default_amd_archs: Variable | None = None
     jobs: int | None = None
     memory: float | None = None
@@ -59,7 +69,7 @@ class Settings:
     @classmethod
     def from_variables(cls, environ: Mapping[str, str]) -> Settings:
         return cls(
-            gpu=_gpu(variable(environ, "CUPOLA_GPU")),
+            gpu=gpu_setting(environ),
             archs=variable(environ, "CUPOLA_ARCHS"),
             default_archs=variable(environ, "TORCH_CUDA_ARCH_LIST"),
             default_amd_archs=variable(environ, "PYTORCH_ROCM_ARCH"),
@@ -75,12 +85,24 @@ class Settings:
         )
 
 
+def steers_a_build(name: str) -> bool:
+    """Returns whether Cupola or a compiler is known to read the variable."""
+    others = (*COMPILERS_VARIABLES, "MAX_JOBS", "LD_LIBRARY_PATH", "VSCMD_ARG_TGT_ARCH")
+    return name in others or bool(_OUTPUT_VARIABLES.fullmatch(name))
+
+
+def may_change_outputs(name: str) -> bool:
+    """Errs towards yes, since a `load` checks its build again when such a variable changes."""
+    patterns = (_OUTPUT_VARIABLES, _RELATED_VARIABLES)
+    return name in COMPILERS_VARIABLES or any(each.fullmatch(name) for each in patterns)
+
+
 def variable_for(setting: str) -> str:
     return "CUPOLA_" + re.sub(r"\W", "_", setting).upper()
 
 
 def variable(environ: Mapping[str, str], *names: str) -> Variable | None:
-    """The first of these that is set, without spaces or quotes around it. Empty means unset."""
+    """Returns the first variable that is not empty, without spaces or quotes around it."""
     for name in names:
         value = environ.get(name, "").strip()
         if value[:1] in "\"'" and value[:1] == value[-1:] and value[:1] not in value[1:-1]:
@@ -91,7 +113,7 @@ def variable(environ: Mapping[str, str], *names: str) -> Variable | None:
 
 
 def words(environ: Mapping[str, str], name: str) -> tuple[str, ...]:
-    """A variable's value, split as a shell would."""
+    """Splits a variable's value as a shell would."""
     value = environ.get(name, "")
     try:
         return tuple(split_words(value))
@@ -99,7 +121,8 @@ def words(environ: Mapping[str, str], name: str) -> tuple[str, ...]:
         raise invalid(Variable(name, value), "flags whose quotes are closed") from error
 
 
-def _gpu(given: Variable | None) -> Gpu:
+def gpu_setting(environ: Mapping[str, str]) -> Gpu:
+    given = variable(environ, "CUPOLA_GPU")
     try:
         return Gpu(given.value.lower()) if given else Gpu.AUTO
     except ValueError as error:
@@ -136,7 +159,7 @@ def _size(given: Variable | None) -> float | None:
 
 
 def truth(text: str) -> bool | None:
-    """None if the text is no way of writing on or off."""
+    """Returns None if the text is no way of writing on or off."""
     word = text.strip().lower()
     if word in ("1", "on", "true", "yes"):
         return True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-import signal
 import tempfile
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -14,9 +13,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from cupola.config.document import Document
 from cupola.engine.console import Terminal
-from cupola.files.writing import replacing
 from cupola.installer.sources import obtain
-from cupola.installer.wheel import make_output_folder
+from cupola.installer.wheel import deliver, make_output_folder
 from cupola.matrix.building import build_wheel
 from cupola.matrix.cells import Cell
 from cupola.matrix.copying import copy_project
@@ -25,36 +23,13 @@ from cupola.matrix.log import Log
 from cupola.model.errors import CupolaError, writing
 from cupola.model.report import count
 from cupola.model.settings import variable_for
-from cupola.process.watchdog import removed_if_killed, temporary_folder
 from cupola.wheels.itself import pack_cupola
 from cupola.wheels.relabel import relabel
 
 _SET_BY_CELLS = ("CUPOLA_TORCH", "CUPOLA_GPU", "CUPOLA_BUILD_DIR")
 
 
-def matrix(
-    spec: str,
-    cells: Sequence[Cell],
-    extra: Sequence[str],
-    output: Path,
-    settings: Mapping[str, Sequence[str]],
-    environ: Mapping[str, str],
-) -> int:
-    _check(extra, settings)
-    # An environment takes gigabytes, which a job that is cancelled should not leave behind.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with writing(), temporary_folder("cupola-matrix-") as work:
-        run = _Run(spec, extra, output, settings, environ, work)
-        try:
-            for number, cell in enumerate(cells, 1):
-                run.say(f"[{number}/{len(cells)}] {cell.name}")
-                run.build(cell)
-        finally:
-            run.say(run.summary(cells))
-    return 1 if run.failures else 0
-
-
-def _check(extra: Sequence[str], settings: Mapping[str, Sequence[str]]) -> None:
+def check_arguments(extra: Sequence[str], settings: Mapping[str, Sequence[str]]) -> None:
     for name in settings:
         if variable_for(name.strip().lstrip("-")) in _SET_BY_CELLS:
             raise CupolaError(
@@ -71,7 +46,7 @@ def _check(extra: Sequence[str], settings: Mapping[str, Sequence[str]]) -> None:
             ) from error
 
 
-class _Run:
+class MatrixRun:
     def __init__(
         self,
         spec: str,
@@ -81,7 +56,7 @@ class _Run:
         environ: Mapping[str, str],
         work: Path,
     ) -> None:
-        self.say = Terminal().say
+        self._say = Terminal().say
         self.failures: list[str] = []
         self._results: dict[Cell, str] = {}
         self._wheels: set[str] = set()
@@ -94,15 +69,23 @@ class _Run:
         self._cupola = pack_cupola(work)
         make_output_folder(output)
 
-    def build(self, cell: Cell) -> None:
+    def build(self, cells: Sequence[Cell]) -> None:
+        try:
+            for number, cell in enumerate(cells, 1):
+                self._say(f"[{number}/{len(cells)}] {cell.name}")
+                self._try_cell(cell)
+        finally:
+            self._say(self._summary(cells))
+
+    def _try_cell(self, cell: Cell) -> None:
         log = Log(self._output / "logs" / f"{cell.name}.log")
         try:
             with writing(), tempfile.TemporaryDirectory(dir=self._work) as work:
-                self._results[cell] = self._built(cell, Path(work), log)
+                self._results[cell] = self._build_cell(cell, Path(work), log)
         except CupolaError as error:
             self._results[cell] = "failed"
             self.failures.append(f"{cell.name}: {error}\nlog: {log.path}")
-            self.say(f"  failed: {str(error).splitlines()[0]}")
+            self._say(f"  failed: {str(error).splitlines()[0]}")
             with suppress(OSError):
                 log.write(f"error: {error}")
             return
@@ -110,7 +93,7 @@ class _Run:
         with suppress(OSError):
             log.path.parent.rmdir()
 
-    def _built(self, cell: Cell, work: Path, log: Log) -> str:
+    def _build_cell(self, cell: Cell, work: Path, log: Log) -> str:
         environment = Environment(work / "environment", self._uv, log, self._environ)
         environment.make(cell, self._cupola, self._extra)
         source = self._source
@@ -119,17 +102,17 @@ class _Run:
             source = work / "source" / source.relative_to(self._fetched)
         elif not _uses_cupolas_backend(source):
             source = copy_project(source, work / "source")
-        built = build_wheel(source, self._settings, environment, work, log, self.say)
+        built = build_wheel(source, self._settings, environment, work, log, self._say)
         wheel = relabel(built, environment.local_parts, work / "labelled")
         if wheel.name in self._wheels:
             return f"{wheel.name} (from an earlier cell)"
-        with replacing(self._output / wheel.name) as partial, removed_if_killed(partial):
-            shutil.copyfile(wheel, partial)
+        deliver(wheel, self._output)
         self._wheels.add(wheel.name)
-        lacks_gpu_code = bool(cell.cuda and cell.cuda.version) and not _has_gpu_code(wheel)
-        return wheel.name + " (holds no GPU code)" * lacks_gpu_code
+        if cell.cuda and cell.cuda.version and not _has_gpu_code(wheel):
+            return f"{wheel.name} (holds no GPU code)"
+        return wheel.name
 
-    def summary(self, cells: Sequence[Cell]) -> str:
+    def _summary(self, cells: Sequence[Cell]) -> str:
         rows = [["python", "torch", "cuda", "wheel"]]
         rows += [[*cell.columns, self._results.get(cell, "not built")] for cell in cells]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -141,7 +124,7 @@ class _Run:
 
 
 def _uses_cupolas_backend(project: Path) -> bool:
-    """It writes only into the cell's build folder, so the project needs no copy."""
+    """That backend writes only into the cell's build folder, so the project needs no copy."""
     with suppress(CupolaError):
         table = Document(project).values.get("build-system")
         return isinstance(table, dict) and table.get("build-backend") == "cupola.backend"

@@ -30,12 +30,12 @@ _DEFAULT_SECONDS = 1500
 _RUNTIMES = {Sanitizer.ADDRESS: "asan", Sanitizer.THREAD: "tsan", Sanitizer.LEAK: "lsan"}
 
 
-def run_tests(description: ResolvedProject, names: Sequence[str], console: Console) -> int:
+def run_tests(resolved: ResolvedProject, names: Sequence[str], console: Console) -> None:
     outcomes = {}
     for name in names:
         started = time.monotonic()
         console.status(f"testing {name}")
-        outcomes[name], why, output = _run(description, name)
+        outcomes[name], why, output = _run(resolved, name)
         if outcomes[name] != "passed" and output.strip():
             console.say(output.rstrip())
         console.say(f"{outcomes[name]} {name} ({why}{time.monotonic() - started:.1f} s)")
@@ -43,21 +43,20 @@ def run_tests(description: ResolvedProject, names: Sequence[str], console: Conso
     if failed := [name for name, outcome in outcomes.items() if outcome == "failed"]:
         raise CupolaError(f"{', '.join(failed)} failed", evidence=[f"tests: {counts}"])
     console.say(f"cupola: tests: {counts}")
-    return 0
 
 
-def _run(description: ResolvedProject, name: str) -> tuple[str, str, str]:
-    """The outcome, what to add about it, and the test's output."""
-    target, root = description.graph.targets[name], description.checkout.root
-    program = [] if target.command else [str(description.outputs[name])]
-    sources = map(Path, description.checkout.finder.inputs(name, target))
-    placeholders = description.usages.placeholders(name)
+def _run(resolved: ResolvedProject, name: str) -> tuple[str, str, str]:
+    """Returns the outcome, the reason for a failure, and the test's output."""
+    target, root = resolved.graph.targets[name], resolved.workspace.root
+    program = [] if target.command else [str(resolved.outputs[name])]
+    sources = map(Path, resolved.workspace.finder.inputs(name, target))
+    placeholders = resolved.usages.placeholders(name)
     argv = [*program, *placeholders.fill_command((*target.command, *target.args), sources)]
-    sanitizers = set(description.sanitizers(description.graph.needed([name])))
+    sanitizers = set(resolved.sanitizers(resolved.graph.needed([name])))
     if sanitizers & _RUNTIMES.keys():
         argv = [*_without_randomization(), *argv]
-    on_linux = description.checkout.facts.system is System.LINUX
-    environ = _environment(description, name, sanitizers if target.command and on_linux else set())
+    on_linux = resolved.workspace.facts.system is System.LINUX
+    environ = _environment(resolved, name, sanitizers if target.command and on_linux else set())
     seconds = target.timeout or _DEFAULT_SECONDS
     with tempfile.TemporaryFile() as log, ExitStack() as stack:
         try:
@@ -87,7 +86,7 @@ def _run(description: ResolvedProject, name: str) -> tuple[str, str, str]:
             process.wait()
         log.seek(0)
         outcome = {0: "passed", _SKIPPED: "skipped"}.get(status, "failed")
-        return outcome, why * (outcome == "failed"), as_text(log.read())
+        return outcome, why if outcome == "failed" else "", as_text(log.read())
 
 
 def _without_randomization() -> list[str]:
@@ -97,19 +96,19 @@ def _without_randomization() -> list[str]:
 
 
 def _environment(
-    description: ResolvedProject, test: str, to_preload: set[Sanitizer]
+    resolved: ResolvedProject, test: str, to_preload: set[Sanitizer]
 ) -> dict[str, str]:
-    checkout = description.checkout
-    environ = dict(checkout.request.environ)
+    workspace = resolved.workspace
+    environ = dict(workspace.request.environ)
 
     def prepend(name: str, *values: object) -> None:
         environ[name] = os.pathsep.join(filter(None, [*map(str, values), environ.get(name)]))
 
-    prepend("PYTHONPATH", *import_folders(checkout))
-    prepend("PATH", *filter(os.path.isabs, dll_folders(description, test)))
-    prepend("PATH", checkout.build_dir / "bin", os.path.dirname(sys.executable))
-    for runtime in [name for each, name in _RUNTIMES.items() if each in to_preload][:1]:
-        compiler = checkout.facts.compiler
+    prepend("PYTHONPATH", *import_folders(workspace))
+    prepend("PATH", *filter(os.path.isabs, dll_folders(resolved, test)))
+    prepend("PATH", workspace.build_dir / "bin", os.path.dirname(sys.executable))
+    if runtime := next((name for each, name in _RUNTIMES.items() if each in to_preload), None):
+        compiler = workspace.facts.compiler
         file = (
             f"libclang_rt.{runtime}-{platform.machine()}"
             if compiler.family == "clang"

@@ -1,0 +1,50 @@
+"""`cupola build` builds the project in this folder, in place or into a prefix."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from cupola.freshness.stamps import file_time
+from cupola.pyproject.shortcut import build_dir_of, project_root, request_key, unchanged_build
+
+
+def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+    names, prefix = arguments.targets, arguments.prefix
+    request = [names, arguments.config_settings]
+    if not prefix and (line := unchanged_build(request, environ)):
+        print(line, file=sys.stderr)
+        return 0
+
+    # A build with nothing to do would spend most of its time on these imports.
+    from cupola.engine.console import open_console
+    from cupola.model.project import Destination, Kind, Sanitizer
+    from cupola.pyproject.building import Stamp, built
+    from cupola.pyproject.selection import check_targets, default_targets, open_workspace
+
+    console, root, stamp = open_console(), project_root(), None
+    build_dir = build_dir_of(root, environ)
+    # The first build makes this folder, which is itself a change of the project's.
+    if any(build_dir.glob(".cupola-*")):
+        with suppress(OSError):
+            stamp = Stamp(request_key(root, request, environ), file_time(build_dir))
+    with open_workspace(arguments.config_settings, environ) as workspace:
+        check_targets(names, workspace)
+        if prefix:
+            from cupola.wheels.tree import install_tree
+
+            with built(workspace, Destination.TREE, console, names or None) as resolved:
+                count = install_tree(resolved, Path(os.path.expanduser(prefix)))
+                console.say(f"installed {count} files in {prefix}")
+            return 0
+        wanted = names or default_targets(workspace)
+        with built(workspace, Destination.IN_PLACE, console, wanted, stamp) as resolved:
+            modules = [x for x in resolved.names if workspace.graph.kind(x) is Kind.EXTENSION]
+            if set(resolved.sanitizers(modules)) - {Sanitizer.UNDEFINED}:
+                console.say(
+                    "note: to import a module with this sanitizer, Python needs its library in "
+                    "LD_PRELOAD, which `cupola test` sets for a test's command"
+                )
+    return 0

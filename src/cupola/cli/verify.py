@@ -1,0 +1,34 @@
+"""`cupola verify` builds with and without lean headers, and compares the code."""
+
+from argparse import Namespace
+from collections.abc import Mapping
+
+from cupola.installer.building import built_wheel
+from cupola.installer.session import Session
+from cupola.model.errors import CupolaError
+from cupola.model.report import count
+from cupola.model.settings import Settings
+from cupola.verify.verification import VERIFY_VARIABLE
+
+
+def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+    session = Session({**environ, VERIFY_VARIABLE: "1"}, Settings.from_variables(environ))
+    with built_wheel(arguments.spec, arguments.config_settings, session):
+        report = session.report
+    if not (report.modules or report.others):
+        raise CupolaError(
+            f"Cupola built nothing of {arguments.spec}, so there is nothing to compare",
+            fix="use it on a project that builds with BuildExtension, or with cupola.backend",
+        )
+    compared = (
+        f"{count(report.kernels, 'GPU function')}, {count(report.functions, 'host function')} and "
+        f"{count(report.initializers, 'initializer')} in {count(report.compared, 'file')}"
+    )
+    if report.differences:
+        raise CupolaError(
+            f"{count(report.differences, 'difference')} between the plain and lean builds",
+            evidence=[f"compared {compared}"],
+            fix="build this project with CUPOLA_LEAN=0, and please report the lines above",
+        )
+    session.terminal.say(f"cupola: no difference: compared {compared}")
+    return 0
