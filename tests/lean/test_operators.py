@@ -49,7 +49,7 @@ def torch(small_torch):
 
 def lean_answer(torch, expression, preamble=LISTED, name="a.cpp", options="", **variables):
     torch.extension({name: answering(expression, preamble)}, options, kind="CUDAExtension")
-    assert "compiled, 1 lean" in torch.build(**variables).last_line
+    assert torch.build(**variables).report.lean == 1
     return torch.answer()
 
 
@@ -150,7 +150,9 @@ def test_a_namesake_beside_the_source_is_not_taken_for_torchs(torch, order):
 
 @pytest.mark.parametrize("is_system", [True, False])
 def test_they_draw_warnings_unless_torchs_folder_is_the_systems(torch, is_system):
-    flags = ["-Wunused-parameter", *["-isystem", f"{torch.torch}/include"] * is_system]
+    flags = ["-Wunused-parameter"]
+    if is_system:
+        flags += ["-isystem", f"{torch.torch}/include"]
     lean_answer(torch, "at::cos(1)", options=f"extra_compile_args={flags}")
     assert ("ops/cos.h:8" in torch.log()) != is_system
 
@@ -172,7 +174,7 @@ def test_clang_takes_stub_headers_from_a_folder_with_an_accent(torch, tmp_path):
 def test_an_include_inside_a_namespace_falls_back(torch):
     preamble = f"{LISTED}namespace mine {{\n#include <ATen/ops/cos.h>\n}}"
     torch.extension({"a.cpp": answering("at::cos(1)", preamble)}, kind="CppExtension")
-    assert "1 fell back" in torch.build().last_line
+    assert torch.build().report.fell_back == 1
     assert torch.answer() == "cos"
 
 

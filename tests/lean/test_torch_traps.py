@@ -110,7 +110,8 @@ def build(folder, *, lean):
     sources = list(files) if lean else ["all.cpp"]
     project.setup(f'CppExtension("tiny", {sources}, extra_compile_args={flags})')
     built = project.build()
-    assert built.last_line.endswith(f" compiled, {len(files) * lean} lean")
+    assert built.report.lean == (len(files) if lean else 0)
+    assert (built.report.fell_back, built.report.cached, built.report.fresh) == (0, 0, 0)
     assert "compiled twice" not in built.output
     return project
 
@@ -140,5 +141,6 @@ def test_an_edit_that_starts_using_a_new_operator_gets_torchs_own(lean_project):
     source = lean_project.folder / "loops_use_threads.cpp"
     new = "torch::eye(2, torch::requires_grad()).requires_grad()"
     source.write_text(source.read_text().replace("str(chunks())", f"str(chunks(), {new})"))
-    assert "1 file compiled, 1 lean" in lean_project.build().last_line
+    report = lean_project.build().report
+    assert (report.compiled, report.lean) == (1, 1)
     assert results(lean_project)["loops_use_threads"] == "21"

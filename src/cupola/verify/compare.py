@@ -18,10 +18,11 @@ from cupola.binary.dynamic import demangle
 from cupola.binary.elf import ET_REL, Elf, reading
 from cupola.binary.fatbin import CUBIN, PTX, Image, read_images
 from cupola.model.errors import CupolaError
-from cupola.verify.cubin import read_cubin
+from cupola.model.text import shorten
+from cupola.verify.cubin import CubinReader
 from cupola.verify.graph import Atom, AtomRole, ObjectGraph
-from cupola.verify.host import read_host
-from cupola.verify.matching import ONLY_IN, Mismatch, match
+from cupola.verify.host import HostReader
+from cupola.verify.matching import ONLY_IN, Matcher, Mismatch
 from cupola.verify.normalize import Normalizer
 from cupola.verify.ptx import read_ptx
 
@@ -36,7 +37,9 @@ _HOST_KINDS: dict[AtomRole, DifferenceKind] = {
 _ORDER: tuple[DifferenceKind, ...] = ("GPU code", "host function", "initializer", "data")
 # What gcc puts after a clone's name, and nvcc before a static one's under separate compilation.
 _DECORATION = re.compile(
-    r"(\.(cold|part|isra|constprop|localalias)(\.\d+)?)+$|^__nv_static_\w+?_(?=_Z)"
+    r"""(\.(cold|part|isra|constprop|localalias)(\.\d+)?)+$  # .constprop.0.cold
+      | ^__nv_static_\w+?_(?=_Z)""",
+    re.VERBOSE,
 )
 _LONGEST_QUOTED_NAME = 80
 
@@ -52,17 +55,17 @@ class Difference:
 class Comparison:
     differences: tuple[Difference, ...]
     kernels: int
-    """Kernels and device functions on both sides, each counted once however many archs it has."""
+    """This counts kernels and device functions on both sides, once each for all archs."""
     functions: int
     initializers: int
 
 
 def compare(left: Path, right: Path) -> Comparison:
-    """Name all that can be reached in one object and is missing or different in the other."""
+    """Names all that is reachable in one object and missing or different in the other."""
     first, second = _read(left), _read(right)
     if first.machine != second.machine:
         raise CupolaError(f"{left} and {right} were compiled for different processors")
-    host = match(first.host, second.host)
+    host = Matcher(first.host, second.host).run()
     findings = [
         _Finding(_HOST_KINDS[each.atom.role], each, "")
         for each in host.mismatches
@@ -72,20 +75,20 @@ def compare(left: Path, right: Path) -> Comparison:
     kernels: set[frozenset[str]] = set()
     for arch in {**first.gpu, **second.gpu}:
         if arch in first.gpu and arch in second.gpu:
-            result = match(first.gpu[arch], second.gpu[arch])
+            result = Matcher(first.gpu[arch], second.gpu[arch]).run()
             findings += (_Finding("GPU code", each, arch) for each in result.mismatches)
             kernels.update(atom.names for atom in result.compared if atom.role is AtomRole.CODE)
         else:
-            absent = Mismatch(Atom(arch, AtomRole.CODE), ONLY_IN[arch in second.gpu])
+            side = 0 if arch in first.gpu else 1
+            absent = Mismatch(Atom(arch, AtomRole.CODE), ONLY_IN[side])
             findings.append(_Finding("GPU code", absent, ""))
     compared = set(host.compared)
+    initializers = [atom for array in first.host.init_arrays.values() for atom in array]
     return Comparison(
         differences=tuple(_describe(findings)),
         kernels=len(kernels),
-        functions=sum(
-            atom.role is AtomRole.CODE and ".cold" not in atom.label for atom in compared
-        ),
-        initializers=sum(a in compared for array in first.host.init_arrays.values() for a in array),
+        functions=sum(1 for a in compared if a.role is AtomRole.CODE and ".cold" not in a.label),
+        initializers=sum(1 for atom in initializers if atom in compared),
     )
 
 
@@ -112,12 +115,12 @@ def _read(path: Path) -> _Object:
             )
         normalizer = Normalizer(elf)
         gpu = {name: _read_image(each, path, normalizer) for name, each in read_images(elf).items()}
-        return _Object(elf.machine, read_host(elf, normalizer), gpu)
+        return _Object(elf.machine, HostReader(elf, normalizer).read(), gpu)
 
 
 def _read_image(image: Image, path: Path, normalizer: Normalizer) -> ObjectGraph:
     if image.kind == CUBIN:
-        return read_cubin(Elf(image.content, path), image.arch, normalizer)
+        return CubinReader(Elf(image.content, path), image.arch, normalizer).read()
     if image.kind == PTX:
         return read_ptx(image.content, normalizer)
     whole = Atom("the whole image", AtomRole.DATA, image.content, frozenset([""]))
@@ -125,7 +128,7 @@ def _read_image(image: Image, path: Path, normalizer: Normalizer) -> ObjectGraph
 
 
 def _describe(findings: Sequence[_Finding]) -> Iterator[Difference]:
-    """One line for each finding, whatever the number of archs and clones that it shows in."""
+    """Yields one difference for each finding, however many archs and clones show it."""
     symbols = {each.mismatch.atom.label for each in findings}
     symbols.update(uses[0] for each in findings for uses in each.mismatch.uses or () if uses)
     undecorated = (_DECORATION.sub("", each) for each in symbols)
@@ -135,14 +138,11 @@ def _describe(findings: Sequence[_Finding]) -> Iterator[Difference]:
         for side, used in zip(("first", "second"), uses or (), strict=False):
             if used:
                 more = f" and {len(used) - 1} more" if used[1:] else ""
-                detail += f"; only the {side} uses {_shorten(plain[used[0]])}{more}"
+                name = shorten(plain[used[0]], _LONGEST_QUOTED_NAME)
+                detail += f"; only the {side} uses {name}{more}"
         archs.setdefault((kind, plain[atom.label], detail), {})[arch] = None
     # What only one side has is mostly a consequence of something that differs, so it comes after.
     for key in sorted(archs, key=lambda key: (key[2] in ONLY_IN, _ORDER.index(key[0]), key[1:])):
         kind, name, detail = key
         where = ", ".join(archs[key])
         yield Difference(kind, name, f"{detail} ({where})" if where else detail)
-
-
-def _shorten(name: str) -> str:
-    return name if len(name) <= _LONGEST_QUOTED_NAME else name[: _LONGEST_QUOTED_NAME - 3] + "..."

@@ -1,4 +1,4 @@
-"""One arch's machine code and device data, as a graph."""
+"""Reads one arch's machine code and device data into a graph."""
 
 from __future__ import annotations
 
@@ -34,11 +34,7 @@ _LEADING_SYMBOL = frozenset({0x0A, 0x11, 0x12, 0x23, 0x2F})
 _ALL_SYMBOLS = 0x0F
 
 
-def read_cubin(elf: Elf, arch: int, normalizer: Normalizer) -> ObjectGraph:
-    return _CubinReader(elf, arch, normalizer).read()
-
-
-class _CubinReader:
+class CubinReader:
     def __init__(self, elf: Elf, arch: int, normalizer: Normalizer) -> None:
         self._elf = elf
         self._arch = arch
@@ -76,7 +72,6 @@ class _CubinReader:
             self._graph.atoms.append(atom)
 
     def _add_symbol(self, index: int, symbol: Symbol) -> None:
-        graph = self._graph
         if symbol.section <= 0:
             names = frozenset([self._normalizer.name(symbol.name)])
             self._symbols[index] = Atom(symbol.name, AtomRole.EXTERNAL, names=names)
@@ -85,7 +80,7 @@ class _CubinReader:
         elif function := self._functions.get(symbol.name):
             function.traits += (symbol.binding, symbol.other)
             is_root = symbol.other & _STO_CUDA_ENTRY or symbol.binding == STB_GLOBAL
-            (graph.required if is_root else graph.optional).append(function)
+            (self._graph.required if is_root else self._graph.optional).append(function)
         elif self._elf.sections[symbol.section].name in _VARIABLES:
             self._symbols[index] = self._add_variable(symbol)
 
@@ -104,10 +99,9 @@ class _CubinReader:
             atom.label, atom.names = symbol.name, frozenset([self._normalizer.name(symbol.name)])
             atom.traits = (symbol.binding, symbol.other, symbol.value if is_placed else None)
             atom.writable = bool(section.flags & SHF_WRITE)
-            graph = self._graph
-            graph.atoms.append(atom)
+            self._graph.atoms.append(atom)
             is_root = is_placed or (symbol.binding == STB_GLOBAL and not is_static(symbol.name))
-            (graph.required if is_root else graph.optional).append(atom)
+            (self._graph.required if is_root else self._graph.optional).append(atom)
         return atom
 
     def _link(self, index: int) -> None:
@@ -123,7 +117,7 @@ class _CubinReader:
                     atom.references.append(Reference(site - variable.value, kind, addend, target))
 
     def _attach_parts(self) -> None:
-        """Make each function's banks, memory sizes and attributes parts of that function."""
+        """Makes each function's banks, memory sizes and attributes parts of that function."""
         parts: dict[Atom, list[tuple[str, Atom]]] = defaultdict(list)
         for index, section in enumerate(self._elf.sections):
             match = _PART.fullmatch(section.name)
@@ -146,19 +140,18 @@ class _CubinReader:
             function.references += (Reference(-1, 0, 0, part) for _, part in found)
 
     def _attributes(self, section: Section) -> Iterator[tuple[str, str]]:
-        """Each record as text, after the symbol that it is about, if any."""
+        """Yields the symbol that each record is about, if any, and the record as text."""
         data, at = self._elf.data(section), 0
         while at < len(data):
             form, attribute, value = struct.unpack_from("<BBH", data, at)
             payload = data[at + 4 : at + 4 + value] if form == _HAS_PAYLOAD else b""
             at += 4 + len(payload)
-            count = (
-                len(payload) if attribute == _ALL_SYMBOLS else 4 * (attribute in _LEADING_SYMBOL)
-            )
+            leading = 4 if attribute in _LEADING_SYMBOL else 0
+            count = len(payload) if attribute == _ALL_SYMBOLS else leading
             indices = struct.iter_unpack("<I", payload[:count])
             symbols = [self._elf.symbols[index].name for (index,) in indices]
             names = sorted(map(self._normalizer.name, symbols))
-            yield "".join(symbols[:1]), f"{attribute} {value} {names} {payload[count:].hex()}"
+            yield next(iter(symbols), ""), f"{attribute} {value} {names} {payload[count:].hex()}"
 
     def _attach_addresses(self) -> None:
         sections = self._elf.sections

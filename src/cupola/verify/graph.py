@@ -1,4 +1,4 @@
-"""Compiled code as a graph that holds no addresses: host objects, cubins and PTX all become one."""
+"""Models host objects, cubins and PTX alike as a graph that holds no addresses."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ class AtomRole(Enum):
 
 @dataclass(eq=False, slots=True)
 class Atom:
-    """A function, variable or constant: something that may move, but only as a whole."""
+    """An atom is a function, variable or constant, which may move but only as a whole."""
 
     label: str
-    """Its symbol as the file has it or, if it has no names, what sort of thing it is."""
+    """This is its symbol as the file has it or, if it has no names, what sort of thing it is."""
     role: AtomRole
     body: bytes = b""
     names: frozenset[str] = frozenset()
-    """Stable spellings of its symbol and aliases. With none, it is part of whatever uses it."""
+    """These are its normalized symbol and aliases. With none, it is part of whatever uses it."""
     traits: tuple[object, ...] = ()
-    """Whatever else must be equal, such as linkage and alignment."""
+    """These must be equal too, such as linkage and alignment."""
     writable: bool = False
     references: list[Reference] = field(default_factory=list)
 
@@ -41,13 +41,13 @@ class Reference(NamedTuple):
 @dataclass
 class ObjectGraph:
     atoms: list[Atom] = field(default_factory=list)
-    """Everything that it defines under a name, dead or alive."""
+    """This is everything that the object defines under a name, used or not."""
     required: list[Atom] = field(default_factory=list)
-    """What is used from outside, and so must be on the other side too."""
+    """These are used from outside, so the other object must have them too."""
     optional: list[Atom] = field(default_factory=list)
-    """What may be absent if nothing uses it, but must be equal if both sides have it."""
+    """These may be absent if unused, but must be equal if both objects have them."""
     init_arrays: dict[str, list[Atom]] = field(default_factory=dict)
-    """The functions that each initializer or finalizer array runs, in order."""
+    """This maps each initializer or finalizer array to the functions that it runs, in order."""
 
 
 def reachable(roots: Iterable[Atom]) -> set[Atom]:
@@ -62,7 +62,7 @@ def reachable(roots: Iterable[Atom]) -> set[Atom]:
 
 
 def named_targets(atom: Atom) -> list[Atom]:
-    """The named things that `atom` uses, directly or through its nameless parts."""
+    """Returns the named atoms that `atom` uses, directly or through its nameless parts."""
     seen = {atom}
     stack = [atom]
     found: list[Atom] = []

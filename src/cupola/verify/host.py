@@ -1,4 +1,4 @@
-"""The host half of a relocatable object, as a graph."""
+"""Reads the host half of a relocatable object into a graph."""
 
 from __future__ import annotations
 
@@ -36,11 +36,7 @@ _REGISTRATION = re.compile(r"__nv_cudaEntityRegisterCallback|__sti____cudaRegist
 _UNWIND = ".eh_frame"
 
 
-def read_host(elf: Elf, normalizer: Normalizer) -> ObjectGraph:
-    return _HostReader(elf, normalizer).read()
-
-
-class _HostReader:
+class HostReader:
     def __init__(self, elf: Elf, normalizer: Normalizer) -> None:
         self._elf = elf
         self._normalizer = normalizer
@@ -50,11 +46,8 @@ class _HostReader:
         for symbol in elf.symbols:
             if symbol.section and symbol.type not in (STT_SECTION, STT_FILE):
                 self._symbols[symbol.section].append(symbol)
-        self._pools = {
-            index
-            for index, section in self._sections.items()
-            if pools.is_pool(section, self._symbols[index])
-        }
+        sections = self._sections.items()
+        self._pools = {i for i, each in sections if pools.is_pool(each, self._symbols[i])}
         self._starts: dict[int, list[int]] = {}
         self._atoms: dict[int, list[Atom]] = {}
         self._sectionless: dict[int, Atom] = {}
@@ -120,7 +113,7 @@ class _HostReader:
         elif role is AtomRole.DATA:
             atom.body = self._normalizer.data(body)
             if index in self._pools and not named and not section.flags & SHF_MERGE:
-                # The padding after a piece depends on what happens to follow it.
+                # The padding after a constant depends on what happens to follow it.
                 atom.body = atom.body.rstrip(b"\0")
         return atom
 
@@ -130,24 +123,17 @@ class _HostReader:
             self._name(atom, [symbol], symbol.value)
             return atom
         names = frozenset([self._normalizer.name(symbol.name)])
-        return Atom(
-            symbol.name, AtomRole.EXTERNAL, names=names, traits=(symbol.binding, symbol.other)
-        )
+        traits = (symbol.binding, symbol.other)
+        return Atom(symbol.name, AtomRole.EXTERNAL, names=names, traits=traits)
 
     def _name(self, atom: Atom, symbols: Sequence[Symbol], start: int) -> None:
         names = [self._normalizer.name(symbol.name) for symbol in symbols]
         # An inline constructor gets its second name only where something calls it by that name.
-        exports = {
-            (
-                name * (symbol.binding == STB_GLOBAL),
-                symbol.value - start,
-                symbol.binding,
-                symbol.type,
-                symbol.other,
-            )
-            for name, symbol in zip(names, symbols, strict=True)
-            if symbol.binding != STB_LOCAL
-        }
+        exports = set()
+        for name, each in zip(names, symbols, strict=True):
+            if each.binding != STB_LOCAL:
+                exported = name if each.binding == STB_GLOBAL else ""
+                exports.add((exported, each.value - start, each.binding, each.type, each.other))
         atom.label = min(symbols, key=lambda each: (each.binding == STB_LOCAL, each.name)).name
         atom.names = frozenset(names)
         atom.traits = tuple(sorted(exports))
@@ -170,12 +156,11 @@ class _HostReader:
         if len(starts) > 1:
             offset = pools.locate(self._elf, source, relocation).offset
             position = max(bisect_right(starts, offset) - 1, 0)
-        return self._atoms[symbol.section][position], symbol.value + relocation.addend - starts[
-            position
-        ]
+        addend = symbol.value + relocation.addend - starts[position]
+        return self._atoms[symbol.section][position], addend
 
     def _attach_unwind_records(self, index: int) -> None:
-        """Hang each record on its function: nothing else leads to the function's catch clauses."""
+        """Attaches each record to its function, since nothing else leads to its catch clauses."""
         records = dict(zip(self._starts[index], self._atoms[index], strict=True))
         data = self._elf.data(self._sections[index])
         for start, record in records.items():
@@ -212,10 +197,8 @@ class _HostReader:
         # A weak definition is there because something uses it, if only a dead static function,
         # or because it shares a group with one that is used. Any other was asked for explicitly.
         used = reachable(users)
-        while group_members := [
-            atom for group in groups if not used.isdisjoint(group) for atom in group - used
-        ]:
-            used |= reachable(group_members)
+        while added := [a for group in groups if not used.isdisjoint(group) for a in group - used]:
+            used |= reachable(added)
         graph.required += (atom for atom in graph.optional if atom not in used)
 
     def _groups(self) -> Iterator[set[Atom]]:
@@ -226,7 +209,7 @@ class _HostReader:
                 yield {atom for atom in atoms if atom.names}
 
     def _replace_registration(self) -> None:
-        """Replace nvcc's registration code with the kernels that it registers.
+        """Replaces nvcc's registration code with the kernels that it registers.
 
         It lists every device variable, used or not, and says nothing that the GPU code doesn't.
         """

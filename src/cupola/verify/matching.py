@@ -1,4 +1,4 @@
-"""Walks two programs side by side from their roots, and notes where they part."""
+"""Walks two object graphs side by side from their roots, and records where they differ."""
 
 from __future__ import annotations
 
@@ -15,21 +15,17 @@ class Mismatch(NamedTuple):
     atom: Atom
     detail: str
     uses: tuple[list[str], list[str]] | None = None
-    """The symbols that only the first, and only the second, refers to."""
+    """These are the symbols that only the first, and only the second, refers to."""
 
 
 @dataclass
 class MatchResult:
     mismatches: list[Mismatch] = field(default_factory=list)
     compared: list[Atom] = field(default_factory=list)
-    """The first program's atom from every pair."""
+    """This holds the first graph's atom from every pair."""
 
 
-def match(first: ObjectGraph, second: ObjectGraph) -> MatchResult:
-    return _Matcher(first, second).run()
-
-
-class _Matcher:
+class Matcher:
     """Pairs atoms by the place that refers to them, and by name only where there is no such place.
 
     Names alone would not do: without their counters, `f.constprop.0` and `f.constprop.1` are one.
@@ -48,9 +44,8 @@ class _Matcher:
     def run(self) -> MatchResult:
         first, second = self._graphs
         for array in sorted(first.init_arrays.keys() | second.init_arrays.keys()):
-            self._match_init_array(
-                first.init_arrays.get(array, []), second.init_arrays.get(array, [])
-            )
+            ours, theirs = first.init_arrays.get(array, []), second.init_arrays.get(array, [])
+            self._match_init_array(ours, theirs)
         for side, graph in enumerate(self._graphs):
             self._to_find += ((side, atom) for atom in graph.required)
             others = self._by_name[1 - side].keys()
@@ -115,7 +110,7 @@ class _Matcher:
         self._to_find += ((1, target) for target in theirs)
 
     def _first_difference(self, first: Atom, second: Atom) -> str | None:
-        """Compare two atoms with their nameless parts, and queue the named ones that they use."""
+        """Compares two atoms with their nameless parts, and queues the named ones that they use."""
         parts = deque([(first, second)])
         seen = set(parts)
         while parts:
@@ -169,9 +164,8 @@ def _same_name(first: Atom, second: Atom) -> bool:
 
 
 def _same_content(first: Atom, second: Atom) -> bool:
-    return first.body == second.body and [each[:3] for each in first.references] == [
-        each[:3] for each in second.references
-    ]
+    ours, theirs = ([each[:3] for each in atom.references] for atom in (first, second))
+    return first.body == second.body and ours == theirs
 
 
 def _absent_from(others: list[Atom], atoms: list[Atom]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Takes out of names and strings what varies between two compiles of one source."""
+"""Removes from names and strings whatever varies between two compiles of one source."""
 
 from __future__ import annotations
 
@@ -13,23 +13,28 @@ _IN_MANGLED = re.compile(rb"(\d{2,3})(_INTERNAL|_GLOBAL__N_)(?=_[0-9a-f]{8}_(\d+
 _IN_STATIC = re.compile(rb"__nv_static_(\d+)_(?=_[0-9a-f]{8}_\d+_)")
 _IN_WRAPPER = re.compile(rb"__fatbinwrap(_[0-9a-f]{8}_\d+_\w+)")
 _LENGTHS = re.compile(
-    r"\d+(?=_INTERNAL@|_GLOBAL__N_@|__device_stub_|__wrapper__device_stub_|__nv_static_)"
-    r"|(?<=__nv_static_)\d+"
+    r"""\d+ (?=_INTERNAL@|_GLOBAL__N_@|__device_stub_|__wrapper__device_stub_|__nv_static_)
+      | (?<=__nv_static_) \d+  # the 27 of __nv_static_27_""",
+    re.VERBOSE,
 )
 _UNNAMED_TYPE = re.compile(r"\d+(\._anon_|\$_)\d+")
 _TEMPORARY = re.compile(r"tmpxft_[0-9a-f]{8}_[0-9a-f]{8}(?:[-_]\d+)?")
 _COUNTER = re.compile(
-    r"[.$]\d+(?=$|[.$])|(?<=__tcf_)\d+|(?<=__cuda_local_var_)\d+_\d+|(?<=^\$__internal_)\d+"
+    r"""[.$]\d+ (?=$|[.$]) | (?<=__tcf_) \d+  # the .0 of f.constprop.0
+      | (?<=__cuda_local_var_) \d+_\d+ | (?<=^\$__internal_) \d+""",
+    re.VERBOSE,
 )
 _FILE_INITIALIZER = re.compile(r"(_GLOBAL__(?:sub_)?[ID])[_.].*")
 _NAMELESS = re.compile(
-    r"\.L|\$[xd](\.|$)|\$str\b|CSWTCH\.|C\.\d|\._anon_|\._\d|GCC_except_table|__unnamed_\d"
-    r"|__(func|FUNCTION|PRETTY_FUNCTION)__(\.|$)|__constant_\d|__compound_literal\."
+    r"""\.L | \$[xd](\.|$) | \$str\b | CSWTCH\. | C\.\d | \._anon_ | \._\d  # .LC0, CSWTCH.3
+      | GCC_except_table | __unnamed_\d | __(func|FUNCTION|PRETTY_FUNCTION)__(\.|$)
+      | __constant_\d | __compound_literal\.""",
+    re.VERBOSE,
 )
 
 
 def is_nameless(symbol: str) -> bool:
-    """Whether the compiler made this name up, for something that only its content identifies."""
+    """Tells whether the compiler made this name up, so that only the content identifies it."""
     return not symbol or _NAMELESS.match(symbol) is not None
 
 
@@ -39,7 +44,7 @@ def is_static(symbol: str) -> bool:
 
 
 class Normalizer:
-    """The stable form of one object's names and strings."""
+    """Gives one object's names and strings a form that is equal in every compile."""
 
     def __init__(self, elf: Elf) -> None:
         self._module_ids = sorted(set(_module_ids(elf)), key=len, reverse=True)
@@ -53,7 +58,7 @@ class Normalizer:
         return symbol
 
     def text(self, text: str) -> str:
-        """For anything in which mangled names may occur."""
+        """Normalizes any text in which mangled names may occur."""
         for module_id in self._module_ids:
             if module_id in text:
                 text = _LENGTHS.sub("", text.replace(module_id, "@"))

@@ -1,4 +1,4 @@
-"""Cuts the sections in which a compiler pools constants into one piece for each constant."""
+"""Splits the sections in which a compiler pools constants into the single constants."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _TEXT = re.compile(rb"[\t\n\r\x20-\x7e]+")
 
 
 class PoolUse(NamedTuple):
-    """The place in a pool that a relocation means."""
+    """Records the offset in a pool that a relocation refers to."""
 
     offset: int
     is_load: bool
@@ -55,16 +55,15 @@ def locate(elf: Elf, source: Section, relocation: Relocation) -> PoolUse:
     # The addend counts from the instruction's end: past the displacement and any immediate.
     site = source.offset + relocation.offset
     escape, escape2, opcode = elf.image[site - 4 : site - 1]
-    has_immediate = (escape, escape2) == (0x0F, 0x3A) or (
-        escape2 == 0x0F and opcode in (0x70, 0xC2, 0xC4, 0xC6)
-    )
-    return PoolUse(relocation.addend + 4 + has_immediate, opcode != _LEA)
+    is_sse_form = escape2 == 0x0F and opcode in (0x70, 0xC2, 0xC4, 0xC6)
+    has_immediate = is_sse_form or (escape, escape2) == (0x0F, 0x3A)
+    return PoolUse(relocation.addend + (5 if has_immediate else 4), opcode != _LEA)
 
 
 def cut(
     section: Section, data: bytes, symbols: Sequence[Symbol], uses: Iterable[PoolUse]
 ) -> list[int]:
-    """Where each piece starts. A piece runs to the next, so no byte belongs to none."""
+    """Returns where each constant starts. Each runs to the next, so every byte belongs to one."""
     width = section.entry_size
     if section.flags & SHF_MERGE and width:
         entries = range(0, len(data), width)
@@ -77,7 +76,7 @@ def cut(
         return [0, *(end for end in ends if end < len(data))]
     labels = {symbol.name.rstrip("0123456789") for symbol in symbols}
     if ".LC" in labels and ".LANCHOR" not in labels:
-        # The assembler was asked to keep its labels, which mark each piece exactly.
+        # The assembler was asked to keep its labels, which mark each constant exactly.
         return sorted({0, *(symbol.value for symbol in symbols)})
     return _cut_at_uses(data, symbols, set(uses))
 

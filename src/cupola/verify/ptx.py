@@ -1,4 +1,4 @@
-"""A PTX module, as a graph."""
+"""Reads a PTX module into a graph."""
 
 from __future__ import annotations
 
@@ -14,9 +14,13 @@ _DEBUG_LABEL = re.compile(r"^\$?L__(?:tmp|func_begin|func_end)\d+:", re.MULTILIN
 _NAME = r"[A-Za-z_$][\w$]*"
 _IDENTIFIER = re.compile(rf"(?<![\w$.%]){_NAME}")
 _FUNCTION = re.compile(
-    rf"[^{{]*?\.(entry|func)\b\s*(?:\.attribute\(.*?\)\s*)?(?:\([^)]*\)\s*)?({_NAME})"
+    rf"""[^{{]*? \.(entry|func)\b \s* (?:\.attribute\(.*?\)\s*)?  # .visible .func
+        (?:\([^)]*\)\s*)? ({_NAME})                               # (.param .b32 result) _Z1fv""",
+    re.VERBOSE,
 )
+# `.global .align 4 .u32 counter;`
 _VARIABLE = re.compile(rf"[^={{]*?\.(?:global|const|shared|local)\b[^=]*?\s({_NAME})\s*[\[=;]")
+# `.global .b8 $str[3] = {104, 105};`
 _BYTES = re.compile(r"(.*\.[bsu]8 \S+)\[(\d+)\] = \{([\d, ]*)\};")
 _NUMBERED = re.compile(
     r"\$?L__BB\d+_\d+|\$L_brx_\d+|__local_depot\d+|prototype_\d+|.*__cuda_local_var_.*"
@@ -63,16 +67,16 @@ def read_ptx(content: bytes, normalizer: Normalizer) -> ObjectGraph:
 
 
 def _statements(text: str) -> Iterator[str]:
-    """The top-level declarations and definitions, with their white space made uniform."""
+    """Yields the top-level declarations and definitions, with their white space made uniform."""
     start = depth = 0
     for match in re.finditer(r'"[^"\n]*"|[{}]|;', text):
-        mark = match[0]
-        depth += (mark == "{") - (mark == "}")
-        if depth or mark not in ("}", ";"):
+        token = match[0]
+        depth += {"{": 1, "}": -1}.get(token, 0)
+        if depth or token not in ("}", ";"):
             continue
         statement = " ".join(text[start : match.end()].split())
         # An initializer's brace is followed by a semicolon; a function's is not.
-        if mark == ";" or "=" not in statement.partition("{")[0]:
+        if token == ";" or "=" not in statement.partition("{")[0]:
             start = match.end()
             yield statement
     if text[start:].strip():

@@ -38,9 +38,9 @@ class SlotRead(NamedTuple):
 def lift_slot_reads(
     code: bytes, slots: Container[int], function_slots: Container[int]
 ) -> tuple[bytes, list[SlotRead]] | None:
-    """The code with the offsets of slots blanked, and the slots that were there.
+    """Returns the code with the offsets of slots blanked, and the slots that were there.
 
-    None if the code picks a slot at run time, so that it depends on the table's whole layout.
+    Returns None if the code picks a slot at run time, and so depends on the table's whole layout.
     """
     instructions = list(_INSTRUCTION.iter_unpack(code))
     blanked = bytearray(code)
@@ -71,7 +71,7 @@ def lift_slot_reads(
 
 
 def _find_move(instructions: Sequence[tuple[int, ...]], user: int, register: int) -> int | None:
-    """The last instruction before `user` that writes `register`, if it sets it to a constant."""
+    """Returns the last instruction before `user` to write `register`, if it writes a constant."""
     for number in reversed(range(user)):
         low = instructions[number][0]
         if low >> 16 & 0xFF == register and low & 0x1FF not in _WRITES_NO_REGISTER:

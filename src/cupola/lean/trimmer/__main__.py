@@ -13,6 +13,7 @@ import os
 import sys
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from cupola.lean.trimmer.hazards import refuse_lossy_pragmas
 from cupola.lean.trimmer.index import INDEX, BlobStore, encode
@@ -34,8 +35,17 @@ def _reader(libraries: tuple[str, ...]) -> Reader:
     return Reader([os.path.join(root, name) for root in libraries for name in _TORCH_FOLDERS])
 
 
+class _TrimRequest(NamedTuple):
+    files: list[str]
+    libraries: list[str]
+    stub_folder: str  # This is empty if the preprocessor read no stub headers.
+    cut_bodies: bool
+    split: bool  # The plain compile would not have run the preprocessor by itself.
+    cache: bool
+
+
 class _EngineCache:
-    """Data travels after a line that gives its size."""
+    """Uses the engine's cache through the pipes. A line with the size precedes any data."""
 
     def get(self, key: str) -> bytes:
         _send({"key": key})
@@ -50,17 +60,8 @@ def main() -> None:
     gc.disable()
     store = _EngineCache()
     for line in sys.stdin.buffer:
-        request = json.loads(line)
         try:
-            trimmed = _trim(
-                list(map(Path, request["files"])),
-                tuple(request["libraries"]),
-                request.get("stub_folder") or request.get("stand_ins", ""),
-                store if request["cache"] else None,
-                cut_bodies=request["cut_bodies"],
-                split=request["split"],
-            )
-            _send({"trimmed": trimmed})
+            _send({"trimmed": _trim(_TrimRequest(**json.loads(line)), store)})
         except (UnsureError, OSError) as error:
             _send({"error": str(error)})
         gc.freeze()
@@ -73,21 +74,11 @@ def _send(message: dict[str, object], data: bytes = b"") -> None:
     sys.stdout.buffer.flush()
 
 
-def _trim(
-    files: list[Path],
-    libraries: tuple[str, ...],
-    stub_folder: str,
-    store: BlobStore | None,
-    *,
-    cut_bodies: bool,
-    split: bool,
-) -> bool:
-    """`stand_ins` is their folder, if the preprocessor read any.
-
-    With `split`, the plain compile would not have run the preprocessor by itself.
-    """
+def _trim(request: _TrimRequest, store: BlobStore) -> bool:
+    """Returns False if trimming would not pay."""
+    files, libraries = list(map(Path, request.files)), tuple(request.libraries)
     reader = _reader(libraries)
-    if stub_folder:
+    if stub_folder := request.stub_folder:
         passes = _splicer(stub_folder, libraries[0], reader).spliced(map(Path.read_bytes, files))
     else:
         passes = [list(reader.sections(files[0].read_bytes()))]
@@ -96,16 +87,16 @@ def _trim(
         if size < _WORTHWHILE_CHARACTERS:
             return False
         passes += [list(reader.sections(file.read_bytes())) for file in files[1:]]
-    if split:
+    if request.split:
         refuse_lossy_pragmas(passes[0])
     unit = TranslationUnit(passes)
-    if store is None:
-        plan = unit.plan(cut_bodies=cut_bodies)
-    elif stored := store.get(key := unit.key(cut_bodies=cut_bodies)):
+    if not request.cache:
+        plan = unit.plan(cut_bodies=request.cut_bodies)
+    elif stored := store.get(key := unit.key(cut_bodies=request.cut_bodies)):
         plan = json.loads(stored)
     else:
         INDEX.load(store, libraries)
-        plan = unit.plan(cut_bodies=cut_bodies)
+        plan = unit.plan(cut_bodies=request.cut_bodies)
         store.put(key, encode(plan).encode())
     for file, text in zip(files, unit.edited(plan), strict=True):
         file.write_bytes(text)

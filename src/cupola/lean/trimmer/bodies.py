@@ -18,28 +18,25 @@ _NEEDED_TO_COMPILE = re.compile(r"\b(?:constexpr|consteval|auto|decltype|require
 _FOR_GPU = re.compile(r"\b(?:device|global)\b")
 # With these, the compiler may act on a body that it does not emit, or drop a call to it.
 _MAY_LEAVE_NO_TRACE = re.compile(r"\b_*(?:gnu_inline|pure|const)_*\b")
-_INITIALIZERS = re.compile(r"(?<!:):(?!:)")
 
 
 class Cut(NamedTuple):
     start: int
     replacement: str
     name: str
-    """The function's, or `operator`."""
+    """This is the function's name, or `operator` for any operator."""
 
 
 @cache
 def cut_body(function: str, *, constructor_in_class: bool) -> Cut | None:
-    """Where the body starts and what to put there, if it can be done without."""
+    """Returns where the body starts and what replaces it, or None if it must stay."""
     if "{" not in function or "<<<" in function:
         return None
-    match = grammar.FUNCTION.fullmatch(grammar.without_templates(skeleton(function)))
+    match = grammar.FUNCTION.fullmatch(grammar.bare_skeleton(function))
     start = body_start(function)
-    if (
-        match is None
-        or "{" not in match["body"]
-        or "{" in skeleton(function[: start + 1] + "}")[:-2]
-    ):
+    if match is None or "{" not in match["body"]:
+        return None
+    if "{" in skeleton(function[: start + 1] + "}")[:-2]:
         return None
     head = function[:start]
     specifiers = match["type"].replace("auto", "") if match["trailing"] else match["type"]
@@ -54,11 +51,10 @@ def cut_body(function: str, *, constructor_in_class: bool) -> Cut | None:
     label = ABSENT + re.sub(r"\W", "", match["name"])
     if constructor_in_class:
         # Even an empty constructor would instantiate those of its members.
-        colon = _INITIALIZERS.search(PARENS.sub(lambda parens: " " * len(parens[0]), head))
+        colon = grammar.SINGLE_COLON.search(PARENS.sub(lambda parens: " " * len(parens[0]), head))
         tag = f' __attribute__((abi_tag("{label}")));'
         return Cut(colon.start() if colon else start, tag, name)
-    if match["body"].startswith(":") or re.search(
-        rf"\b{match['name'].strip()} ?@? ?:: ?$", match["qualifiers"]
-    ):
+    own_class = rf"\b{match['name'].strip()} ?@? ?:: ?$"
+    if match["body"].startswith(":") or re.search(own_class, match["qualifiers"]):
         return None
     return Cut(start, f"{{ extern void {label}(); {label}(); __builtin_unreachable(); }}", name)

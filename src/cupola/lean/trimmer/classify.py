@@ -1,4 +1,4 @@
-"""What a declaration at namespace scope contributes. Whatever is not recognised is always kept."""
+"""Classifies declarations at namespace scope. Whatever is not recognised is always kept."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cupola.lean.trimmer import grammar
-from cupola.lean.trimmer.outline import ATTRIBUTE, NAME, body_start, end_of_declaration, skeleton
+from cupola.lean.trimmer.outline import ATTRIBUTE, NAME, end_of_declaration, head_of, skeleton
 
 
 class DeclKind(enum.IntEnum):
@@ -17,7 +17,7 @@ class DeclKind(enum.IntEnum):
     CLASS = enum.auto()
     ENUM = enum.auto()
     FUNCTION = enum.auto()
-    """A function, or a using-declaration that may name one: argument-dependent lookup finds it."""
+    """Argument-dependent lookup finds this: a function, or a using-declaration that may be one."""
     ALIAS = enum.auto()
     CONSTANT = enum.auto()
     OPERATOR = enum.auto()
@@ -31,22 +31,28 @@ class DeclInfo(NamedTuple):
     kind: DeclKind
     names: tuple[str, ...] = ("",)
     qualifiers: tuple[str, ...] = ()
-    """The namespaces or classes before the declared name."""
+    """These namespaces or classes precede the declared name."""
     operands: tuple[str, ...] = ()
-    """The skeletons of an operator's parameters, or of a specialization's arguments."""
+    """These are the skeletons of an operator's parameters or a specialization's arguments."""
 
 
 ALWAYS = DeclInfo(DeclKind.ALWAYS)
 OPERAND = re.compile(
-    r"(?P<const>const )?(?:struct |class )?(?::: ?)?(?:(?P<qualifier>\w+)::)*(?P<name>\w+)\b ?@?"
-    r"(?P<also_const> ?const\b)? ?(?P<indirect>[*&]*) ?(?:\w+)?"
+    r"""(?P<const>const[ ])? (?:struct[ ]|class[ ])? (?:::[ ]?)?       # const ::
+        (?:(?P<qualifier>\w+)::)* (?P<name>\w+)\b[ ]? @?               # c10::List@
+        (?P<also_const>[ ]?const\b)?[ ]? (?P<indirect>[*&]*)[ ]? (?:\w+)?  # & values""",
+    re.VERBOSE,
 )
 
 ON_DEVICE = re.compile(r"\b(?:device|constant|managed|shared|global)\b")
 _EXPLICIT = re.compile(r"\btemplate\s*<\s*>")
 SURELY_A_PARAMETER = re.compile(
-    r"(?:const|volatile|void|bool|char|short|int|long|float|double|signed|unsigned|auto|struct|class)"
-    r"\b(?! ?[({])|(?!new\b|not\b|sizeof\b|throw\b)[\w:@]+(?: \w+(?: ?=.*)?| ?[*&]+)$|\.\.\.$|$"
+    r"""(?:const|volatile|void|bool|char|short|int|long|float|double|signed|unsigned|auto|struct
+          |class)\b (?![ ]?[({])                                 # int, but not int(1)
+      | (?!new\b|not\b|sizeof\b|throw\b) [\w:@]+
+        (?: [ ]\w+ (?:[ ]?=.*)? | [ ]?[*&]+ ) $                  # T x = 1, or T&
+      | \.\.\.$ | $""",
+    re.VERBOSE,
 )
 # No expression has one of these types unless the class inside it is in use.
 _WRAPPER = re.compile(r"^(?:std|c10)::(?:shared_ptr|unique_ptr|intrusive_ptr|vector)<([\w:]+)>$")
@@ -63,16 +69,15 @@ def classify(code: str, *, internal: bool) -> DeclInfo:
     """Classifies a declaration, which is `internal` if it stands in an unnamed namespace."""
     if match := grammar.PLAIN_FUNCTION.fullmatch(code):
         if "__" not in code[code.index("(") :] or match[3]:
-            return DeclInfo(
-                DeclKind.FUNCTION, (match[2] or match[3],), ("Tensor",) if match[1] else ()
-            )
+            qualifiers = ("Tensor",) if match[1] else ()
+            return DeclInfo(DeclKind.FUNCTION, (match[2] or match[3],), qualifiers)
     elif (match := grammar.PLAIN_STRUCT.fullmatch(code)) and "inline" not in code:
         return DeclInfo(DeclKind.CLASS, (match[1],))
     elif (match := grammar.INTRINSIC.fullmatch(code)) and code.count("__attribute__") == 1:
         return DeclInfo(DeclKind.FUNCTION, (match[1],))
     if grammar.is_emitted(code):
         return ALWAYS
-    head = code[: body_start(code)]
+    head = head_of(code)
     whole = skeleton(code)
     outer = grammar.without_templates(whole)
     generic = whole.startswith("template") and outer != whole and not _EXPLICIT.search(head)
@@ -101,10 +106,10 @@ def classify(code: str, *, internal: bool) -> DeclInfo:
 
 
 def declares_in_another_scope(code: str) -> bool:
-    """Whether its name may be qualified, so that its lookups start in some other scope."""
+    """Tells whether its name may be qualified, so that its lookups start in some other scope."""
     if "::" not in code:
         return False
-    outer = grammar.without_templates(skeleton(code))
+    outer = grammar.bare_skeleton(code)
     if outer.startswith(("using ", "typedef ", "namespace ")):
         return False
     if "::" not in outer:
@@ -139,7 +144,7 @@ def _function(code: str, match: re.Match[str], *, unemitted: bool, generic: bool
 
 
 def _specialized_for(code: str, name: str) -> tuple[str, ...]:
-    head = code[: body_start(code)]
+    head = head_of(code)
     match = re.search(rf"\b{name}\s*<([^()]*)>\s*\(", head) if _EXPLICIT.match(head) else None
     return grammar.split(_WRAPPER.sub(r"\1", match[1].strip())) if match else ()
 
@@ -154,7 +159,7 @@ def _variable(code: str, match: re.Match[str], *, generic: bool) -> DeclInfo:
 
 
 def _is_inert_data(code: str, specifiers: list[str]) -> bool:
-    """Whether it is a number or a C struct of Python's, private to the file and set by no call."""
+    """Tells whether it is a file-local number or Python C struct that no call initializes."""
     private = "static" in specifiers or (specifiers[:1] == ["const"] and "*" not in code)
     value = _NOT_A_CALL.sub("", "".join(re.split("[={]", code, maxsplit=1)[1:]))
     plain = private and all(map(_PLAIN_TYPE.fullmatch, specifiers))
@@ -163,15 +168,15 @@ def _is_inert_data(code: str, specifiers: list[str]) -> bool:
 
 def _template_arguments(head: str, name: str) -> tuple[str, ...]:
     pattern = rf"\b(?:struct|class|union)\s+[\w:]*?\b{name}\s*<(.*)>\s*(?:final\s*)?$"
-    without_bases = re.split(r"(?<!:):(?!:)", ATTRIBUTE.sub(" ", head))[0]
+    without_bases = grammar.SINGLE_COLON.split(ATTRIBUTE.sub(" ", head))[0]
     match = re.search(pattern, without_bases, re.DOTALL)
     return grammar.split(_WRAPPER.sub(r"\1", match[1].strip())) if match else ()
 
 
 def inline_variables(code: str) -> Iterator[str]:
-    """The declarations of a class's inline static variables, whose initializers run regardless."""
+    """Yields a class's inline static variables, whose initializers run even if unused."""
     for match in _STATIC_INLINE.finditer(code) if "inline" in code else ():
         rest = code[max(code.rfind(delimiter, 0, match.start()) for delimiter in ";{}") + 1 :]
-        outer = skeleton(rest[: body_start(rest)])
+        outer = skeleton(head_of(rest))
         if "constexpr" not in outer and ("()" not in outer or "=" in outer):
             yield rest[: end_of_declaration(rest, 0)]

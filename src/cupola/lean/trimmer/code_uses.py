@@ -1,4 +1,4 @@
-"""The uses in a piece of library code, less the names that something nearer hides."""
+"""Finds the names that library code uses, except those that a nearer declaration hides."""
 
 from __future__ import annotations
 
@@ -6,22 +6,20 @@ import re
 from functools import cache
 from typing import Any, NamedTuple
 
+from cupola.lean.trimmer.hints import variables
 from cupola.lean.trimmer.index import INDEX
 from cupola.lean.trimmer.members import MemberRole, roles_by_name
-from cupola.lean.trimmer.uses import (
-    NameUse,
-    UseForm,
-    decode_uses,
-    template_parameters,
-    uses,
-    variables,
-)
+from cupola.lean.trimmer.uses import NameUse, UseForm, decode_uses, template_parameters, uses
 
 _UNQUALIFIED = (UseForm.BARE, UseForm.CALL, UseForm.EMPTY_CALL, UseForm.BEFORE_ANGLE)
 _NEED_A_CALL = (MemberRole.METHOD, MemberRole.VIRTUAL)
 _ENUMERATOR = re.compile(r"(?<=[{,])\s*\w+\s*(?=[,}=])")
 # A using-declaration, or an inner class's base, can bring a hidden name back into view.
-_UNHIDES = re.compile(r"\busing\s+(?!\w+\s*=)|\b(?:struct|class)\s+\w+[^;{(>,]*:[^;]*\{", re.ASCII)
+_UNHIDES = re.compile(
+    r"""\busing \s+ (?!\w+\s*=)                            # using Base::f
+      | \b(?:struct|class) \s+ \w+ [^;{(>,]* : [^;]* \{    # struct Inner : Base {""",
+    re.VERBOSE | re.ASCII,
+)
 
 
 class OwnerClass(NamedTuple):
@@ -32,9 +30,9 @@ class OwnerClass(NamedTuple):
 class CodeUses(NamedTuple):
     uses: frozenset[NameUse]
     probable_variables: frozenset[NameUse]
-    """The uses of names that the same code declares as variables. They may still mean functions."""
+    """The same code declares these names as variables, but they may still mean functions."""
     own: frozenset[str]
-    """The members of its own class that it may call."""
+    """The code may call these members of its own class."""
 
 
 def _decode(stored: Any) -> CodeUses:

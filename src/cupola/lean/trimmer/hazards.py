@@ -18,24 +18,28 @@ from cupola.lean.trimmer.static_init import StaticInitializers
 from cupola.lean.trimmer.text import Origin, TextSection, UnsureError
 
 _REFLECTS = re.compile(
-    r"\bstd\s*::\s*source_location\b|\bsource_location\s*::|__builtin_COLUMN|\^\^"
+    r"""\bstd \s*::\s* source_location\b | \bsource_location \s*::  # source_location::current()
+      | __builtin_COLUMN | \^\^""",
+    re.VERBOSE,
 )
 # Torch's logger takes only the file and the line from a `SourceLocation`.
 _NAMES_ITS_CALLER = re.compile(
-    r"(?P<logger>MessageLogger\s*\([\s\w:]*)?SourceLocation\s*::\s*current\s*\(\s*\)"
-    r"|__builtin_FUNCTION"
+    r"""(?P<logger> MessageLogger \s* \( [\s\w:]* )?  # MessageLogger(::c10::
+        SourceLocation \s*::\s* current \s* \(\s*\)   # SourceLocation::current()
+      | __builtin_FUNCTION""",
+    re.VERBOSE,
 )
 _EVALUATED = re.compile(r"\b(?:auto|constexpr|consteval)\b")
 _CLASS_NAME = re.compile(r"\b(?:struct|class|union) (?:\w+ ?@? ?:: ?)*(\w+)[^()]*$")
 
 
 class Friends(NamedTuple):
-    """Functions whose bodies the compiler itself may need, to deduce a type or for a constant."""
+    """Names the functions whose bodies the compiler may need for a deduced type or a constant."""
 
     declared: set[str]
-    """Those that are declared without a body."""
+    """These are declared without a body."""
     injected: set[str]
-    """Those that a class template defines as friends, though they don't take that class."""
+    """A class template defines these as friends, though they don't take that class."""
 
 
 @cache
@@ -43,23 +47,19 @@ def check_section(section: TextSection) -> Friends:
     """Refuses what the section alone shows to be unsafe, and returns what is left to check."""
     if any(map(pragmas.moves_functions_to_another_object, section.pragmas)):
         raise UnsureError("it uses #pragma interface")
-    suspects = [
-        decl.code
-        for decl in non_std_decls(section)
-        if "template" in decl.code or "auto" in decl.code or "conste" in decl.code
-    ]
+    codes = [decl.code for decl in non_std_decls(section)]
+    suspects = [code for code in codes if "template" in code or "auto" in code or "conste" in code]
     if section.origin is not Origin.LIBRARY:
-        for decl in non_std_decls(section):
-            _refuse_reflection(decl.code)
-            _refuse_callers_name(decl.code)
+        for code in codes:
+            _refuse_reflection(code)
+            _refuse_callers_name(code)
     if not suspects:
         return Friends(set(), set())
     examine = _examine if section.origin is Origin.USER else _examine_memoized
     variable, declared, injected = examine(tuple(suspects))
     if variable:
-        raise UnsureError(
-            f"instantiating a template initializes a variable, {variable}, at start-up"
-        )
+        reason = f"instantiating a template initializes a variable, {variable}, at start-up"
+        raise UnsureError(reason)
     # Libraries define many operators as friends, of which none has a second declaration.
     ignored = set() if section.origin is Origin.USER else {"operator"}
     return Friends(set(declared) - ignored, set(injected) - ignored)
@@ -80,7 +80,7 @@ def refuse_in_library(name: str, code: str) -> None:
 
 
 def refuse_injected_friends(found: Iterable[Friends]) -> None:
-    """Whether such a function has a body depends on what has been instantiated so far."""
+    """Refuses a friend whose definition depends on what has been instantiated so far."""
     declared, injected = set[str](), set[str]()
     for each in found:
         declared |= each.declared
@@ -117,7 +117,7 @@ def _examine(declarations: tuple[str, ...]) -> tuple[str, list[str], list[str]]:
                 declared.append(name)
             elif owner and "template" in code:
                 injected.append(name)
-    return "".join(variables[:1]), declared, injected
+    return next(iter(variables), ""), declared, injected
 
 
 _examine_memoized = INDEX.memoize(tuple)(_examine)

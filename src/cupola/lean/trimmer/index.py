@@ -1,7 +1,7 @@
-"""What one trimmer leaves for the next, since reading torch's headers is most of its work.
+"""Caches parse results between trimmer processes, since parsing is most of their work.
 
-Everything is known by the text that it came from and by the trimmer's own code, so nothing can be
-out of date. The shelf is to hand back only what it was given, whole.
+Each result is keyed by its input text and by the trimmer's own code, so none can be out of date.
+The blob store must return exactly what it was given, or nothing.
 """
 
 from __future__ import annotations
@@ -28,13 +28,13 @@ encode = json.JSONEncoder(default=sorted, separators=(",", ":"), check_circular=
 
 class BlobStore(Protocol):
     def get(self, key: str) -> bytes:
-        """Empty if there is nothing."""
+        """Returns empty bytes on a miss."""
 
     def put(self, key: str, data: bytes) -> None: ...
 
 
 @cache
-def digest(value: object) -> str:
+def text_key(value: object) -> str:
     return sha256(str(value).encode()).hexdigest()[:32]
 
 
@@ -43,7 +43,7 @@ def key_for(*facts: object) -> str:
 
 
 class Index:
-    """The results of pure functions of a text."""
+    """Memoizes pure functions of a text, on disk."""
 
     def __init__(self) -> None:
         self._key = ""
@@ -55,14 +55,14 @@ class Index:
     def memoize(
         self, decode: Callable[[Any], _T]
     ) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
-        """Decorates such a function. `revive` makes its result again from the result's JSON."""
+        """Decorates such a function. `decode` rebuilds a result from its JSON."""
 
         def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
             @wraps(function)
             def memoized(*arguments: _P.args, **options: _P.kwargs) -> _T:
                 if not self._key:
                     return function(*arguments, **options)
-                key = digest.__wrapped__((function.__name__, *map(digest, arguments), options))
+                key = text_key.__wrapped__((function.__name__, *map(text_key, arguments), options))
                 if text := self._loaded.get(key):
                     self._used[key] = text
                     return decode(json.loads(text))

@@ -1,4 +1,4 @@
-"""What each declaration inside a class contributes."""
+"""Classifies the members of a class."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cupola.lean.trimmer import grammar
 from cupola.lean.trimmer.index import INDEX
-from cupola.lean.trimmer.outline import NAME, body_start, member_spans, skeleton
+from cupola.lean.trimmer.outline import NAME, body_start, member_spans
 from cupola.lean.trimmer.text import Span
 
 
@@ -20,7 +20,7 @@ class MemberRole(enum.IntEnum):
     VIRTUAL = enum.auto()
     CONSTRUCTOR = enum.auto()
     IMPLICIT = enum.auto()
-    """A destructor, operator or friend function: no call of it need spell a member's name."""
+    """This is a destructor, operator or friend function, which a call need not name."""
     TYPE = enum.auto()
     FIELD = enum.auto()
     FRIEND_CLASS = enum.auto()
@@ -35,11 +35,10 @@ class Member(NamedTuple):
 
     @property
     def declared(self) -> list[str]:
-        """Its name, or all that might be its name if it was not understood."""
+        """Returns its name or, if it was not understood, every word that might be its name."""
         return NAME.findall(self.code) if self.role is MemberRole.OTHER else [self.name]
 
 
-_BASES = re.compile(r"(?<!:):(?!:)")
 _FRIEND_CLASS = re.compile(r"friend (?:class|struct) [\w: ]+;")
 
 
@@ -53,7 +52,7 @@ def members_of(code: str, class_name: str) -> list[Member]:
 
 def with_overrides(members: list[Member], code: str, virtual: Collection[str]) -> list[Member]:
     """`virtual` has every name that is virtual in some class, since an override needn't say so."""
-    if not members or not _BASES.search(code, 0, body_start(code)):
+    if not members or not grammar.SINGLE_COLON.search(code, 0, body_start(code)):
         return members
     return [
         each._replace(role=MemberRole.VIRTUAL)
@@ -65,7 +64,7 @@ def with_overrides(members: list[Member], code: str, virtual: Collection[str]) -
 
 @cache
 def roles_by_name(code: str, class_name: str) -> dict[str, MemberRole]:
-    """Where a static function overloads others, it decides: it can be named without a call."""
+    """Prefers the role of a static overload, since that can be named without a call."""
     members = sorted(members_of(code, class_name), key=lambda each: each.role is MemberRole.STATIC)
     return {member.name: member.role for member in members if member.name}
 
@@ -80,7 +79,7 @@ def _classified(code: str, class_name: str) -> list[tuple[int, int, int, str]]:
 def _classify(code: str, class_name: str) -> tuple[MemberRole, str]:
     if match := grammar.PLAIN_METHOD.fullmatch(code):
         return MemberRole.METHOD, match[1]
-    outer = grammar.without_templates(skeleton(code))
+    outer = grammar.bare_skeleton(code)
     if _FRIEND_CLASS.fullmatch(outer):
         return MemberRole.FRIEND_CLASS, ""
     if match := grammar.CLASS.fullmatch(outer) or grammar.ENUM.fullmatch(outer):

@@ -1,4 +1,4 @@
-"""Which namespaces a lookup searches."""
+"""Works out which namespaces a name lookup searches."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from cupola.lean.trimmer.outline import Scope
 
 Scopes = frozenset[Scope]
 
+# `using namespace at::native;` or `namespace py = pybind11;`
 _USING_DIRECTIVE = re.compile(r"\bnamespace\b\s*(?:(\w+)\s*=)?[\w\s:]*?\b(\w+)\s*;")
 
 
 class UsingDirective(NamedTuple):
-    """A using-directive in a namespace, or an alias taken as a namespace that holds just one."""
+    """Records a using-directive. A namespace alias counts as a namespace that holds just one."""
 
     scope: Scope
     target: str
@@ -29,7 +30,7 @@ def using_directives(scope: Scope, code: str) -> Iterator[UsingDirective]:
 
 
 class Namespaces:
-    """A qualifier stands for every namespace of its name, so more is found here than by C++."""
+    """Takes a qualifier to mean every namespace of that name, so it finds more than C++ does."""
 
     def __init__(
         self, scopes: Iterable[Scope], inline: set[Scope], directives: Iterable[UsingDirective]
@@ -48,7 +49,7 @@ class Namespaces:
         self.around = cache(self._search_around)
 
     def home(self, scope: Scope) -> Scope:
-        """The namespace that argument-dependent lookup treats this one as part of."""
+        """Returns the namespace that argument-dependent lookup treats this one as part of."""
         while scope in self._inline:
             scope = scope[:-1]
         return scope
@@ -64,10 +65,10 @@ class Namespaces:
         return frozenset(found)
 
     def _search_named(self, qualifier: str) -> Scopes:
-        """Where `qualifier::name` looks. The empty qualifier is the global namespace."""
+        """Returns where `qualifier::name` is looked up. An empty qualifier means `::name`."""
         scopes = self.by_name.get(qualifier, ()) if qualifier else [()]
         return frozenset().union(*map(self._within, scopes))
 
     def _search_around(self, scope: Scope) -> Scopes:
-        """Where an unqualified name looks from inside the scope."""
+        """Returns where an unqualified name is looked up from inside the scope."""
         return frozenset().union(*(self._within(scope[:n]) for n in range(len(scope) + 1)))

@@ -1,4 +1,4 @@
-"""Whether the remaining program has anything that could fit a parameter or template argument."""
+"""Decides whether anything in the used code could fit a parameter or template argument."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class Operands:
         self._outer_names = outer_names
 
     def is_unused(self, name: str, scopes: Scopes) -> bool:
-        """Whether the name means a class or enum that no expression can have."""
+        """Tells whether the name means a class or enum that no expression can have."""
         found = self._symbols.lookup(name, scopes)
         return bool(found) and all(
             each.info.kind in (DeclKind.CLASS, DeclKind.ENUM)
@@ -35,11 +35,11 @@ class Operands:
         )
 
     def fits_no_argument(self, operand: str, declaration: Declaration) -> bool:
-        """Whether it is certain that nothing matches one template argument of a specialization."""
+        """Tells whether a specialization's template argument certainly matches nothing."""
         return bool(self._unused_type(operand, declaration))
 
     def fits_no_value(self, operand: str, function: Declaration) -> bool:
-        """Whether it is unlikely that anything is passed for one parameter of a function.
+        """Tells whether the code is unlikely to pass anything for a function's parameter.
 
         This is only an estimate: a braced list or a conversion template may still fit.
         """
@@ -51,7 +51,7 @@ class Operands:
         return not specialized and not any(map(self.conversions, found))
 
     def conversions(self, declaration: Declaration) -> list[str]:
-        """The members by which a class may be made without being named."""
+        """Returns the members through which a class may be constructed without being named."""
         if declaration.info.kind is not DeclKind.CLASS:
             return []
         name = declaration.name

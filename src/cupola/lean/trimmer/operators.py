@@ -1,9 +1,9 @@
-"""Keeps the preprocessor away from torch's generated headers, of which there are three an operator.
+"""Keeps the preprocessor away from torch's generated headers, three for each operator.
 
 Opening those thousands of files takes gcc twice as long as all the rest. Each header that lists
-them gets a stand-in, which leaves a mark in place of every run of plain ones. A plain header has
-no effect but to declare structs and functions by name, and expands to itself unless one of its
-words is a macro. The stand-in tests for that, and includes the real headers if so.
+them gets a stub header, which leaves a placeholder for every run of consecutive plain ones. A plain
+header only declares structs and functions by name, and expands to itself unless one of its words is
+a macro. The stub tests for that, and includes the real headers if so.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ UMBRELLAS = (
 )
 FOLDER = "ATen/ops/"
 EXPORTS = ("TORCH_API", "TORCH_CUDA_CPP_API")
-"""The only macros that a plain header may use. Their expansions follow the mark."""
+"""A plain header may use only these macros. Their expansions follow the placeholder."""
 PLACEHOLDER = '"operators left out"'
 CATALOGUE = "catalogue.json"
 
@@ -33,37 +33,44 @@ _EXPORT = f"(?:{'|'.join(EXPORTS)})"
 _LISTED = re.compile(rf"#include <({FOLDER}\w+\.h)>\s*")
 _INCLUDE = re.compile(r"\n#include <(.*)>")
 _HEADER = re.compile(
-    r"(?:#if (?P<condition>[!&\w() ]+)\n)?#pragma once(?P<includes>(?:\n+(?://|#include <).*)*)\n"
-    r"(?P<body>[^#]*)(?(condition)#else\n#error .*\n#endif.*\s*)"
+    r"""(?: \#if[ ] (?P<condition>[!&\w() ]+) \n )?  # #if !defined(TORCH_STABLE_ONLY)
+        \#pragma[ ]once (?P<includes> (?: \n+ (?://|\#include[ ]<) .* )* ) \n
+        (?P<body>[^#]*) (?(condition) \#else\n \#error[ ].*\n \#endif.*\s* )""",
+    re.VERBOSE,
 )
 _GUARDED = re.compile(r"\w+|(?:ATen|c10|torch)/[\w/.]+")
 _COMMENT = re.compile(r"\n *//.*| // namespace.*")
 _STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
 _PARAMETERS = r"\([^(){};]*(?:(?:\{\}|\([^(){};]*\))[^(){};]*)*\)"
 _ITEM = re.compile(
-    rf"\s*(?:namespace (\w+) \{{|\}}|struct {_EXPORT} (\w+) (?:: public [\w:]+ )?\{{[^{{}}]*\}};"
-    rf"|(?:inline|{_EXPORT}|template <typename T, [^(){{}};]*>\n) [\w:,&*<> ]* (\w+){_PARAMETERS}"
-    r"(?:;| \{[^{}]*\})|(\S))"
+    rf"""\s* (?: namespace[ ](\w+)[ ]\{{ | \}}
+      | struct[ ]{_EXPORT}[ ](\w+)[ ] (?::[ ]public[ ][\w:]+[ ])?  # struct TORCH_API abs
+        \{{[^{{}}]*\}};
+      | (?: inline | {_EXPORT} | template[ ]<typename[ ]T,[ ][^(){{}};]*>\n )[ ]
+        [\w:,&*<> ]*[ ] (\w+) {_PARAMETERS} (?: ; | [ ]\{{[^{{}}]*\}} )  # inline int f(int a);
+      | (\S) )  # Anything else means that the header is not plain.""",
+    re.VERBOSE,
 )
 # What is left is checked by `_ODD_WORD`.
 _BETWEEN_WORDS = str.maketrans(dict.fromkeys("(){}[]<>:;,.=&*+-?!", " "))
 # These act without being named, or can't follow `defined`, or look like macros, or are no words.
 _ODD_WORD = re.compile(
-    r"operator|friend|extern|asm|defined|_Pragma|__attribute__|(?:and|or|not|xor)(?:_eq)?"
-    rf"|bit(?:and|or)|compl|(?!{_EXPORT}$)(?:[A-Z][A-Z0-9]+_[A-Z0-9_]+|.*(?:{_EXPORT}|\W).*)",
-    re.ASCII,
+    rf"""operator | friend | extern | asm | defined | _Pragma | __attribute__
+      | (?:and|or|not|xor)(?:_eq)? | bit(?:and|or) | compl
+      | (?!{_EXPORT}$) (?: [A-Z][A-Z0-9]+_[A-Z0-9_]+ | .*(?:{_EXPORT}|\W).* )  # C10_NODISCARD""",
+    re.VERBOSE | re.ASCII,
 )
 
 
 class StubHeader(NamedTuple):
     text: str
     headers: list[str]
-    """Those of torch's whose place it takes."""
+    """The stub replaces these headers of torch's."""
 
 
 class PlainHeader(NamedTuple):
     condition: str
-    """Unless it holds, the header is an error."""
+    """The header is an `#error` unless this holds."""
     includes: list[str]
     names: list[str]
     namespaces: set[str]
@@ -72,15 +79,15 @@ class PlainHeader(NamedTuple):
 
 class Catalogue(NamedTuple):
     runs: dict[str, list[str]]
-    """The headers that each mark stands for, by the file that holds the mark."""
+    """This maps the file that holds a placeholder to the headers that it replaces."""
     includes: dict[str, list[str]]
-    """For each header, the others that it includes."""
+    """This maps each header to the others that it includes."""
     declaring: dict[str, list[str]]
-    """For each name, the headers that declare it."""
+    """This maps each name to the headers that declare it."""
 
 
 def make_stub_headers(read: Callable[[str], str]) -> dict[str, StubHeader]:
-    """Each new file, by its name. `read` gives the text of one of torch's, if it exists."""
+    """Returns the stubs by file name. `read` returns a torch header's text, or "" if absent."""
     files: dict[str, StubHeader] = {}
     catalogue = Catalogue({}, {}, {})
     plain = cache(lambda name: _plain(read(name)))
@@ -96,16 +103,13 @@ def make_stub_headers(read: Callable[[str], str]) -> dict[str, StubHeader]:
             files[run] = StubHeader(_run_text(listed, headers), list(headers))
             catalogue.runs[run] = [next(iter(each)) for each in reached]
             _add_to_catalogue(headers, catalogue)
-            lines += [f"#include <{run}>", *[""] * (len(listed) - 1)]
+            lines += [f"#include <{run}>", *("" for _ in listed[1:])]  # Keeps the line numbers.
         files[umbrella] = StubHeader("\n".join(lines), [umbrella])
     return files | {CATALOGUE: StubHeader(json.dumps(catalogue), [])}
 
 
-stand_ins = make_stub_headers
-
-
 def preprocessed(text: str, exports: str) -> tuple[int, str]:
-    """The line on which a plain header's code starts, and that code. `exports` follows the mark."""
+    """Returns a plain header's first line number and its code, with `exports` expanded."""
     expansions = [each.strip() for each in exports.split(";")[:-1]]
     if len(expansions) != len(EXPORTS):
         raise UnsureError("one of torch's export macros holds a semicolon")
@@ -119,7 +123,7 @@ def preprocessed(text: str, exports: str) -> tuple[int, str]:
 def _lines(
     umbrella: str, plain: Callable[[str], PlainHeader | None]
 ) -> Iterator[tuple[str, dict[str, PlainHeader]]]:
-    """Each line, with the headers that it reaches if they can be skipped."""
+    """Yields each line, with the headers that it includes if they can be skipped."""
     brought: set[str] = set()
     for line in umbrella.split("\n"):
         listed = _LISTED.fullmatch(line)
@@ -132,7 +136,7 @@ def _lines(
 
 
 def _reached(first: str, plain: Callable[[str], PlainHeader | None]) -> dict[str, PlainHeader]:
-    """It and the operators' headers that it includes. Nothing, unless all are plain."""
+    """Returns `first` and the operator headers that it includes, if all of them are plain."""
     reached, names = {}, [first]
     for name in names:
         if not (header := plain(name)):

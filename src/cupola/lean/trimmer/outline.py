@@ -9,7 +9,7 @@ from functools import cache
 from cupola.lean.trimmer.text import UnsureError
 
 Scope = tuple[str, ...]
-"""A namespace's path. An unnamed namespace is the empty string."""
+"""A scope is a namespace's path. An unnamed namespace is the empty string."""
 
 MAX_NESTING = 48
 # Each brace in one declaration has the text before it read again.
@@ -29,12 +29,17 @@ def _balanced(opening: str, closing: str) -> str:
 PARENS = re.compile(_balanced("(", ")"))
 BRACES = re.compile(_balanced("{", "}"))
 ATTRIBUTE = re.compile(
-    rf"__(?:attribute__|declspec)\s*{PARENS.pattern}|alignas\s*{PARENS.pattern}"
-    r"|\[\[[^\]]*\]\]|__extension__"
+    rf"""__(?:attribute__|declspec) \s* {PARENS.pattern}  # __attribute__((used))
+      | alignas \s* {PARENS.pattern} | \[\[ [^\]]* \]\] | __extension__""",
+    re.VERBOSE,
 )
 _HEAD = re.compile(rf"[^;{{}}()]*(?:{PARENS.pattern}[^;{{}}()]*)*")
 _SCOPE_EDGE = re.compile(
-    r'\s*(?:(\})|(;)|(?:__extension__\s+)?extern\s*""\s*(\{)|(inline\s+)?namespace\b([^;{}=]*)\{|(\Z))'
+    r"""\s* (?: (\}) | (;)
+      | (?:__extension__\s+)? extern \s* "" \s* (\{)  # extern "C" {
+      | (inline\s+)? namespace\b ([^;{}=]*) \{        # inline namespace a::b {
+      | (\Z) )""",
+    re.VERBOSE,
 )
 _ACCESS = re.compile(r"(?:\s*(?:(?:public|protected|private)\s*:|;))*")
 _NEXT = re.compile(r"\s*(catch\b|::|\S|\Z)")
@@ -42,7 +47,10 @@ _OPENS_NAMESPACE = re.compile(r"\bnamespace\b")
 _REQUIREMENTS = re.compile(r"\brequires\s*(?:\(\)\s*)?$")
 _CLASS_HEAD = re.compile(r"\b(?:struct|class|union|enum)\b(?!.*\(\))|\btypedef\b", re.DOTALL)
 _OPERATOR = re.compile(
-    r"\boperator\s*(?:\(\s*\)|\[\s*\]|\"\"\s*\w+|[-+*/%^&|~!=<>,]+|(?=[\w:]))|\boperator\b"
+    r"""\boperator \s* (?: \(\s*\) | \[\s*\] | \"\"\s*\w+  # operator(), operator[], operator""_x
+        | [-+*/%^&|~!=<>,]+ | (?=[\w:]) )                  # operator<<, operator bool
+      | \boperator\b""",
+    re.VERBOSE,
 )
 _COMPARISON = re.compile(r"<=>|<=|>=|==|!=|->|<<")
 _ANGLES = re.compile(r"<[^<>]*>")
@@ -52,7 +60,7 @@ _SPECIFIER_CALL = re.compile(r"\b(noexcept|explicit|throw)\s*\(\)")
 
 @cache
 def skeleton(head: str) -> str:
-    """The outermost level of a declaration: `()` stands for parentheses and `@` for angles."""
+    """Returns a declaration's outermost level: `f<T>(a) { b; }` becomes `f@() {}`."""
     if "{" in head:
         head = BRACES.sub("{}", head)
     if "__" in head or "[[" in head or "alignas" in head:
@@ -70,7 +78,7 @@ def skeleton(head: str) -> str:
 
 
 def _without_angles(head: str) -> str:
-    # NUL stands in for an arrow, whose `>` closes nothing.
+    # NUL replaces an arrow, whose `>` closes nothing.
     head = _COMPARISON.sub(lambda match: "\0" if match[0] == "->" else "?", head)
     for _ in range(MAX_NESTING):
         head, count = _ANGLES.subn("@", head)
@@ -80,7 +88,7 @@ def _without_angles(head: str) -> str:
 
 
 def declaration_spans(code: str, inline_scopes: set[Scope]) -> Iterator[tuple[Scope, int, int]]:
-    """Each declaration at namespace scope, with the blank text before it."""
+    """Yields each declaration at namespace scope, with the blank text before it."""
     scopes: list[Scope] = [()]
     position = 0
     while True:
@@ -113,7 +121,7 @@ def declaration_spans(code: str, inline_scopes: set[Scope]) -> Iterator[tuple[Sc
 
 
 def member_spans(code: str, start: int) -> Iterator[tuple[int, int]]:
-    """Each member of the class whose body opens at `start`, with the blank text before it."""
+    """Yields each member of the class that opens at `start`, with the blank text before it."""
     position = start + 1
     while True:
         position = _matched(_ACCESS, code, position).end()
@@ -125,8 +133,12 @@ def member_spans(code: str, start: int) -> Iterator[tuple[int, int]]:
 
 
 def body_start(declaration: str) -> int:
-    """Where the first brace or semicolon outside all parentheses stands."""
+    """Returns the offset of the first brace or semicolon outside all parentheses."""
     return _matched(_HEAD, declaration, 0).end()
+
+
+def head_of(declaration: str) -> str:
+    return declaration[: body_start(declaration)]
 
 
 def end_of_declaration(code: str, start: int) -> int:

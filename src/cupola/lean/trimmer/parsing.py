@@ -1,4 +1,4 @@
-"""The declarations and namespaces of one section."""
+"""Parses one section into its declarations and namespaces."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class NamespaceInfo(NamedTuple):
 class ParsedSection(NamedTuple):
     decls: list[DeclText]
     infos: list[DeclInfo]
-    """For each place, if the section is the library's."""
+    """A library section has one of these for each of `decls`. Other sections have none."""
     namespaces: NamespaceInfo
 
 
@@ -45,19 +45,14 @@ def parsed(section: TextSection) -> ParsedSection:
     parse = _parse if section.origin is Origin.USER else _parse_memoized
     spans, infos, inline = parse(code, classified=section.origin is Origin.LIBRARY)
     decls = [DeclText(scope, start, end, code[start:end].lstrip()) for scope, start, end in spans]
-    directives = [
-        each
-        for decl in decls
-        if "namespace" in decl.code
-        for each in using_directives(decl.scope, decl.code)
-    ]
-    return ParsedSection(
-        decls, infos, NamespaceInfo({decl.scope for decl in decls}, inline, directives)
-    )
+    candidates = (decl for decl in decls if "namespace" in decl.code)
+    directives = [each for decl in candidates for each in using_directives(decl.scope, decl.code)]
+    scopes = {decl.scope for decl in decls}
+    return ParsedSection(decls, infos, NamespaceInfo(scopes, inline, directives))
 
 
 def non_std_decls(section: TextSection) -> list[DeclText]:
-    """The section's declarations, less those of the standard library, which knows no other."""
+    """Returns the declarations outside the standard library, which cannot refer to torch."""
     decls = parsed(section).decls
     if section.origin is not Origin.SYSTEM:
         return decls
@@ -65,7 +60,7 @@ def non_std_decls(section: TextSection) -> list[DeclText]:
 
 
 def is_standard(scope: Scope) -> bool:
-    """CUDA's `cuda::std` counts, and so do the names that only an implementation may use."""
+    """Counts CUDA's `cuda::std` too, and namespaces with reserved names such as `__gnu_cxx`."""
     return "std" in scope or any(name.startswith("__") for name in scope[:1])
 
 

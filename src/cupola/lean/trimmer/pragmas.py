@@ -1,4 +1,4 @@
-"""What each pragma in preprocessed text may do."""
+"""Classifies the pragmas in preprocessed text by what they may do."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ _SETS_A_STATE = re.compile(
     rf"""{_START}(?:
         (?:GCC|clang)\s+(?:diagnostic|visibility|system_header|target|optimize)
       | GCC\s+(?:push|pop|reset)_options
-      | nv_diag | diag_ | warning | once | pack | push_macro | pop_macro
+      | nv_diag | diag_ | warning | once | pack | push_macro | pop_macro  # #pragma pack(1)
     )""",
     re.VERBOSE,
 )
@@ -17,7 +17,7 @@ _LOCAL = re.compile(
     rf"""{_START}(?:
         (?:no)?unroll | (?:GCC\s+)?ivdep | GCC\s+unroll | clang\s+loop
       | nv_exec_check_disable | hd_warning_disable
-      | omp\s+(?:parallel|for|simd|atomic|critical|barrier|single)
+      | omp\s+(?:parallel|for|simd|atomic|critical|barrier|single)  # #pragma omp for
     )\b""",
     re.VERBOSE,
 )
@@ -44,17 +44,17 @@ _MOVES_FUNCTIONS = re.compile(rf"{_START}(?:interface|implementation)\b")
 
 
 def may_name_a_declaration(pragma: str) -> bool:
-    """Whether it does more than set a state for all that follows."""
+    """Tells whether it does more than set a state for all that follows."""
     return not _SETS_A_STATE.match(pragma)
 
 
 def is_local(pragma: str) -> bool:
-    """Whether it speaks only of the statement or function after it, and goes with that."""
+    """Tells whether it applies only to the next statement or function, and is removed with it."""
     return bool(_LOCAL.match(pragma))
 
 
 def survives_preprocessing(pragma: str, *, in_system_header: bool) -> bool:
-    """Whether it surely means the same when the preprocessor runs by itself.
+    """Tells whether it surely means the same when the preprocessor runs by itself.
 
     `clang -E` leaves the macros in most pragmas unexpanded, and the compiler then no longer knows
     them. And only the compiler sets macros such as `__AVX2__` for `#pragma GCC target`, which the

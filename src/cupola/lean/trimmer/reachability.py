@@ -22,7 +22,7 @@ _LOOKS_INSIDE = re.compile(r"[{<]|=(?!\s*0\s*;)|\b(?:decltype|sizeof|alignof)\b"
 _CALLS = (UseForm.CALL, UseForm.EMPTY_CALL)
 
 Cutter = Callable[[Declaration, Member | None], Cut | None]
-"""Says where to cut off the body of a function, or of a class's member function."""
+"""A cutter says where to cut off the body of a function or member function."""
 
 
 class Reachability(Walk):
@@ -31,7 +31,7 @@ class Reachability(Walk):
         self._cutter = cutter
         self._named: set[Declaration] = set()
         self._kept: dict[Declaration, set[int]] = {}
-        """Where the members that stay begin, for each class that does."""
+        """This maps each class that stays to the offsets of its members that stay."""
         self._cuts: dict[tuple[Declaration, int], Cut] = {}
 
     def associate(self, scopes: Iterable[Scope]) -> None:
@@ -39,7 +39,7 @@ class Reachability(Walk):
         self._associated.update(map(self.symbols.namespaces.home, scopes))
 
     def edits(self, declaration: Declaration) -> Iterator[Edit] | None:
-        """What to change inside a declaration that stays; None if it goes."""
+        """Returns the edits inside a declaration that stays, or None if it is removed."""
         if declaration in self.used or declaration in self._named:
             return self._edits(declaration)
         return None

@@ -1,4 +1,4 @@
-"""What the code outside the library asks of it. The analysis sees nothing else of that code."""
+"""Collects the roots: the names that code outside the library uses. Nothing else of it counts."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cupola.lean.trimmer import pragmas
 from cupola.lean.trimmer.classify import declares_in_another_scope
-from cupola.lean.trimmer.estimate import UsageHints, hints
+from cupola.lean.trimmer.hints import UsageHints, hints
 from cupola.lean.trimmer.outline import Scope
 from cupola.lean.trimmer.parsing import NamespaceInfo, parsed
 from cupola.lean.trimmer.symbol_table import SpecialNames, special_names
@@ -22,14 +22,14 @@ _LIBRARY_NAME = re.compile(r"\b(?:at|c10|caffe2|torch|pybind11|fmt)\s*::")
 
 class Root(NamedTuple):
     scope: Scope | None
-    """Where its lookups begin. None is anywhere."""
+    """Its lookups begin in this namespace, or in any if this is None."""
     uses: set[NameUse]
-    """All that it may use. These decide what stays."""
+    """These decide which declarations stay."""
     probable: set[NameUse]
-    """Those of them that decide which functions keep their bodies."""
+    """This subset decides which functions keep their bodies."""
     hints: UsageHints = UsageHints()
     system: bool = False
-    """Whether it is from a system header that does not spell the library's namespaces."""
+    """This is true for a system header that does not name the library's namespaces."""
 
 
 class SectionRoots(NamedTuple):
@@ -40,9 +40,8 @@ class SectionRoots(NamedTuple):
 
 def roots_of(section: TextSection, words: set[str]) -> SectionRoots:
     """`words` are the library's identifiers: no other name can lead into it."""
-    return SectionRoots(
-        parsed(section).namespaces, special_names(section), list(_roots(section, words))
-    )
+    roots = list(_roots(section, words))
+    return SectionRoots(parsed(section).namespaces, special_names(section), roots)
 
 
 def pragma_roots(section: TextSection, words: set[str]) -> list[Root]:
@@ -88,7 +87,7 @@ def _by_scope(section: TextSection) -> dict[Scope, list[str]]:
 
 @cache
 def _system_uses(section: TextSection) -> list[tuple[Scope, SystemUses]] | None:
-    """The uses in a system header, unless it spells one of the library's namespaces."""
+    """Returns the uses in a system header, or None if it names a namespace of the library."""
     by_scope = _by_scope(section)
     names = " ".join(f"{name}::" for scope in by_scope for name in scope)
     names += " ".join(f"{each.target}::" for each in parsed(section).namespaces.using_directives)

@@ -1,4 +1,4 @@
-"""Puts back, where the stand-ins left marks, the operators' headers that a program may name."""
+"""Replaces the stub headers' placeholders by the operator headers that the code may name."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from cupola.lean.trimmer.outline import NAME
 from cupola.lean.trimmer.symbol_table import words_of
 from cupola.lean.trimmer.text import Origin, Reader, TextSection, UnsureError, unquoted
 
+# `# 1 "/include/ATen/ops/abs.h" 1 3`
 _FIRST_MARKER = re.compile(r'\n# \d+ ".*/(ATen/(?:ops/\w+\.h|\w+\.run))"(?: [12])?([ \d]*)')
 _ENTERED = re.compile(rf'\n# \d+ "(.*({FOLDER}\w+\.h))" 1')
 _NON_SYSTEM_HEADER = re.compile(rb'/ATen/[\w/]+\.h" 1\n')
@@ -31,7 +32,7 @@ class Splicer:
         self._entered = cache(self._headers_entered_in)
 
     def spliced(self, texts: Iterable[bytes]) -> list[list[TextSection]]:
-        """The sections of each pass, with every header that declares a word of any of them."""
+        """Returns each pass's sections, with every header that declares a word of any pass."""
         passes = [list(self._reader.sections(self._relocated(each))) for each in texts]
         wanted = set[str]().union(*map(self._wanted_by, set().union(*passes)))
         while True:
@@ -42,7 +43,7 @@ class Splicer:
             wanted |= more
 
     def _relocated(self, text: bytes) -> bytes:
-        """With the stand-ins in torch's folder, and among the system's headers if that is."""
+        """Moves the stubs' line markers to torch's folder, as system headers if torch's are."""
         own = self._stub_folder
         # clang writes such bytes in octal.
         text = text.replace(re.sub(rb"[\x80-\xff]", lambda it: b"\\%o" % ord(it[0]), own), own)
@@ -60,9 +61,8 @@ class Splicer:
                 # It was included again, which its `#pragma once` would have prevented.
                 yield self._reader.fragment(start[0])
             elif start and start[1] in self._catalogue.runs and PLACEHOLDER in section.raw:
-                exports = (
-                    _LINE_MARKER.sub("", section.raw).partition(PLACEHOLDER)[2].replace("\n", " ")
-                )
+                code = _LINE_MARKER.sub("", section.raw)
+                exports = code.partition(PLACEHOLDER)[2].replace("\n", " ")
                 yield self._reader.fragment(start[0])
                 for name in self._unseen(self._catalogue.runs[start[1]], seen):
                     skipped.add(name)
@@ -76,7 +76,7 @@ class Splicer:
                 yield section
 
     def _unseen(self, names: Iterable[str], seen: set[str]) -> Iterator[str]:
-        """In the order in which their code would come."""
+        """Yields the headers not yet included, in the order in which their code would appear."""
         for name in names:
             if name not in seen:
                 seen.add(name)
@@ -94,16 +94,17 @@ class Splicer:
         return {name for word in words & declaring.keys() for name in declaring[word]}
 
     def _headers_entered_in(self, section: TextSection) -> list[str]:
-        """Torch's own: a project may have others of the same names."""
+        """Returns only torch's operator headers: a project may have others of the same names."""
         found = _ENTERED.findall(section.raw) if FOLDER in section.raw else []
-        return [
+        entered = [
             name
             for path, name in found
             if name in self._catalogue.includes
             and os.path.samefile(unquoted(path), os.path.join(self._library, name))
-        ] + [PLACEHOLDER] * (PLACEHOLDER in section.raw)
+        ]
+        return [*entered, PLACEHOLDER] if PLACEHOLDER in section.raw else entered
 
 
 def _quoted(path: str) -> bytes:
-    """The start of a line marker's file name."""
+    """Returns the path as a line marker spells it, without the closing quote."""
     return b'"' + re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(path)).replace(b"\n", rb"\n")

@@ -13,14 +13,14 @@ from cupola.lean.trimmer import grammar
 from cupola.lean.trimmer.classify import ON_DEVICE, SURELY_A_PARAMETER, inline_variables
 from cupola.lean.trimmer.members import Member, MemberRole, members_of
 from cupola.lean.trimmer.operands import takes_no_arguments
-from cupola.lean.trimmer.outline import ATTRIBUTE, NAME, PARENS, body_start, skeleton
+from cupola.lean.trimmer.outline import ATTRIBUTE, NAME, PARENS, head_of, skeleton
 from cupola.lean.trimmer.uses import template_header, template_parameters
 
 _NO_CODE_RUNS = re.compile(r"\b(?:constexpr|constinit|using|concept|friend|operator)\b")
 _RUNS_WHEN_EMITTED = re.compile(r"\b_*(?:constructor|destructor|section)_*\b")
 _ACCESS = re.compile(r"^\w+ ?:(?!:) ?")
 _CONSTRAINT = re.compile(
-    r"""^requires \s? (?: \(\) | [\w:]+@?(?:::\w+)? )
+    r"""^requires \s? (?: \(\) | [\w:]+@?(?:::\w+)? )  # requires std::integral@ && ()
         (?: \s? (?:&&|\|\|) \s? (?: \(\) | [\w:]+@?(?:::\w+)? ) )* \s?""",
     re.VERBOSE,
 )
@@ -40,13 +40,13 @@ _SCALAR = re.compile(
     rf"""{_SPECIFIERS}
         (?: (?: \s | \b(?:const|bool|char|short|int|long|float|double|signed|unsigned)\b )+
           | [\w:@\s]* (?: \* | \b(?:s?size|ptrdiff|u?int(?:\d+|ptr|max))_t | \bsize_type )
-        ) {_SPECIFIERS}""",
+        ) {_SPECIFIERS}  # static const unsigned long""",
     re.VERBOSE,
 )
 _EMPTY_BY_DEFAULT = re.compile(
     rf"""{_SPECIFIERS}
         (?: std::(?:mutex|once_flag|string|vector@|map@|unordered_map@) | [\w:]*[Ll]ocale::id )
-        {_SPECIFIERS}""",
+        {_SPECIFIERS}  # static std::vector@""",
     re.VERBOSE,
 )
 _ATOMIC = re.compile(rf"{_SPECIFIERS}std::atomic@{_SPECIFIERS}")
@@ -56,12 +56,13 @@ _CALL_OR_SUFFIX = re.compile(r'\(|\b\d[\w.]*_|""\s*_')
 _LITERAL_WORDS = frozenset(["true", "false", "nullptr", "__null"])
 _VALUE = re.compile(r'""|\d|&|[\w:]+@? ?(?:\(\)|\{\})$')
 _TYPE_OR_VALUE = re.compile(r"(?:[\w@]*::)*(\w+)")
+# `Tag() noexcept = default;` or `Tag() {}`
 _DOES_NOTHING = re.compile(r"[\w\s]*\(\s*\)\s*(?:noexcept\s*)?(?:=\s*default\s*;|\{\s*\}\s*;?)")
 
 
 class StaticInitializers:
     def __init__(self, declarations: Sequence[str]) -> None:
-        """They are neighbours in one file, and so may tell what each other's names mean."""
+        """The declarations come from one file, so each may explain the names in the others."""
         self._declarations = declarations
 
     def variables_in(self, code: str) -> Iterator[str]:
@@ -75,7 +76,7 @@ class StaticInitializers:
                 yield name
 
     def _name_if_it_runs_code(self, code: str, template: str) -> str:
-        head = code[: body_start(code)]
+        head = head_of(code)
         if not code.endswith(";") or ON_DEVICE.search(grammar.attributes(head)):
             return ""
         outer = grammar.without_templates(_ACCESS.sub("", skeleton(code)))
@@ -91,7 +92,7 @@ class StaticInitializers:
         return "" if self._is_inert(variable, code, template) else variable["name"]
 
     def _may_be_variable(self, function: re.Match[str], code: str) -> bool:
-        """`template <class T> Registrar entry(name);` has the shape of a function's declaration."""
+        """`template <class T> Registrar entry(name);` looks like a function's declaration."""
         if not function[0].endswith(("();", "() ;")) or function["trailing"]:
             return False
         # A member function can't be declared again outside its class.
@@ -100,9 +101,8 @@ class StaticInitializers:
         parameters = grammar.parameters(code)
         if function["type"].endswith("void ") or any(map(SURELY_A_PARAMETER.match, parameters)):
             return False
-        return any(map(_VALUE.match, parameters)) or not any(
-            self._is_type(each, code) for each in parameters
-        )
+        has_value = any(map(_VALUE.match, parameters))
+        return has_value or not any(self._is_type(each, code) for each in parameters)
 
     def _is_type(self, parameter: str, code: str) -> bool:
         """A lone name, as in `(Tag)` or `(T::value)`, needs to be seen as a type elsewhere."""
@@ -147,11 +147,10 @@ class StaticInitializers:
         )
 
     def _is_tag(self, name: str) -> bool:
-        """Whether it is a class without data or bases, which is made and destroyed by no code."""
+        """Tells whether it is a class without data or bases, whose lifetime runs no code."""
         classes = self._classes(name)
         return bool(classes) and all(
-            ":" not in skeleton(code[: body_start(code)])
-            and all(map(_adds_no_code, members_of(code, name)))
+            ":" not in skeleton(head_of(code)) and all(map(_adds_no_code, members_of(code, name)))
             for code in classes
         )
 
@@ -160,7 +159,7 @@ class StaticInitializers:
             code
             for code in self._declarations
             if name in code
-            and (match := grammar.CLASS.fullmatch(grammar.without_templates(skeleton(code))))
+            and (match := grammar.CLASS.fullmatch(grammar.bare_skeleton(code)))
             and match["name"] == name
             and "{" in code
         ]

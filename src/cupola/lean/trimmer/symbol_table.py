@@ -1,4 +1,4 @@
-"""The declarations of torch's headers in one compile, indexed for lookup."""
+"""Indexes the library's declarations in one compile for name lookup."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from cupola.lean.trimmer.text import TextSection
 
 _TYPES = (DeclKind.CLASS, DeclKind.ENUM, DeclKind.ALIAS)
 _CONDITIONAL = (DeclKind.OPERATOR, DeclKind.SPECIALIZATION, DeclKind.ASSERTION)
+# `template struct Box<int>;`
 _INSTANTIATION = re.compile(r"template(?<!extern template)\s+(?:class|struct|union)\b[^;{]*;")
 _EXTERN_TEMPLATE = re.compile(r"extern\s+template\b")
 _VIRTUAL = re.compile(r"virtual\b[^;{]*(?:\{\}[^;{]*)*")
@@ -37,9 +38,9 @@ class Declaration:
     code: str
     info: DeclInfo
     namespaces: Namespaces
-    """As the using-directives before it leave them."""
+    """These reflect only the using-directives that precede the declaration."""
     home: Scope | None = None
-    """The namespace that a qualified name belongs to, where that is known."""
+    """This is the namespace that a qualified name belongs to, if known."""
 
     @property
     def name(self) -> str:
@@ -51,18 +52,18 @@ class Declaration:
 
     @property
     def is_class(self) -> bool:
-        return self.info.kind is DeclKind.CLASS or (
-            self.info.kind is DeclKind.SPECIALIZATION and grammar.is_class(self.code)
-        )
+        if self.info.kind is DeclKind.SPECIALIZATION:
+            return bool(grammar.CLASS.fullmatch(grammar.bare_skeleton(self.code)))
+        return self.info.kind is DeclKind.CLASS
 
     @property
     def is_function(self) -> bool:
-        """Whether it surely is one: a using-declaration may name a type."""
+        """Tells whether it is surely a function: a using-declaration may name a type."""
         return self.info.kind is DeclKind.FUNCTION and not self.code.startswith("using")
 
 
 class SpecialNames(NamedTuple):
-    """Names that a section makes special wherever they are declared."""
+    """Holds the names that a section makes special, wherever they are declared."""
 
     virtual: set[str]
     instantiated: set[str]
@@ -76,21 +77,20 @@ class SymbolTable:
         namespaces: Namespaces,
         special: Iterable[SpecialNames],
     ) -> None:
-        """`marked` is from all of the program, inside the library and out."""
+        """`special` covers the whole translation unit, inside the library and out."""
         self.namespaces = namespaces
         self.by_name: dict[str, list[Declaration]] = defaultdict(list)
         self.always_kept: list[Declaration] = []
         self.conditional: list[Declaration] = []
         self.outside: dict[tuple[Scope, str], list[Declaration]] = defaultdict(list)
-        """Members defined outside their class, by the class."""
+        """This maps each class to the members that are defined outside it."""
         self.virtual: set[str] = set()
         self.instantiated: set[str] = set()
-        """Names in explicit instantiations, which emit every member of a class."""
+        """These names occur in explicit instantiations, which emit every member of a class."""
         self.external: set[str] = set()
-        """The templates that `extern template` leaves to another object."""
-        self.specialized = {
-            each.name for each in declarations if each.info.kind is DeclKind.SPECIALIZATION
-        }
+        """`extern template` leaves these templates to another object file."""
+        specializations = (d for d in declarations if d.info.kind is DeclKind.SPECIALIZATION)
+        self.specialized = {each.name for each in specializations}
         self.members = cache(self._members)
         self.visible = cache(self._visible)
         for virtual, instantiated, external in special:
@@ -116,9 +116,8 @@ class SymbolTable:
         for each in declarations:
             if each.info.kind is DeclKind.AMBIGUOUS:
                 typed = any(_is_type(operand, each, homes) for operand in each.info.operands)
-                each.info = each.info._replace(
-                    kind=DeclKind.FUNCTION if typed else DeclKind.ALWAYS, operands=()
-                )
+                kind = DeclKind.FUNCTION if typed else DeclKind.ALWAYS
+                each.info = each.info._replace(kind=kind, operands=())
             using = each.info.kind is DeclKind.FUNCTION and not each.is_function
             if each.name in types and (using or each.info.kind in _TYPES):
                 homes[each.name].add(each.scope)
@@ -164,20 +163,18 @@ class SymbolTable:
         return with_overrides(members, declaration.code, self.virtual)
 
     def _visible(self, declaration: Declaration) -> Scopes:
-        """Where the declaration's unqualified names look."""
+        """Returns the namespaces in which the declaration's unqualified names are looked up."""
         around = declaration.namespaces.around
         if declaration.home is not None:
             return around(declaration.home)
-        if not declaration.info.qualifiers and declaration.info.kind is not DeclKind.ALWAYS:
-            return around(declaration.scope)
-        if declaration.info.kind is DeclKind.ALWAYS and not declares_in_another_scope(
-            declaration.code
-        ):
+        if declaration.info.kind is DeclKind.ALWAYS:
+            if not declares_in_another_scope(declaration.code):
+                return around(declaration.scope)
+        elif not declaration.info.qualifiers:
             return around(declaration.scope)
         head = NAME.findall(skeleton(declaration.code))
-        scopes = {declaration.scope}.union(
-            *(self.namespaces.by_name.get(name, ()) for name in head)
-        )
+        scopes = {declaration.scope}
+        scopes.update(*(self.namespaces.by_name.get(name, ()) for name in head))
         scopes.update(each.scope for name in head for each in self.by_name.get(name, ()))
         return frozenset().union(*map(around, scopes))
 
@@ -199,16 +196,14 @@ def _is_type(operand: str, where: Declaration, homes: dict[str, set[Scope]]) -> 
 def special_names(section: TextSection) -> SpecialNames:
     code = section.code
     virtual = _CALLED.findall(" ".join(_VIRTUAL.findall(code))) if "virtual" in code else ()
-    instantiated = (
-        NAME.findall(" ".join(_INSTANTIATION.findall(code))) if "template" in code else ()
-    )
+    instantiations = _INSTANTIATION.findall(code) if "template" in code else ()
     external = {
         name
         for decl in (non_std_decls(section) if "extern" in code and "template" in code else ())
         if _EXTERN_TEMPLATE.search(decl.code)
         for name in _instantiated_names(decl.code)
     }
-    return SpecialNames(set(virtual), set(instantiated), external)
+    return SpecialNames(set(virtual), set(NAME.findall(" ".join(instantiations))), external)
 
 
 def _instantiated_names(code: str) -> list[str]:
@@ -222,5 +217,5 @@ def _instantiated_names(code: str) -> list[str]:
 
 @cache
 def words_of(section: TextSection) -> set[str]:
-    """All that might be the name of something in it."""
+    """Returns every word in the section that could be a name."""
     return set(section.code.translate(_NOT_A_WORD).split()) - _STATEMENTS

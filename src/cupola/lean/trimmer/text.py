@@ -1,4 +1,4 @@
-"""A preprocessor's output, cut into sections that each hold whole declarations."""
+"""Cuts a preprocessor's output into sections that each hold whole declarations."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from cupola.lean.trimmer import pragmas
 
 Span = tuple[int, int]
 Edit = tuple[int, int, str]
-"""A span, and the text that takes its place."""
+"""An edit is a span and the text that replaces it."""
 
 
 class UnsureError(Exception):
@@ -22,7 +22,7 @@ class UnsureError(Exception):
 
 class Origin(enum.IntEnum):
     LIBRARY = enum.auto()
-    """A header whose unused declarations may go."""
+    """The unused declarations of such a header may be removed."""
     SYSTEM = enum.auto()
     USER = enum.auto()
 
@@ -31,11 +31,11 @@ _FILE_CHANGE = re.compile(r'\n(?=# \d+ "[^\n]*" [12])')
 _MARKER = re.compile(r'\n# \d+ "(.*)"([ \d]*)')
 # A lone quote is a digit separator, unless it follows `u8` or a keyword such as `case`.
 _OPAQUE = re.compile(
-    r"""\n[ \t]*\#[^\n]*
-      | "(?<=R")(?:([^\s()\\]{0,16})\((?s:.*?)\)\1")?
-      | "[^"\\\n]*(?:\\.[^"\\\n]*)*"
-      | '(?<=[0-9a-fA-F]')(?<!\bu8')(?<![g-wyz][a-f]')
-      | '[^'\\\n]*(?:\\.[^'\\\n]*)*'
+    r"""\n[ \t]*\#[^\n]*                                      # #pragma once
+      | "(?<=R")(?:([^\s()\\]{0,16})\((?s:.*?)\)\1")?         # R"x(raw)x"
+      | "[^"\\\n]*(?:\\.[^"\\\n]*)*"                          # "text"
+      | '(?<=[0-9a-fA-F]')(?<!\bu8')(?<![g-wyz][a-f]')        # the quote in 1'000
+      | '[^'\\\n]*(?:\\.[^'\\\n]*)*'                          # 'c'
       | /[/*]""",
     re.VERBOSE,
 )
@@ -49,12 +49,12 @@ _ESCAPE = re.compile(r"\\([0-7]{3}|.)")
 class TextSection:
     raw: str
     code: str
-    """`raw` with directives and literals blanked and names made ASCII, at the same offsets."""
+    """This is `raw` with directives and literals blanked and names made ASCII, at equal offsets."""
     origin: Origin
     pragmas: tuple[str, ...]
 
     def edited(self, edits: Iterable[Edit]) -> str:
-        """The text after the ordered edits, with every other token still on its file and line."""
+        """Applies the ordered edits, and leaves every other token on its file and line."""
         parts = []
         position = 0
         for start, end, replacement in edits:
@@ -100,7 +100,7 @@ class Reader:
             raise UnsureError("the text ends inside a declaration")
 
     def fragment(self, raw: str) -> TextSection:
-        """Whole declarations of one file, from the line break before their line marker."""
+        """Reads whole declarations of one file, from the line break before their line marker."""
         return self._fragment(raw[1:])[0]
 
     def _read_fragment(self, text: str) -> tuple[TextSection, int, str]:
@@ -141,8 +141,8 @@ class Reader:
 
 
 def unquoted(name: str) -> str:
-    """The path that stands between a line marker's quotes."""
-    name = _ESCAPE.sub(lambda m: chr(int(m[1], 8)) if m[1][1:] else m[1], name)
+    """Returns the path that stands between a line marker's quotes."""
+    name = _ESCAPE.sub(lambda m: chr(int(m[1], 8)) if len(m[1]) == 3 else m[1], name)
     return os.fsdecode(name.encode("latin-1"))
 
 
@@ -156,15 +156,11 @@ def _merge(fragments: tuple[TextSection, ...]) -> TextSection:
     )
 
 
-def joined(edits: Iterable[Edit]) -> Iterator[Edit]:
-    """Each removal becomes part of the edit that it touches."""
-    current = None
-    for edit in edits:
-        if current and current[1] == edit[0] and not edit[2]:
-            current = (current[0], edit[1], current[2])
-        else:
-            if current:
-                yield current
-            current = edit
-    if current:
-        yield current
+def joined(edits: Iterable[Edit]) -> list[Edit]:
+    """Merges each removal into the edit that ends where it starts."""
+    merged: list[Edit] = []
+    for start, end, replacement in edits:
+        if merged and merged[-1][1] == start and not replacement:
+            start, _, replacement = merged.pop()
+        merged.append((start, end, replacement))
+    return merged

@@ -7,7 +7,7 @@ from functools import cache
 
 from cupola.lean.trimmer import hazards
 from cupola.lean.trimmer.estimate import UsedFunctionEstimate
-from cupola.lean.trimmer.index import digest, key_for
+from cupola.lean.trimmer.index import key_for, text_key
 from cupola.lean.trimmer.namespaces import Namespaces, Scopes
 from cupola.lean.trimmer.outline import Scope
 from cupola.lean.trimmer.parsing import parsed
@@ -18,11 +18,11 @@ from cupola.lean.trimmer.text import Edit, Origin, TextSection, joined
 from cupola.lean.trimmer.type_names import TypeNameGuard
 
 EditPlan = Sequence[Sequence[Edit]]
-"""The edits of each of the library's sections, in the order in which they first appear."""
+"""A plan lists the edits of each library section, in order of first appearance."""
 
 
 class TranslationUnit:
-    """The preprocessed text of every pass of one compile."""
+    """Holds the preprocessed text of every pass of one compile."""
 
     def __init__(self, passes: Sequence[Sequence[TextSection]]) -> None:
         self._passes = passes
@@ -32,11 +32,11 @@ class TranslationUnit:
         self._roots_of = cache(lambda section: roots_of(section, self._words))
 
     def key(self, *, cut_bodies: bool) -> str:
-        """Programs with the same key have the same answer."""
+        """Returns a cache key. Translation units with the same key have the same plan."""
         facts = [
             (self._roots_of(each), hazards.check_section(each))
             if each.origin is Origin.USER
-            else (each.origin, digest(each.code), each.pragmas)
+            else (each.origin, text_key(each.code), each.pragmas)
             for each in self._sections
         ]
         numbers = {section: number for number, section in enumerate(self._sections)}
@@ -45,46 +45,36 @@ class TranslationUnit:
 
     def plan(self, *, cut_bodies: bool) -> EditPlan:
         hazards.refuse_injected_friends(map(hazards.check_section, self._sections))
-        outside = {
-            each: self._roots_of(each)
-            for each in self._sections
-            if each.origin is not Origin.LIBRARY
-        }
-        namespaces = {each: parsed(each).namespaces for each in self._inside}
-        namespaces |= {section: each.namespaces for section, each in outside.items()}
-        scopes = set[Scope]().union(*(each.scopes for each in namespaces.values()))
-        inline = set[Scope]().union(*(each.inline for each in namespaces.values()))
+        outside = [self._roots_of(s) for s in self._sections if s.origin is not Origin.LIBRARY]
+        infos = {each: parsed(each).namespaces for each in self._sections}
+        scopes = set[Scope]().union(*(each.scopes for each in infos.values()))
+        inline = set[Scope]().union(*(each.inline for each in infos.values()))
         # The user's using-directives mean nothing to the headers that come before them.
         late = set(self._after_user_directives())
         early_view, view = (
-            Namespaces(
-                scopes, inline, [each for one in which for each in namespaces[one].using_directives]
-            )
-            for which in (namespaces.keys() - late, namespaces)
+            Namespaces(scopes, inline, [d for each in which for d in infos[each].using_directives])
+            for which in (infos.keys() - late, infos)
         )
-        views = {each: view if each in late else early_view for each in namespaces}
+        views = {each: view if each in late else early_view for each in infos}
         groups = {each: _declarations(each, views[each]) for each in self._inside}
-        symbols = SymbolTable(
-            [each for group in groups.values() for each in group],
-            view,
-            [*map(special_names, self._inside), *(each.special_names for each in outside.values())],
-        )
+        special = [*map(special_names, self._inside), *(each.special_names for each in outside)]
+        symbols = SymbolTable([each for group in groups.values() for each in group], view, special)
         roots = list(self._roots(views, view.all))
         # gcc reads a body that `extern template` keeps out of the object. If that body called a
         # cut function, gcc would take it never to return, and no symbol would show the mistake.
-        has_extern_templates = any(each.special_names.external for each in outside.values())
+        has_extern_templates = any(each.special_names.external for each in outside)
         estimate = _estimate(symbols, roots) if cut_bodies and not has_extern_templates else None
         reach = Reachability(symbols, estimate.cut if estimate else lambda *_: None)
         for root, visible in roots:
             reach.add_root(root.uses, visible, system=root.system)
-        reach.associate(scope for each in outside.values() for scope in each.namespaces.scopes)
+        reach.associate(scope for each in outside for scope in each.namespaces.scopes)
         reach.run()
         for each in reach.used:
             hazards.refuse_in_library(each.name, each.code)
-        return [list(joined(_edits(section, group, reach))) for section, group in groups.items()]
+        return [joined(_edits(section, group, reach)) for section, group in groups.items()]
 
     def edited(self, plan: EditPlan) -> Iterator[bytes]:
-        """Each pass, without what none of them can reach."""
+        """Yields the text of each pass, without what none of them can reach."""
         removals = dict(zip(self._inside, plan, strict=True))
         guard = TypeNameGuard(self._sections, self._words)
         texts = {
@@ -99,23 +89,19 @@ class TranslationUnit:
     def _after_user_directives(self) -> Iterator[TextSection]:
         for sections in self._passes:
             for index, section in enumerate(sections):
-                if (
-                    section.origin is Origin.USER
-                    and self._roots_of(section).namespaces.using_directives
-                ):
+                if section.origin is Origin.USER and parsed(section).namespaces.using_directives:
                     yield from sections[index:]
                     break
 
     def _roots(
         self, views: dict[TextSection, Namespaces], everywhere: Scopes
     ) -> Iterator[tuple[Root, Scopes]]:
-        """All that stays regardless, with the namespaces that are open to its names."""
+        """Yields each root, with the namespaces in which its names are looked up."""
         system: dict[Scopes, Root] = {}
         for section in self._sections:
             inside = section.origin is Origin.LIBRARY
-            for root in (
-                pragma_roots(section, self._words) if inside else self._roots_of(section).roots
-            ):
+            roots = pragma_roots(section, self._words) if inside else self._roots_of(section).roots
+            for root in roots:
                 visible = everywhere if root.scope is None else views[section].around(root.scope)
                 if root.system:
                     merged = system.setdefault(visible, Root(None, set(), set(), system=True))
@@ -128,11 +114,8 @@ class TranslationUnit:
 
 
 def _declarations(section: TextSection, view: Namespaces) -> list[Declaration]:
-    decls, infos, _ = parsed(section)
-    return [
-        Declaration(decl.scope, decl.code, info, view)
-        for decl, info in zip(decls, infos, strict=True)
-    ]
+    pairs = zip(parsed(section).decls, parsed(section).infos, strict=True)
+    return [Declaration(decl.scope, decl.code, info, view) for decl, info in pairs]
 
 
 def _estimate(symbols: SymbolTable, roots: list[tuple[Root, Scopes]]) -> UsedFunctionEstimate:

@@ -68,7 +68,7 @@ class TypeNameGuard:
         self._library_words = library_words
 
     def added_to(self, section: TextSection, edits: Sequence[Edit]) -> list[Edit]:
-        """The section's edits, with an assertion for each use that they leave."""
+        """Returns the section's edits, plus an assertion for each use that they leave."""
         kept = [
             assertion
             for assertion in _assertions(section)
@@ -87,7 +87,7 @@ class TypeNameGuard:
         return f"{text[:position]}\n{definitions}\n{text[position:]}"
 
     def _own_namespaces(self) -> list[str]:
-        """Those whose templates the library can't have been the first to name."""
+        """Returns the namespaces whose templates the library cannot have named first."""
         outside = (each for each in self._sections if each.origin is not Origin.LIBRARY)
         names = set[str]().union(*map(_namespaces, outside))
         own = (name for name in names if name not in self._library_words)
@@ -104,11 +104,8 @@ def _assertions(section: TextSection) -> list[Edit]:
     is_library = section.origin is Origin.LIBRARY
     if not (_PRETTY if is_library else _ANY_NAME).search(section.code):
         return []
-    return [
-        (match.start(), match.end(), _ASSERTION.format(match[0]))
-        for match in _uses(section)
-        if not _is_in_assert(match)
-    ]
+    checked = (use for use in _uses(section) if not _is_in_assert(use))
+    return [(use.start(), use.end(), _ASSERTION.format(use[0])) for use in checked]
 
 
 def _is_in_assert(use: re.Match[str]) -> bool:

@@ -1,4 +1,4 @@
-"""The names that a piece of code uses, and how each would be looked up."""
+"""Finds the names that code uses, and how each would be looked up."""
 
 from __future__ import annotations
 
@@ -14,21 +14,21 @@ from cupola.lean.trimmer.index import INDEX
 
 class UseForm(enum.IntEnum):
     BARE = enum.auto()
-    """Unqualified, and not called."""
+    """The name is unqualified and not called."""
     CALL = enum.auto()
-    """Unqualified, with arguments, whose namespaces are searched too."""
+    """The name is unqualified and has arguments, whose namespaces are searched too."""
     BEFORE_ANGLE = enum.auto()
-    """Unqualified, before `<`: a template, or one side of a comparison."""
+    """The name is unqualified and precedes `<`: it is a template, or one side of a comparison."""
     EMPTY_CALL = enum.auto()
     TYPE = enum.auto()
-    """Unqualified, where only a type or namespace counts: before `::` or after `struct`."""
+    """The name is unqualified, before `::` or after `struct`, so it is a type or namespace."""
     QUALIFIED = enum.auto()
     MEMBER_CALL = enum.auto()
-    """After `.`, `->` or the `::` of a template, and perhaps a member function."""
+    """The name follows `.`, `->` or a template's `::`, and may be a member function."""
     EMPTY_MEMBER_CALL = enum.auto()
     FIELD = enum.auto()
     DECLARED = enum.auto()
-    """Directly after a type, so being declared."""
+    """The name directly follows a type, so it is being declared."""
 
 
 class NameUse(NamedTuple):
@@ -38,21 +38,18 @@ class NameUse(NamedTuple):
 
 
 _ID = r"[A-Za-z_]\w*"
-# Names in a row, with what comes before and after. `i-->f()` has no arrow, and `(x.f)()` is a call.
 # Template arguments would have to close before the statement or the parentheses around them do.
 _REST_OF_COMPARISON = r"(?:[^<>;{}()-]|(?<!-)->|\([^()<>;{}]{0,80}\)){0,120}[;)]"
 _PHRASE = re.compile(
-    rf"(?:(?<!\.)(\.|(?<!-)->|::)\s*|\b)({_ID}(?:(?:\s*::\s*|\s+){_ID})*)"
-    rf"(?=[\s)]*(\(\)?)|\s*(<)(?!{_REST_OF_COMPARISON})|)",
-    re.ASCII,
+    rf"""(?: (?<!\.) (\.|(?<!-)->|::) \s* | \b )    # ->, though not in `i-->f()`
+        ( {_ID} (?: (?:\s*::\s*|\s+) {_ID} )* )     # template Base::get
+        (?= [\s)]* (\(\)?)                          # (, even in `(x.f)()`
+          | \s* (<) (?!{_REST_OF_COMPARISON}) | )   # <, though not in `a < b;`""",
+    re.VERBOSE | re.ASCII,
 )
 _PART = re.compile(rf"(::)?\s*({_ID})", re.ASCII)
 _TEMPLATE_KEYWORD = re.compile(r"\btemplate\s")
 _INERT_ATTRIBUTE = re.compile(r'__attribute__\s*\(\(\s*\w+\s*(?:\(""\s*\)\s*)?\)\)')
-_VARIABLE = re.compile(
-    rf"(?:\b(?!return\b|throw\b|case\b|else\b|sizeof\b)\w+\b|>)(?:\s*[&*]+\s*|\s+)({_ID})\s*(?=[,)=;{{:\[])",
-    re.ASCII,
-)
 _TEMPLATE_HEADER = re.compile(r"\s*template\s*<([^<>]*(?:<[^<>]*>[^<>]*)*)")
 _TYPE_PARAMETER = re.compile(r"\b(?:class|typename)\b[\s.]*(\w+)\s*[,=]")
 _UNQUALIFIED = {
@@ -61,7 +58,8 @@ _UNQUALIFIED = {
     "(": UseForm.CALL,
     "<": UseForm.BEFORE_ANGLE,
 }
-# Applied in order, these leave each name in one word with the marks that say how it is used.
+_AFTER_OBJECT = {"": UseForm.FIELD, "()": UseForm.EMPTY_MEMBER_CALL}
+# Applied in order, these leave each name in one word with the symbols that say how it is used.
 _TIGHTENED = (
     (" (", "("),
     (" <", "<"),
@@ -116,7 +114,7 @@ class SystemUses(NamedTuple):
 
 @INDEX.memoize(lambda stored: SystemUses(*map(decode_uses, stored)))
 def system_uses(declarations: tuple[str, ...]) -> SystemUses:
-    """The uses in system headers, read faster and more coarsely than by `uses`."""
+    """Returns the uses in system headers, read faster and more coarsely than by `uses`."""
     generic: list[str] = []
     plain: list[str] = []
     for code in declarations:
@@ -134,14 +132,8 @@ def _coarse_uses(declarations: list[str]) -> frozenset[NameUse]:
 
 
 @cache
-def variables(code: str) -> set[str]:
-    """Names that stand, somewhere in the code, where no function's name could."""
-    return set(_VARIABLE.findall(code))
-
-
-@cache
 def template_parameters(declaration: str) -> list[str]:
-    """The type parameters that hide outer names throughout a template."""
+    """Returns the type parameters that hide outer names throughout a template."""
     return _TYPE_PARAMETER.findall(re.sub("<[^<>]*>", "", template_header(declaration)) + ",")
 
 
@@ -175,12 +167,7 @@ def _read_phrase(before: str, words: str, after: str) -> Iterator[NameUse]:
         elif qualifies or previous in _ELABORATING:
             yield NameUse(UseForm.TYPE, name)
         elif index == 0 and before:
-            yield NameUse(
-                {"": UseForm.FIELD, "()": UseForm.EMPTY_MEMBER_CALL}.get(
-                    called, UseForm.MEMBER_CALL
-                ),
-                name,
-            )
+            yield NameUse(_AFTER_OBJECT.get(called, UseForm.MEMBER_CALL), name)
             if before == "->" and not called.startswith("("):
                 yield NameUse(UseForm.BARE, name)  # It may be a trailing return type.
         elif previous and not _leads(previous) and last and "template" not in words:

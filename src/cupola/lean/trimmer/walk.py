@@ -16,7 +16,7 @@ from cupola.lean.trimmer.classify import DeclKind
 from cupola.lean.trimmer.code_uses import CodeUses, OwnerClass, read
 from cupola.lean.trimmer.namespaces import Scopes
 from cupola.lean.trimmer.operands import Operands
-from cupola.lean.trimmer.outline import NAME, Scope, body_start
+from cupola.lean.trimmer.outline import NAME, Scope, head_of
 from cupola.lean.trimmer.symbol_table import Declaration, SymbolTable
 from cupola.lean.trimmer.uses import NameUse, UseForm
 
@@ -31,6 +31,7 @@ _CALLED_IMPLICITLY = """begin end get size data await_ready await_suspend await_
     await_transform initial_suspend final_suspend get_return_object return_value return_void
     get_return_object_on_allocation_failure yield_value unhandled_exception""".split()  # noqa: SIM905
 _MAY_DECLARE_TYPE = re.compile(r"\b(?:struct|class|union|enum|auto)\b", re.ASCII)
+# `operator""_a(const char* name,`
 _STRING_LITERAL = re.compile(r'^[^({]*operator\s*""\s*(\w+)\s*\([^,()]*,')
 AFTER_OBJECT = frozenset({UseForm.FIELD, UseForm.MEMBER_CALL, UseForm.EMPTY_MEMBER_CALL})
 _NOT_A_MEMBER = (UseForm.TYPE, UseForm.DECLARED)
@@ -57,7 +58,7 @@ class Walk(ABC):
         self._pending: dict[tuple[str, str], list[Action]] = defaultdict(list)
 
     def add_root(self, found: Collection[NameUse], visible: Scopes, *, system: bool) -> None:
-        """Counts code from outside the library, with those namespaces open to its names."""
+        """Follows the uses in code outside the library, looking them up in `visible`."""
         for use in found:
             self._follow(use, visible, system=system)
             if use.form in (UseForm.TYPE, UseForm.BARE, UseForm.DECLARED, UseForm.BEFORE_ANGLE):
@@ -87,7 +88,7 @@ class Walk(ABC):
         """Follows any other declaration that has been reached."""
 
     def _resolve_remaining(self) -> bool:
-        """A last chance to find more, once all else is done."""
+        """Gets a last chance to queue more work once all else is done, and tells whether it did."""
         return False
 
     def _reach(self, declaration: Declaration, owner: Declaration | None = None) -> None:
@@ -108,9 +109,8 @@ class Walk(ABC):
         else:
             # The names of the class are known only for the direct members of a primary template.
             direct = outside.info.qualifiers[-1] == owner.name and owner.has_body
-            self._reach(
-                outside, owner if direct and owner.name not in self.symbols.specialized else None
-            )
+            is_primary = owner.name not in self.symbols.specialized
+            self._reach(outside, owner if direct and is_primary else None)
 
     def _record(self, how: str, name: str) -> None:
         fact = how, name
@@ -127,7 +127,7 @@ class Walk(ABC):
             self._pending[how, name].append(action)
 
     def _read_head(self, declaration: Declaration) -> None:
-        head = declaration.code[: body_start(declaration.code)]
+        head = head_of(declaration.code)
         primary = declaration.info.kind is DeclKind.CLASS and ":" not in head
         declares = declaration.name if primary else ""
         self._follow_all(read(head, None, inside=False, declares=declares), declaration)
@@ -187,13 +187,13 @@ class Walk(ABC):
         return found
 
     def _is_associated(self, each: Declaration) -> bool:
-        """Whether a call's arguments could lead to this function."""
+        """Tells whether a call's arguments could lead to this function."""
         if each.info.kind is not DeclKind.FUNCTION or each in self.used:
             return False
         return self.symbols.namespaces.home(each.scope) in self._associated
 
     def _is_needed(self, declaration: Declaration) -> bool:
-        """Whether the program could meet an operator, a specialization or an assertion."""
+        """Tells whether the program could meet an operator, a specialization or an assertion."""
         kind, _, qualifiers, operands = declaration.info
         if kind is DeclKind.ASSERTION:
             everywhere = self.symbols.namespaces.all
@@ -205,10 +205,8 @@ class Walk(ABC):
             return literal is None or literal[1] in self._mentioned
         if not qualifiers:
             primaries = self.symbols.lookup(declaration.name, frozenset([declaration.scope]))
-            if (
-                self.used.isdisjoint(primaries)
-                if primaries
-                else declaration.name not in self._mentioned
-            ):
+            if primaries and self.used.isdisjoint(primaries):
+                return False
+            if not primaries and declaration.name not in self._mentioned:
                 return False
         return not any(self._operands.fits_no_argument(each, declaration) for each in operands)
