@@ -98,7 +98,8 @@ def test_the_standard_that_is_taken_is_the_one_that_gcc_would_use(groups):
     flags = [word for group in groups for word in group]
     rest, standard = take_standard(flags)
     assert not [each for each in rest if each.startswith(("-std", "--std"))]
-    assert macros([*rest, *[f"-std={standard}"] * bool(standard)]) == macros(flags)
+    chosen = [f"-std={standard}"] if standard else []
+    assert macros([*rest, *chosen]) == macros(flags)
 
 
 LITERALS = st.text("a ,;'\"\\$`#%&|<>(){}[]*~!=@é", max_size=8).map(

@@ -1,4 +1,4 @@
-"""A compile, spelt the same wherever its checkout and its environment happen to be."""
+"""Spells a compile the same wherever its project and its environment happen to be."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from cupola.command.options import INCLUDE_FOLDERS
 from cupola.command.path_arguments import words_of
 from cupola.model.steps import SCRATCH, Step
 
 _PREFIX_MAP = re.compile(r"-f(?:macro|file)-prefix-map=([^=]*)=(.*)")
-_PATH_OPTION = re.compile(r"-I|-isystem=?|-iquote|-idirafter|-include|-f\w+-compilation-dir=|")
+_PATH_OPTION = re.compile(
+    "|".join(INCLUDE_FOLDERS) + r"|-isystem=|-include|-f\w+-compilation-dir=|"
+)
 # With these, paths reach the object in ways that no prefix map covers.
 _KEEPS_PATHS = re.compile(
     r"(?:^|[=, ])(?:-g(?!0|encode)|-G\b|--?(?:device-)?debug\b|-lineinfo|--?generate-line-info"

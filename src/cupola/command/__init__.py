@@ -1,1 +1,1 @@
-"""The model of a compiler's command: its options, response files, depfiles and stages."""
+"""Models a compiler's command: its options, response files, depfiles and stages."""

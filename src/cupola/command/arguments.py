@@ -29,6 +29,12 @@ class Argument(NamedTuple):
     def name(self) -> str:
         return self.option.name
 
+    @property
+    def spelling(self) -> str:
+        """The option's name as it was written."""
+        written = self.words[0].partition("=")[0]
+        return written if written in self.option.aliases else self.name
+
     def with_value(self, value: str) -> Argument:
         """Returns the same option, spelled the same way, with another value."""
         last = self.words[-1].removesuffix(self.value) + value
@@ -76,7 +82,7 @@ def take(
 
 def option_awaiting_value(word: str) -> Option | None:
     """Returns the option that this word spells, if its value is the next word."""
-    option, value = _recognize(word, False)
+    option, value = _recognize(word, for_nvcc=True)
     return option if value is None else None
 
 

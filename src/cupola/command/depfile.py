@@ -1,4 +1,4 @@
-"""The files that a compiler or linker says it read."""
+"""Parses the lists in which compilers and linkers say which files they read."""
 
 from __future__ import annotations
 
@@ -15,11 +15,15 @@ LINK_DEPFILE = "link.inputs"
 # gcc doubles the backslashes before a space or a tab. clang leaves a tab as it is.
 _WORD = re.compile(r"(?:\\ |[^ ])+")
 _ESCAPE = re.compile(r"(\\*)\1\\([ \t])|\\(#)|\$(\$)")
-_ARCHIVE_MEMBER = re.compile(r"\(([^()]+\.a)\).+|(.+\.a)(?:\[\w+\])*\(.+\)|-l\S+ \((.+)\)")
+_ARCHIVE_MEMBER = re.compile(
+    r"""(?x) \( ([^()]+\.a) \) .+            # (libz.a)crc.o
+           | (.+\.a) (?:\[\w+\])* \(.+\)     # libz.a(crc.o) or libz.a[2](crc.o)
+           | -l\S+ [ ] \( (.+) \)            # -lz (/lib/libz.so)"""
+)
 
 
 def listed_files(folder: Path) -> Iterator[str]:
-    """From every list that a compiler or linker left in this folder, in any of their forms."""
+    """Yields the files of every list that a compiler or linker left in this folder."""
     inside = os.path.join(folder, "")
     for path in _listed(folder):
         # A link in the folder may stand for a toolkit whose own path nvcc can't take.
@@ -47,14 +51,14 @@ def _listed(folder: Path) -> Iterator[str]:
 
 
 def parse_depfile(text: str) -> list[str]:
-    """The prerequisites of a rule whose target has no colon in its name."""
+    """Returns the prerequisites of a rule whose target has no colon in its name."""
     _, _, prerequisites = text.replace("\\\n", " ").partition(":")
     words = _WORD.findall(prerequisites.partition("\n")[0])
     return [_ESCAPE.sub(r"\1\2\3\4", word) for word in words]
 
 
 def traced_file(line: str) -> str:
-    """The file that a line of a linker's trace would name."""
+    """Returns the file that a line of a linker's trace would name."""
     line = line.removeprefix("trace: ")  # mold's
     match = _ARCHIVE_MEMBER.fullmatch(line)
     return next(filter(None, match.groups())) if match else line

@@ -1,22 +1,28 @@
-"""Reads and writes the words of a command, as far as the dialects agree."""
+"""Reads and writes the flags on which the compilers' dialects agree."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
-from cupola.command.arguments import option_awaiting_value
-from cupola.model.project import Flags, Macro
+from cupola.command.arguments import Argument, option_awaiting_value, parse, unparse
+from cupola.command.arguments import option_values as option_values
+from cupola.command.options import Phase
+from cupola.model.project import Flags, Macro, Target
 
-_DEPENDENCY_FLAG = re.compile(
-    r"-MM?D|-MP|-M[FTQ].*|--generate-(?:nonsystem-)?dependencies-with-compile"
-)
 NEEDS_ONE_STEP = r".*-Xpreprocessor.*|.*-Wp,(?:.*,)?(?!-[DUI]).*"
 """What gcc passes to its preprocessor reaches the compiler too, unless those two run apart."""
-PASSES_ON = re.compile(r"-X\w+|--\w+-options")
-"""The options that hand the next word to another tool."""
+
+
+def flags_if(condition: bool, *flags: str) -> Flags:
+    return flags if condition else ()
+
+
+def forwarded(option: str, flags: Iterable[str]) -> list[str]:
+    """Puts an option such as `-Xlinker` before each flag. Unlike `-Wl,`, that splits no value."""
+    return [word for flag in flags for word in (option, flag)]
 
 
 def as_flags(items: Iterable[str]) -> Flags:
@@ -30,12 +36,12 @@ def as_flags(items: Iterable[str]) -> Flags:
 
 
 def as_operand(path: Path | str) -> str:
-    """A path that no program could take for an option or a response file."""
+    """Spells the path so that no program could take it for an option or a response file."""
     return f"./{path}" if str(path).startswith(("-", "@")) else str(path)
 
 
 def response_file(words: Sequence[str]) -> str:
-    """The text from which gcc, clang and binutils read these words as `@file`."""
+    """Returns the text from which gcc, clang and binutils read these words as `@file`."""
     return "\n".join(re.sub(r"(\W)", r"\\\1", word) for word in words)
 
 
@@ -45,25 +51,16 @@ def macro_flag(macro: Macro) -> str:
     return f"-D{macro.name}={macro.value}"
 
 
-def grouped(flags: Sequence[str]) -> list[Flags]:
-    """Each flag, after any option that passes it on. Left alone, that would take the next flag."""
-    words = iter(flags)
-    return [(flag, *islice(words, 1)) if PASSES_ON.fullmatch(flag) else (flag,) for flag in words]
+def libraries_of(target: Target) -> tuple[str, ...]:
+    return (*target.usage.libraries, *option_values(target.usage.flags.link, ["-l"]))
 
 
 def without_dependency_flags(flags: Sequence[str]) -> list[str]:
-    """The engine needs every header listed, and where it asked; -MMD would leave some out."""
-    return [
-        flag
-        for before, group in pairwise([("",), *grouped(flags)])
-        if not _DEPENDENCY_FLAG.fullmatch(group[-1]) and before[-1] not in ("-MF", "-MT", "-MQ")
-        for flag in group
-    ]
-
-
-def option_values(flags: Sequence[str], options: Sequence[str]) -> Iterator[str]:
-    """The values of those options, whether joined to them or following them."""
-    for flag, following in zip(flags, [*flags[1:], ""], strict=False):
-        for option in options:
-            if flag.startswith(option):
-                yield flag[len(option) :].removeprefix("=") or following
+    """The engine needs every header listed in its own depfile, and -MMD would leave some out."""
+    kept = []
+    for before, argument in pairwise([Argument(("",)), *parse(flags)]):
+        # The option may be forwarded, and then so is its value: -Xcompiler -MF -Xcompiler a.d
+        phases = [each.option.phase for each in (argument, *parse(argument.words[-1:]))]
+        if Phase.DEPFILE not in phases and before.words[-1] not in ("-MF", "-MT", "-MQ"):
+            kept.append(argument)
+    return unparse(kept)

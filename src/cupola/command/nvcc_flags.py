@@ -9,29 +9,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.command.arguments import parse
 from cupola.model.errors import CupolaError
 from cupola.model.project import Flags, LanguageFlags, Project, Target
+from cupola.model.steps import Dialect
 from cupola.model.system import as_text
 
-_SHORT_NAMES = {
-    "--define-macro": "-D",
-    "--undefine-macro": "-U",
-    "--include-path": "-I",
-    "--library": "-l",
-    "--library-path": "-L",
-    "--pre-include": "-include",
-    "--system-include": "-isystem",
-    "--options-file": "-optf",
-}
-_JOINED = ("-D", "-U", "-I", "-L", "-l")
-# These look like -l with a library's name.
-_OTHER_OPTIONS = re.compile(r"-(?:lib|link|lineinfo|ldir|lto|ltoir)(?:=.*)?")
-_PASSES_ON = re.compile(r"-X\w+|--\w+-options")
 _LIST_ITEM = re.compile(r'(?:"[^"]*"|[^,])+')
 
 
 class NvccFlags:
-    """Options get their short names, lists one option per item, and options files are read."""
+    """Gives options their main names, splits lists into one option each, and reads `-optf`."""
 
     def __init__(self, root: Path, build_folder: Path) -> None:
         self.files_read: list[Path] = []
@@ -57,25 +45,23 @@ class NvccFlags:
         )
 
     def _words(self, flags: Sequence[str], open_files: tuple[Path, ...]) -> Iterator[str]:
-        words = iter(flags)
-        for flag in words:
-            option, value = _split(flag)
-            if _PASSES_ON.fullmatch(flag):
-                yield from (flag, next(words, ""))
-            elif not option:
-                yield flag
-            elif option in ("-D", "-U"):
+        for words, option, value in parse(flags, Dialect.NVCC):
+            if not option.is_list:
+                yield from words
+            elif option.name in ("-D", "-U"):
                 # A macro's value may hold commas, which the planner tells from those of a list.
-                yield option + (value or next(words, ""))
+                yield option.name + value
             else:
-                for item in self._items(value or next(words, "")):
-                    if option == "-optf":
+                for item in self._items(value):
+                    if option.name == "-optf":
                         yield from self._options_file(self._root / item, open_files)
+                    elif len(option.name) == 2:
+                        yield option.name + item
                     else:
-                        yield from [option + item] if option in _JOINED else [option, item]
+                        yield from (option.name, item)
 
     def _items(self, value: str) -> list[str]:
-        """A comma in the name of the project's folder, or of a path that exists, parts nothing."""
+        """Splits a list at its commas, except those in the project's folder or an existing path."""
         if os.path.exists(self._root / value):
             return [value]
         for folder in (self._build_folder, self._root):
@@ -101,13 +87,3 @@ class NvccFlags:
                 f"nvcc's options file {path} ends inside a quotation", fix="close its quotes"
             ) from error
         yield from self._words(flags, (*open_files, path.resolve()))
-
-
-def _split(flag: str) -> tuple[str, str]:
-    """The short name of an option that takes a list, and any value that is joined to it."""
-    name, _, value = flag.partition("=")
-    if name in _SHORT_NAMES or name in _SHORT_NAMES.values():
-        return _SHORT_NAMES.get(name, name), value
-    if flag[:2] in _JOINED and not _OTHER_OPTIONS.fullmatch(flag):
-        return flag[:2], flag[2:]
-    return "", ""

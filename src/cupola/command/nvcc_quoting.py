@@ -10,23 +10,18 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cupola.command.flags import PASSES_ON, response_file
+from cupola.command.arguments import Argument, parse
+from cupola.command.flags import response_file
+from cupola.command.options import Phase, Value
 from cupola.model.errors import CupolaError
-from cupola.model.steps import PLAIN_PATHS, SCRATCH
+from cupola.model.steps import PLAIN_PATHS, SCRATCH, Dialect
 from cupola.model.toolchain import Cuda
 
 PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")
 SHELL_SYNTAX = re.compile(r"[`$;&|<>()\n]")
 _ACTIVE_IN_QUOTES = re.compile(r'[`$"\\]')
-_FOR_HOST_COMPILER = ("-Xcompiler", "--compiler-options")
-# Neither a compile nor a device link runs these tools.
-_FOR_UNUSED_TOOLS = ("-Xlinker", "--linker-options", "-Xarchive", "--archive-options")
-_TAKES_A_PATH = re.compile(
-    r"-ccbin|-L|-optf|-[lo]dir|--(?:libdevice|output)-directory|-arbin|--archiver-binary"
-    r"|--?keep-dir|--?time|--?fdevice-time-trace"
-)
 _FORWARDED = re.compile(r"-[fWmiB].*|--(?:sysroot|param)=.*", re.DOTALL)
-# nvcc parts a value at each comma that is neither escaped nor inside double quotes.
+# nvcc splits a value at each comma that is neither escaped nor inside double quotes.
 _LIST_ITEM = re.compile(r'(?:\\.|"[^"]*"|[^,])+', re.DOTALL)
 
 
@@ -51,42 +46,47 @@ class Quoting:
         return [f"{self._link(cuda.root, 'cuda')}/{cuda.nvcc.relative_to(cuda.root)}"]
 
     def flags(self, flags: Sequence[str]) -> list[str]:
-        """The same flags, of which macros and `-I` have been taken out already."""
+        """Returns safe flags of the same meaning. Macros and `-I` must be taken out first."""
         safe: list[str] = []
-        words = iter(flags)
-        for flag in words:
-            option, equals, value = flag.partition("=")
-            if flag.startswith("-L") and flag != "-L":
-                safe += ["-L" + self._path(flag[2:])]
-            elif _takes_a_value(option):
-                value = value if equals else next(words, "")
-                safe += self._option(option, value, [flag] if equals else [flag, value])
-            elif _FORWARDED.fullmatch(flag) and (SHELL_SYNTAX.search(flag) or " " in flag):
-                safe += self._for_host([flag])
-            elif SHELL_SYNTAX.search(flag):
-                raise refusal(flag)
+        for argument in parse(flags, Dialect.NVCC):
+            option = argument.option
+            is_nvccs = option.is_list or option.nvcc_only or option.value is Value.FLAGS
+            if is_nvccs and option.value is not Value.TEXT:
+                safe += self._option(argument)
             else:
-                safe.append(flag)
+                safe += (each for word in argument.words for each in self._word(word))
         return safe
 
-    def _option(self, option: str, value: str, as_written: list[str]) -> Iterator[str]:
+    def _word(self, word: str) -> list[str]:
+        if _FORWARDED.fullmatch(word) and (SHELL_SYNTAX.search(word) or " " in word):
+            return self._for_host([word])
+        if SHELL_SYNTAX.search(word):
+            raise refusal(word)
+        return [word]
+
+    def _option(self, argument: Argument) -> Iterator[str]:
+        """Quotes an option whose value is a path, or flags for another tool."""
+        words, option, value = argument
         is_plain = bool(PLAIN_PATH.fullmatch(value.replace(SCRATCH, "")))
-        if option == "-ccbin" and " " in Path(value).name:
+        if option.name == "-ccbin" and " " in Path(value).name:
             is_plain = False
-        if is_plain or (PASSES_ON.fullmatch(option) and not SHELL_SYNTAX.search(value)):
-            yield from as_written
-        elif option in _FOR_HOST_COMPILER:
+        if is_plain or (option.value is Value.FLAGS and not SHELL_SYNTAX.search(value)):
+            yield from words
+        elif option.name == "-Xcompiler":
             yield from self._for_host(_host_words(value))
-        elif option == "-isystem":
-            yield from self._for_host([option, value])
-        elif option == "-include":
-            yield from (option, self._forced_header(value))
-        elif option == "-ccbin":
-            yield from (option, self._compiler(self._root / value))
-        elif _TAKES_A_PATH.fullmatch(option):
-            yield from (option, self._path(value))
-        elif option not in _FOR_UNUSED_TOOLS:
-            raise refusal(f"{option} {value}")
+        elif option.value is Value.INCLUDE_FOLDER:
+            yield from self._for_host([option.name, value])
+        elif option.value is Value.HEADER:
+            yield from (option.name, self._forced_header(value))
+        elif option.name == "-ccbin":
+            yield from (option.name, self._compiler(self._root / value))
+        elif option.value is Value.LIBRARY_FOLDER:
+            yield from argument.with_value(self._link(self._root / value, "link")).words
+        elif option.value is not Value.FLAGS:
+            yield from (argument.spelling, self._link(self._root / value, "link"))
+        # Neither a compile nor a device link runs the linker or archiver, so their flags can go.
+        elif option.phase is not Phase.LINKER:
+            raise refusal(f"{argument.spelling} {value}")
 
     def _for_host(self, words: Sequence[str]) -> list[str]:
         name = f"host{len(self.files)}.rsp"
@@ -110,9 +110,6 @@ class Quoting:
             return f"{self._link(path.parent, 'bin')}/{path.name}"
         return self._link(path, "g++")
 
-    def _path(self, path: str) -> str:
-        return path if PLAIN_PATH.fullmatch(path) else self._link(self._root / path, "link")
-
     def _link(self, path: Path, name: str) -> str:
         place = f"{PLAIN_PATHS}/{len(self.links)}/{name}"
         self.links[place] = path
@@ -126,13 +123,8 @@ def refusal(text: str) -> CupolaError:
     )
 
 
-def _takes_a_value(option: str) -> bool:
-    is_header = option in ("-include", "-isystem")
-    return is_header or bool(PASSES_ON.fullmatch(option) or _TAKES_A_PATH.fullmatch(option))
-
-
 def _host_words(value: str) -> list[str]:
-    """What is left of `-Xcompiler`'s value once nvcc and the shell have taken their quoting off."""
+    """Returns the words of `-Xcompiler`'s value, unquoted as by nvcc and then by the shell."""
     items = (re.sub(r"(?s)\\(.)", r"\1", each) for each in _LIST_ITEM.findall(value))
     try:
         return shlex.split(" ".join(items))

@@ -7,6 +7,7 @@ To teach Cupola an option, add a row: the rest of the code selects options by th
 from __future__ import annotations
 
 import enum
+from functools import cache
 from typing import NamedTuple
 
 
@@ -60,7 +61,7 @@ class Option(NamedTuple):
     is_list: bool = False
     """nvcc splits its value at commas."""
     nvcc_only: bool = False
-    """gcc would read the same word differently."""
+    """Only nvcc's commands are searched for it, since gcc may read the same word differently."""
 
 
 NONE, SEPARATE, JOINED = Arity
@@ -127,13 +128,15 @@ OPTIONS = (
     Option("-specs", SEPARATE, INPUT, aliases=("--specs",)),
     Option("--config", SEPARATE, INPUT),
     Option("-optf", SEPARATE, INPUT, aliases=("--options-file", "-options-file"), is_list=True),
-    Option("-ccbin", SEPARATE, INPUT, aliases=("--compiler-bindir",)),
-    Option("-arbin", SEPARATE, INPUT, aliases=("--archiver-binary",)),
+    Option("-ccbin", SEPARATE, INPUT, aliases=("--compiler-bindir",), nvcc_only=True),
+    Option("-arbin", SEPARATE, INPUT, aliases=("--archiver-binary",), nvcc_only=True),
     Option("-ldir", SEPARATE, INPUT, aliases=("--libdevice-directory",), nvcc_only=True),
-    Option("-odir", SEPARATE, OUTPUT, aliases=("--output-directory",)),
-    Option("-keep-dir", SEPARATE, OUTPUT, aliases=("--keep-dir",)),
+    Option("-odir", SEPARATE, OUTPUT, aliases=("--output-directory",), nvcc_only=True),
+    Option("-keep-dir", SEPARATE, OUTPUT, aliases=("--keep-dir",), nvcc_only=True),
     Option("-time", SEPARATE, OUTPUT, aliases=("--time",), nvcc_only=True),
-    Option("-fdevice-time-trace", SEPARATE, OUTPUT, aliases=("--fdevice-time-trace",)),
+    Option(
+        "-fdevice-time-trace", SEPARATE, OUTPUT, aliases=("--fdevice-time-trace",), nvcc_only=True
+    ),
 )
 
 
@@ -142,6 +145,7 @@ def names_taking(*values: Value) -> tuple[str, ...]:
     return tuple(each.name for each in OPTIONS if each.value in values)
 
 
+@cache
 def spellings(*names: str) -> tuple[str, ...]:
     """Returns these main names together with their aliases."""
     chosen = (each for each in OPTIONS if each.name in names)

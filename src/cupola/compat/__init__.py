@@ -1,1 +1,1 @@
-"""Repairs, shims and translations, which let sources build on a toolchain that they predate."""
+"""Holds the repairs, shims and translations that let sources build on a newer toolchain."""

@@ -1,4 +1,4 @@
-"""A program that has torch's hipify translate, in place, every file of a folder.
+"""Runs torch's hipify on every file of a folder, in place.
 
 It is a process of its own since hipify prints, and keeps its results in globals.
 """

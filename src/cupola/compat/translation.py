@@ -7,31 +7,33 @@ They are brought up to date before each build, and the engine judges them like a
 from __future__ import annotations
 
 import codecs
-import hashlib
 import json
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
+from cupola.command.arguments import option_values, parse
+from cupola.command.options import FORCED_HEADERS, INCLUDE_FOLDERS
 from cupola.compat import hipify
+from cupola.files.digests import bytes_digest, digest
+from cupola.files.writing import write_file
 from cupola.model.errors import CupolaError, writing
-from cupola.model.project import Flags, LanguageFlags, Target
+from cupola.model.project import Flags, Target
 from cupola.model.toolchain import Torch
-from cupola.probe.includes import Reach
+from cupola.probe.includes import IncludeClosure
 from cupola.process.forks import forks_delayed, temporary_folder
 from cupola.process.locks import lock
 
-_PATH_OPTION = re.compile(r"(-I|-isystem|-iquote|-idirafter|-include)(.*)")
+_PATH_OPTIONS = (*INCLUDE_FOLDERS, *FORCED_HEADERS)
 
 
 def own_folders(root: Path, folders: Sequence[Path]) -> list[Path]:
-    """Those inside the project, but for an environment that it may hold."""
+    """Returns the folders inside the project, except those of a Python environment there."""
     inside = (Path(os.path.relpath((root / each).resolve(), root.resolve())) for each in folders)
     return [
         folder
@@ -54,61 +56,54 @@ def translated(
     headers = movable(headers)
     flags = (*usage.flags.c, *usage.flags.cxx, *usage.flags.hip)
     # Torch's builder leaves alone what only a flag leads to, and projects count on that.
-    flagged = movable(own_folders(root, [path for _, _, path in _paths_in(flags)]))
+    named = [Path(each) for each in option_values(flags, _PATH_OPTIONS) if each]
+    flagged = movable(own_folders(root, named))
     sources = [root / each for each in movable(target.sources)]
-    said = " ".join([*flags, *(each.value or "" for each in usage.macros)])
+    definitions = " ".join([*flags, *(each.value or "" for each in usage.macros)])
     search = [root / each for each in (*headers, *flagged)]
-    reach = Reach([*sources, *(root / each for each in flagged)], search, said)
-    chosen = Reach(sources, search[: len(headers)], said).files.keys()
+    closure = IncludeClosure([*sources, *(root / each for each in flagged)], search, definitions)
+    chosen = IncludeClosure(sources, search[: len(headers)], definitions).files.keys()
 
     home = build_folder / "hipify" / target.name
-    base = Path(os.path.commonpath([root, *reach.folders, *reach.files]))
+    base = Path(os.path.commonpath([root, *closure.folders, *closure.files]))
     with writing(), lock(home.parent / ".lock"):
-        _Copy(home, base, root, torch).update(reach, chosen)
+        _Copy(home, base, root, torch).update(closure, chosen)
 
     def moved(path: Path) -> Path:
         whole = root / path
         place = whole.resolve() if whole.is_dir() else whole.parent.resolve() / whole.name
-        is_copied = place in reach.folders or place in reach.files or place in reach.links
+        is_copied = place in closure.folders or place in closure.files or place in closure.links
         return home / place.relative_to(base) if is_copied else path
 
     # An original stays behind its copy, for the names that the copy lacks: those that only the
     # preprocessor can work out, or that only a header from elsewhere includes.
-    last = sorted(reach.computing)
+    last = sorted(closure.computing)
 
-    def pointed(given: Flags) -> Flags:
-        words = [[each] for each in given]
-        for index, option, path in _paths_in(given):
-            if path in flagged:
-                words[index] = [f"{option}{moved(path)}"]
-                words[index] += [f"{option or given[index - 1]}{path}"] * (root / path).is_dir()
-        return (*chain(*words), *(f"-idirafter{each}" for each in last))
+    def redirected(given: Flags) -> Flags:
+        words: list[str] = []
+        for argument in parse(given, only=_PATH_OPTIONS):
+            path = Path(argument.value)
+            if argument.value and path in flagged:
+                words += argument.with_value(str(moved(path))).words
+                if (root / path).is_dir():
+                    words.append(f"{argument.name}{path}")
+            else:
+                words += argument.words
+        return (*words, *(f"-idirafter{each}" for each in last))
 
+    includes = []
+    for folder in usage.includes:
+        includes += [moved(folder), folder] if folder in headers else [folder]
     own = usage.flags
-    usage = replace(
-        usage,
-        includes=tuple(
-            chain(*([moved(each)] * (each in headers) + [each] for each in usage.includes))
-        ),
-        flags=LanguageFlags(pointed(own.c), pointed(own.cxx), own.cuda, own.link, pointed(own.hip)),
-    )
+    own = replace(own, c=redirected(own.c), cxx=redirected(own.cxx), hip=redirected(own.hip))
+    usage = replace(usage, includes=tuple(includes), flags=own)
     files = {moved(source): options for source, options in target.files.items()}
     copied = replace(target, sources=tuple(map(moved, target.sources)), usage=usage, files=files)
-    return copied, [*reach.looked_at, *search, *sources]
-
-
-def _paths_in(flags: Flags) -> Iterator[tuple[int, str, Path]]:
-    """The number of each word that holds a path, what stands before the path, and the path."""
-    for index, flag in enumerate(flags):
-        if found := _PATH_OPTION.fullmatch(flag):
-            if found[2]:
-                yield index, found[1], Path(found[2])
-            elif flags[index + 1 :]:
-                yield index + 1, "", Path(flags[index + 1])
+    return copied, [*closure.looked_at, *search, *sources]
 
 
 class _Copy:
-    """The folder `home`, which stands for `base`."""
+    """Keeps the folder `home` as a translated mirror of `base`."""
 
     def __init__(self, home: Path, base: Path, root: Path, torch: Torch) -> None:
         self._home = home
@@ -117,30 +112,30 @@ class _Copy:
         self._package = torch.root / "utils/hipify"
         self._record = home.with_name(f".{home.name}.json")
 
-    def update(self, reach: Reach, chosen: Collection[Path]) -> None:
-        links = {self._place(link): self._place(real) for link, real in reach.links.items()}
-        self._remove_all_but(set(map(self._place, reach.files)), links)
-        for folder in (*reach.folders, *(each.parent for each in reach.files)):
+    def update(self, closure: IncludeClosure, chosen: Collection[Path]) -> None:
+        links = {self._place(link): self._place(real) for link, real in closure.links.items()}
+        self._remove_all_but(set(map(self._place, closure.files)), links)
+        for folder in (*closure.folders, *(each.parent for each in closure.files)):
             self._place(folder).mkdir(parents=True, exist_ok=True)
         for link, real in links.items():
             if not link.is_symlink():
                 link.symlink_to(real)
 
         programs = (Path(__file__), Path(hipify.__file__), *sorted(self._package.glob("*.py")))
-        tools = _digest(*(each.read_bytes() for each in programs))
+        tools = digest([bytes_digest(each.read_bytes()) for each in programs])
 
         def state(path: Path) -> str:
             copy = self._place(path)
             held = copy.read_bytes() if copy.is_file() else b""
-            how = f"{tools} {path in chosen} {self._name(path)!r}"
-            return _digest(how.encode(), reach.files[path], held)
+            contents = map(bytes_digest, (self._name(path), closure.files[path], held))
+            return digest([tools, path in chosen, *contents])
 
         known: set[str] = set()
         with suppress(OSError, ValueError, TypeError):
             known = set(json.loads(self._record.read_bytes()))
         texts = {
             path: re.sub(rb"\r\n?", b"\n", data.removeprefix(codecs.BOM_UTF8)) + b"\n"
-            for path, data in reach.files.items()
+            for path, data in closure.files.items()
             if state(path) not in known
         }
         results = self._hipified({path: text for path, text in texts.items() if path in chosen})
@@ -148,13 +143,12 @@ class _Copy:
             result = results.get(path, text)
             # hipify adds lines only at the top.
             *added, rest = result.split(b"\n", result.count(b"\n") - text.count(b"\n"))
-            partial = self._record.with_suffix(".part")
-            partial.write_bytes(b"\n".join([*added, b'#line 1 "%s"' % self._name(path), rest]))
-            partial.replace(self._place(path))
-        self._record.write_text(json.dumps(list(map(state, reach.files))))
+            marker = b'#line 1 "%s"' % self._name(path)
+            write_file(self._place(path), b"\n".join([*added, marker, rest]))
+        write_file(self._record, json.dumps(list(map(state, closure.files))).encode())
 
     def _name(self, path: Path) -> bytes:
-        """What messages and `__FILE__` show, as the inside of a C string."""
+        """Returns what messages and `__FILE__` show, as the inside of a C string."""
         shown = path.relative_to(self._root) if path.is_relative_to(self._root) else path
         return re.sub(rb'["\\\n\r?]', lambda found: b"\\%03o" % found[0][0], os.fsencode(shown))
 
@@ -196,7 +190,3 @@ class _Copy:
             return {
                 path: file.read_text("utf-8").encode("latin-1") for path, file in staged.items()
             }
-
-
-def _digest(*parts: bytes) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in parts)).hexdigest()

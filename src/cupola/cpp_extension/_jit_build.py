@@ -1,4 +1,4 @@
-"""What torch's builder would make of the arguments of a just-in-time call."""
+"""Turns the arguments of a just-in-time call into the module that torch's builder would make."""
 
 from __future__ import annotations
 
@@ -13,17 +13,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cupola.command.arguments import parse
+from cupola.command.flags import as_flags, flags_if, forwarded
 from cupola.command.nvcc_flags import NvccFlags
+from cupola.command.options import SEARCHED_FOLDERS
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._paths import gpu_libraries, include_paths, library_paths
 from cupola.files.writing import replacing
 from cupola.jit.loading import imported, obtain
-from cupola.jit.request import (
-    LoadError,
-    Request,
-    as_list,
-    check_name,
-)
+from cupola.jit.request import LoadError, LoadRequest, as_list, check_name
 from cupola.model.project import (
     Destination,
     FileOptions,
@@ -35,7 +33,6 @@ from cupola.model.project import (
     Project,
     Target,
     Usage,
-    as_flags,
 )
 from cupola.model.settings import variable
 from cupola.model.system import split_words
@@ -50,7 +47,6 @@ if TYPE_CHECKING:
 
 Text = str | os.PathLike[str]
 Texts = Text | Sequence[Text] | None
-_PATH_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "--include-path", "--system-include")
 _AS_CXX = FileOptions(Language.CXX)
 
 
@@ -81,13 +77,20 @@ class _Module:
         for_amd = _environment.for_amd()
         cuda = _environment.required_toolkit() if self.with_cuda and not for_amd else None
         device = "cuda" if self.with_cuda else "cpu"
-        macros = [Macro("TORCH_EXTENSION_NAME", self.name), Macro("TORCH_API_INCLUDE_EXTENSION_H")]
-        libraries = [*torch.libraries, *["torch_python"] * (not is_program)]
+        macros, libraries = [], list(torch.libraries)
+        if not is_program:
+            macros = [
+                Macro("TORCH_EXTENSION_NAME", self.name),
+                Macro("TORCH_API_INCLUDE_EXTENSION_H"),
+            ]
+            libraries.append("torch_python")
+        if self.with_cuda:
+            libraries += gpu_libraries()
         # Warnings in torch's headers are not the user's, even under -Werror.
-        system = tuple(word for each in torch.includes for word in ("-isystem", str(each)))
-        flags = LanguageFlags.joined(
-            LanguageFlags(system, system, system, KEEPS_CUDA * self.with_cuda), self.flags
-        )
+        system = tuple(forwarded("-isystem", map(str, torch.includes)))
+        link = flags_if(self.with_cuda, *KEEPS_CUDA)
+        flags = LanguageFlags.joined(LanguageFlags(system, system, system, link), self.flags)
+        init_function = f"PyInit_{self.name.rpartition('.')[2]}"
         if for_amd:
             # Torch's builder gives hipcc the flags of the C++ compiler too.
             flags = replace(flags, cuda=("-DWITH_HIP", *flags.cxx, *self.flags.cuda))
@@ -101,10 +104,10 @@ class _Module:
                     *map(Path, include_paths(device, False)),
                     *python_includes(),
                 ),
-                macros=(*macros * (not is_program), *torch.pybind11_tags),
+                macros=(*macros, *torch.pybind11_tags),
                 flags=flags,
                 library_folders=tuple(map(Path, library_paths(device))),
-                libraries=(*libraries, *gpu_libraries() * self.with_cuda),
+                libraries=tuple(libraries),
             ),
             inherited=LanguageFlags.joined(
                 LanguageFlags(("-fPIC",), ("-fPIC",), self.for_nvcc), _torch.platform_flags()
@@ -114,7 +117,7 @@ class _Module:
             # Torch's builder gives every file but nvcc's to the C++ compiler.
             files={each: _AS_CXX for each in self.sources if Language.of(each) is None},
             tries_c_as_cxx=True,
-            entry=f"PyInit_{self.name.rpartition('.')[2]}" * (self.kind is Kind.EXTENSION),
+            entry=init_function if self.kind is Kind.EXTENSION else "",
             reloadable=True,
         )
         near = (each.parent for each in target.sources if each.drive == target.sources[0].drive)
@@ -146,38 +149,41 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         Path(os.path.abspath(each.strip())) for each in as_list(given["extra_include_paths"])
     ]
     cxx, cuda, link = (
-        _placed(_words(given[each]), home)
+        _made_absolute(_words(given[each]), home)
         for each in ("extra_cflags", "extra_cuda_cflags", "extra_ldflags")
     )
     # Each folder of a list such as -Ia,b is relative to the build directory.
     nvcc = NvccFlags(home, home / "cupola")
     spelt_out = cuda
     if not torch.hip:
-        spelt_out = _placed(nvcc.spelt_out(_words(given["extra_cuda_cflags"])), home)
+        spelt_out = _made_absolute(nvcc.spelt_out(_words(given["extra_cuda_cflags"])), home)
     has_cuda = any(map(_environment.is_gpu_source, (*sources, *map(Path, inline))))
+    if inline and _holds_users_files(home, name):
+        # Torch's inline sources lie in the build directory, and so find the headers there.
+        includes.append(home)
+    library_kind = Kind.EXTENSION if is_module else Kind.PLUGIN
     module = _Module(
         name,
-        Kind.EXTENSION if is_module else Kind.EXECUTABLE if is_program else Kind.PLUGIN,
+        Kind.EXECUTABLE if is_program else library_kind,
         sources,
         inline,
-        # Torch's inline sources lie in the build directory, and so find the headers there.
-        [*includes, *[home] * bool(inline and _holds_users_files(home, name))],
+        includes,
         LanguageFlags(cxx, cxx, spelt_out, link),
         tuple(_torch.current("COMMON_NVCC_FLAGS")),
         has_cuda or bool(given["with_cuda"]),
     )
-    said = [module.kind.value, cxx, cuda, link, module.for_nvcc, module.with_cuda]
+    arguments = [module.kind.value, cxx, cuda, link, module.for_nvcc, module.with_cuda]
     if nvcc.files_read:
-        said.append(spelt_out)
+        arguments.append(spelt_out)
     if torch.hip:
-        said += map(_torch.current, ("COMMON_HIP_FLAGS", "COMMON_HIPCC_FLAGS"))
-    request = Request(
+        arguments += map(_torch.current, ("COMMON_HIP_FLAGS", "COMMON_HIPCC_FLAGS"))
+    request = LoadRequest(
         name=name,
         home=home,
         sources=sources,
         includes=module.includes,
         texts=texts,
-        arguments=said,
+        arguments=arguments,
         torch=f"{torch.version} {torch.cuda} {torch.cxx11_abi}",
         describe=module.describe,
         verbose=given["verbose"],
@@ -208,7 +214,7 @@ def _default_folder(torch: Torch, name: str) -> Path:
 
 
 def _words(flags: Texts) -> list[str]:
-    """Torch's builder has a shell split them. Nothing is expanded here."""
+    """Splits the flags as the shell does for torch's builder, but expands nothing."""
     try:
         items = [each.replace("$$", "$") for each in as_list(flags)]
         # On Windows it quotes each that holds a space, as many paths there do.
@@ -220,25 +226,26 @@ def _words(flags: Texts) -> list[str]:
         ) from None
 
 
-def _placed(words: Sequence[str], home: Path) -> Flags:
+def _made_absolute(words: Sequence[str], home: Path) -> Flags:
     """Torch's builder runs the compilers in the build directory, where relative paths start."""
 
-    def placed(before: str, word: str) -> str:
-        if word[:2] in _PATH_OPTIONS and word[2:]:
-            return word[:2] + str(home / word[2:])
-        is_path = before in _PATH_OPTIONS or (word[:1] not in "-" and os.path.isfile(home / word))
-        # The module is loaded from a folder of its own.
-        return (
-            str(home / word)
-            if is_path
-            else re.sub(r"\$\{?ORIGIN\b\}?|@loader_path", lambda _: str(home), word)
-        )
-
-    return tuple(map(placed, ["", *words], words))
+    placed: list[str] = []
+    for argument in parse(words, only=SEARCHED_FOLDERS):
+        word, folder = argument.words[0], argument.value
+        is_one_long_word = len(argument.words) == 1 and len(argument.spelling) > 2
+        # nvcc's `--name=list` is placed once it is split. These words are part of a stored key.
+        if folder and not (is_one_long_word and ("=" in word or os.path.isabs(folder))):
+            placed += argument.with_value(str(home / folder)).words
+        elif not word.startswith("-") and os.path.isfile(home / word):
+            placed.append(str(home / word))
+        else:
+            # The module is loaded from a folder of its own.
+            placed.append(re.sub(r"\$\{?ORIGIN\b\}?|@loader_path", lambda _: str(home), word))
+    return tuple(placed)
 
 
 def _holds_users_files(home: Path, name: str) -> bool:
-    """Otherwise the folder is not watched, since each load writes to it."""
+    """A folder without any of the user's files is not watched, since each load writes to it."""
     own = ("cupola", _file_name(name, is_program=False))
     return any(each.name not in own for each in home.glob("*"))
 

@@ -1,4 +1,4 @@
-"""What is to be built, whichever entry point described it."""
+"""Describes what is to be built, in the same way for every entry point."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ _SUFFIXES = {
 class Macro(NamedTuple):
     name: str
     value: str | None = "1"
-    """None undefines it."""
+    """A value of None undefines the macro."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class LanguageFlags:
 
 @dataclass(frozen=True)
 class Usage:
-    """What compiling and linking against something takes."""
+    """Holds what it takes to compile and link against something."""
 
     includes: tuple[Path, ...] = ()
     macros: tuple[Macro, ...] = ()
@@ -102,7 +102,7 @@ class Usage:
     library_folders: tuple[Path, ...] = ()
     libraries: tuple[str, ...] = ()
     run_folders: tuple[str, ...] = ()
-    """Where the loader looks for libraries."""
+    """The dynamic loader looks for libraries in these."""
 
     @classmethod
     def joined(cls, *parts: Usage) -> Usage:
@@ -122,7 +122,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Profile:
-    """What an entry point asks for by meaning. The planner spells it in each dialect."""
+    """Holds build options by their meaning. The planner spells them in each dialect."""
 
     debug: bool = False
     hidden: bool = False
@@ -144,7 +144,7 @@ _NO_OPTIONS = FileOptions()
 
 
 class Library(NamedTuple):
-    """Another target's output, to link against."""
+    """Names another target's output, to link against."""
 
     path: Path
     whole: bool = False
@@ -154,19 +154,19 @@ class Library(NamedTuple):
 
 @dataclass(frozen=True)
 class Target:
-    """One file to make. Relative paths start from the project's root."""
+    """Describes one file to make. Relative paths start from the project's root."""
 
     name: str
     output: Path
     sources: tuple[Path, ...]
     usage: Usage = Usage()
     inherited: LanguageFlags = LanguageFlags()
-    """Flags from Python and the environment, which the target's own override."""
+    """These come from Python and the environment, and the target's own flags override them."""
     standard: int = 17
-    """The C++ standard, unless a flag names another."""
+    """This C++ standard applies unless a flag names another."""
     objects: tuple[Path, ...] = ()
     depends: tuple[Path, ...] = ()
-    """Files that the compilers don't report reading."""
+    """It depends on these files, although the compilers don't report reading them."""
     device_link: Flags | None = None
     defines_lerp: bool = False
     """Its code has a `lerp` of its own, which clashes with C++20's in libstdc++'s <math.h>."""
@@ -174,34 +174,35 @@ class Target:
     """The build goes on without it if it fails."""
     kind: Kind = Kind.EXTENSION
     profile: Profile | None = None
+    """With None, only its flags decide optimization, symbols and the like."""
     files: Mapping[Path, FileOptions] = field(default_factory=dict)
     archs: Variable | None = None
     """They apply where neither the settings nor its flags name any."""
     supported_archs: tuple[str, ...] = ()
     lean: bool = True
     generated: tuple[Path, ...] = ()
-    """Products of commands, which its sources may include."""
+    """Its sources may include these products of commands."""
     linked: tuple[Library, ...] = ()
-    """In the order of linking."""
+    """They are linked in this order."""
     indirect_folders: tuple[Path, ...] = ()
-    """Where the libraries are that its libraries need."""
+    """These hold the libraries that its libraries need."""
     host_symbols: Literal["python", "any", "none"] = "python"
-    """What it may leave for the program that loads it to define."""
+    """It may leave these symbols for the program that loads it to define."""
     depth: int | None = None
-    """How many folders lie between site-packages and it. By default its dotted name tells."""
+    """It lies this many folders below site-packages. By default its dotted name tells."""
     command: Flags = ()
     products: tuple[Path, ...] = ()
-    """What the command writes, in the folder that is the target's output."""
+    """The command writes these, in the folder that is the target's output."""
     always: bool = False
     """What the command reads is not known, so it runs in every build."""
     entry: str = ""
-    """A symbol that it must export."""
+    """It must export this symbol."""
     exports: tuple[str, ...] = ()
-    """Others that MSVC's linker is to export, whether or not the source says so."""
+    """MSVC's linker exports these symbols too, whether or not the source says so."""
     reloadable: bool = False
     """Another version of it may be loaded into the same process."""
     translated: tuple[Path, ...] | None = None
-    """If its sources go through torch's hipify: the include folders whose headers do too."""
+    """Unless this is None, torch's hipify translates its sources and the headers in these."""
     tries_c_as_cxx: bool = False
     """Its `.c` files are compiled as C++, and as C only if the target does not build that way."""
     has_loader: bool = False
@@ -215,7 +216,7 @@ class Target:
 
     @property
     def visibility(self) -> Literal["default", "hidden"] | None:
-        """Which symbols it exports. With None, the toolchain and its own flags decide."""
+        """Tells which symbols it exports. With None, the toolchain and its own flags decide."""
         if self.profile is None:
             return None
         return "hidden" if self.profile.hidden else "default"
@@ -228,7 +229,7 @@ class Target:
 
 
 class Destination(enum.Enum):
-    """Where the outputs are used from, which decides how they find their libraries."""
+    """Says where the outputs are used from, which decides how they find their libraries."""
 
     WHEEL = "wheel"
     IN_PLACE = "in-place"

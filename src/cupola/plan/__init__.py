@@ -1,1 +1,1 @@
-"""Turns a project, a toolchain and settings into commands. Pure: nothing here reads the machine."""
+"""Turns a project, a toolchain and settings into commands. It never reads the machine."""

@@ -1,4 +1,4 @@
-"""Which GPU architectures a target is compiled for."""
+"""Chooses the NVIDIA architectures that a target is compiled for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from cupola.command.flags import PASSES_ON
+from cupola.command.arguments import parse
+from cupola.command.options import Value, spellings
 from cupola.model.arch import (
     OTHER_NUMBER,
     Arch,
@@ -18,11 +19,12 @@ from cupola.model.arch import (
 from cupola.model.errors import CupolaError
 from cupola.model.report import Note
 from cupola.model.settings import Settings, Variable
+from cupola.model.steps import Dialect
 from cupola.model.toolchain import Cuda, Toolchain
 
-_GENCODE = ("-gencode", "--generate-code")
-_CODE = ("-code", "--gpu-code")
-_OPTIONS = (*_GENCODE, *_CODE, "-arch", "--gpu-architecture")
+_GENCODE = spellings("-gencode")
+_CODE = spellings("-code")
+_OPTIONS = spellings("-gencode", "-code", "-arch")
 _NAMED = re.compile(r"(?:sm|compute|lto)_(\d+[af]?)")
 # Below nvcc's oldest arch, these tell a retired name from a mistyped one. Any later number counts
 # as retired there, so that a new toolkit may drop more.
@@ -30,24 +32,22 @@ _EARLY = frozenset({20, 21, 30, 32, 35, 37, 50, 52, 53, 60, 61, 62, 70, 72})
 
 
 def take_arch_flags(flags: Sequence[str]) -> tuple[list[str], list[list[str]]]:
-    """The other flags, and the architecture flags in groups that stand or fall together."""
+    """Returns the other flags, and the arch flags in groups that stand or fall together."""
     rest: list[str] = []
     groups: list[list[str]] = []
     shorthand: list[str] = []
-    words = iter(flags)
-    for flag in words:
-        option, joined, value = flag.partition("=")
-        if option not in _OPTIONS or (rest and PASSES_ON.fullmatch(rest[-1])):
-            rest.append(flag)
-            if option in _OPTIONS:
-                rest[-2:] = [f"{rest[-2]}={flag}"]
-            continue
-        whole = f"{option}={value if joined else next(words, '')}"
-        if option in _GENCODE:
-            groups.append([whole])
+    for argument in parse(flags, Dialect.NVCC):
+        words, option, value = argument
+        if option.name == "-gencode":
+            groups.append([f"{argument.spelling}={value}"])
+        elif option.name in _OPTIONS:
+            shorthand.append(f"{argument.spelling}={value}")
+        elif option.value is Value.FLAGS and value.partition("=")[0] in _OPTIONS:
+            # As one word, another tool's -arch can't be taken for nvcc's.
+            rest.append("=".join(words))
         else:
-            shorthand.append(whole)
-    return rest, groups + [shorthand] * bool(shorthand)
+            rest += words
+    return rest, [*groups, shorthand] if shorthand else groups
 
 
 def arch_flags(
@@ -58,7 +58,7 @@ def arch_flags(
     declared: Variable | None = None,
     added: Sequence[Sequence[str]] = (),
 ) -> list[str]:
-    """The flags for the first list with anything left, in the order of docs/settings.md.
+    """Returns flags for the first non-empty list of archs, in the order of docs/settings.md.
 
     `own` are the project's arch flags, and `declared` its list of archs. `added` are the flags in
     NVCC_PREPEND_FLAGS and NVCC_APPEND_FLAGS, which nvcc adds to whatever else is built.
@@ -69,9 +69,9 @@ def arch_flags(
     lists = [each.value for each in (listed, declared) if each]
     extra = chooser.own(added, "NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS")
     flags = (
-        gencode_flags(chooser.among(chooser.listed(settings.archs), [flagged] if own else lists))
+        gencode_flags(chooser.suffixed(chooser.listed(settings.archs), [flagged] if own else lists))
         or chooser.own(own, "the project's flags")
-        or gencode_flags(chooser.among(chooser.listed(listed), lists[1:]))
+        or gencode_flags(chooser.suffixed(chooser.listed(listed), lists[1:]))
         or gencode_flags(chooser.listed(declared))
     )
     if not flags and (toolchain.gpus or not extra):
@@ -83,7 +83,7 @@ def arch_flags(
 
 
 def archs_of(flags: Sequence[str], toolchain: Toolchain) -> list[Arch]:
-    """What the flags that `arch_flags` gave build for."""
+    """Returns the archs that the result of `arch_flags` builds for."""
     words = []
     has_codes = any(flag.partition("=")[0] in _CODE for flag in flags)
     for flag in flags:
@@ -130,8 +130,8 @@ class _Chooser:
         archs = [arch for arch in named if self._is_offered(arch.name, given.name)]
         return archs + [arch for each in asked.sets for arch in self._members(each)]
 
-    def among(self, asked: list[Arch], lists: Iterable[str]) -> list[Arch]:
-        """The archs that were asked for, with the suffixes that these lists give them."""
+    def suffixed(self, asked: list[Arch], lists: Iterable[str]) -> list[Arch]:
+        """Gives the archs the suffixes that they have in these lists, such as the `a` of 9.0a."""
         for text in lists:
             own = [self._renamed(each, quietly=True) for each in parse_archs(text).archs]
             asked = with_own_suffixes(
@@ -161,7 +161,7 @@ class _Chooser:
         return unknown
 
     def _renamed(self, arch: Arch, *, quietly: bool = False) -> Arch:
-        """The arch under the number that this toolkit has for its GPU."""
+        """Returns the arch under the number that this toolkit has for its GPU."""
         other = replace(arch, number=OTHER_NUMBER.get(arch.number, arch.number))
         if arch.name in self._cuda.archs or other.name not in self._cuda.archs:
             return arch

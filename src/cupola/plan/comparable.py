@@ -1,4 +1,4 @@
-"""Flags that make two objects of the same meaning equal, function by function."""
+"""Adds the flags that make two objects of the same meaning equal, function by function."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import enum
 import re
 from collections.abc import Sequence
 
-from cupola.command.flags import grouped
+from cupola.command.arguments import parse
+from cupola.model.steps import Dialect
 from cupola.model.toolchain import Compiler, Cuda
 
 _HOST_LEVEL = re.compile(r"-O(?:\d*|[gsz]|fast)")
@@ -31,12 +32,12 @@ class Level(enum.Enum):
     """How far the host code is optimized. Each file is compared at both levels."""
 
     OWN = "optimized"
-    """As the project asks, so that what the optimizer concludes from a cut body shows."""
+    """The project's level shows what the optimizer infers from a cut body."""
     LOWEST = "unoptimized"
 
 
 def host_flags(flags: Sequence[str], compiler: Compiler, level: Level) -> list[str]:
-    """What to add to the project's flags. Both levels get the same if it does not optimize."""
+    """Returns the flags to add. Both levels get the same if the project does not optimize."""
     is_optimized = level is Level.OWN and _optimizes([*compiler.command, *flags])
     if compiler.family != "gcc":
         return [*_LAYOUT] if is_optimized else [*_LAYOUT, "-O0"]
@@ -48,13 +49,19 @@ def host_flags(flags: Sequence[str], compiler: Compiler, level: Level) -> list[s
 
 
 def nvcc_flags(flags: Sequence[str], cuda: Cuda, host: Compiler, level: Level) -> list[str]:
-    """The project's flags, with those for comparison."""
-    kept, levels = _take_nvcc_levels(flags)
-    passed_on = [
-        word
-        for before, flag in zip(["", *kept], kept, strict=False)
-        for word in _for_host(before, flag)
-    ]
+    """Returns the project's flags together with those for comparison."""
+    kept: list[str] = []
+    levels, passed_on = [], []
+    for words, option, value in parse(flags, Dialect.NVCC):
+        if option.name == "-O" and value.isdigit():
+            levels.append(f"-O{value}")
+            continue
+        kept += words
+        if option.name == "-Xcompiler":
+            passed_on += re.split(r"[, ]", value)
+        elif option.name == "-O":
+            # nvcc forwards the levels that it does not know, such as -Os.
+            passed_on.append(f"-O{value}")
     # nvcc's own -O is for the host compiler alone, and would overrule any that is passed on.
     added = [*levels, *host_flags([*passed_on, *levels], host, level)]
     if level is Level.LOWEST and _optimizes([*passed_on, *levels]) and cuda.version >= (12, 9):
@@ -64,31 +71,5 @@ def nvcc_flags(flags: Sequence[str], cuda: Cuda, host: Compiler, level: Level) -
 
 
 def _optimizes(flags: Sequence[str]) -> bool:
-    levels = [group[0] for group in grouped(flags) if _HOST_LEVEL.fullmatch(group[0])]
+    levels = [each.words[0] for each in parse(flags) if _HOST_LEVEL.fullmatch(each.words[0])]
     return bool(levels) and levels[-1] != "-O0"
-
-
-def _take_nvcc_levels(flags: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The flags without nvcc's `-O`, and each `-O` as the host compiler spells it."""
-    kept: list[str] = []
-    levels = []
-    groups = iter(grouped(flags))
-    for group in groups:
-        if group[0] in ("-O", "--optimize"):
-            levels += [f"-O{value}" for value in next(groups, ())]
-        elif match := re.fullmatch(r"(?:-O=?|--optimize=)(\d)", group[0]):
-            levels.append(f"-O{match[1]}")
-        else:
-            kept += group
-    return kept, levels
-
-
-def _for_host(before: str, flag: str) -> list[str]:
-    """The words that nvcc hands to the host compiler for a flag, given the one before it."""
-    option, _, joined = flag.partition("=")
-    if before in ("-Xcompiler", "--compiler-options"):
-        return re.split(r"[, ]", flag)
-    if option in ("-Xcompiler", "--compiler-options"):
-        return re.split(r"[, ]", joined)
-    # nvcc forwards the levels that it does not know.
-    return [flag] if flag in ("-Os", "-Oz", "-Og", "-Ofast") else []

@@ -1,10 +1,11 @@
-"""Where a project, its torch and its toolchain disagree."""
+"""Checks that a project, its torch and its toolchain agree."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from cupola.command.flags import macro_flag, option_values
+from cupola.command.arguments import option_values
+from cupola.command.flags import macro_flag
 from cupola.model.errors import CupolaError
 from cupola.model.installing import toolkit_advice, torch_advice
 from cupola.model.project import Language, Project, Target, Usage
@@ -12,28 +13,9 @@ from cupola.model.report import Note
 from cupola.model.settings import Settings
 from cupola.model.system import System
 from cupola.model.toolchain import Cuda, Toolchain, Torch
-from cupola.plan.standard import Standard
 from cupola.plan.unit import uses_torch
 
 _ABI = "_GLIBCXX_USE_CXX11_ABI"
-# The standard says that <math.h> does not declare lerp. libstdc++'s has `using std::lerp;`.
-_MATH_WITHOUT_LERP = """\
-#pragma GCC system_header
-#include <cmath>
-#pragma push_macro("lerp")
-#undef lerp
-#define lerp fabs
-#include_next <math.h>
-#pragma pop_macro("lerp")
-"""
-
-
-def lerp_headers(target: Target, standard: Standard | None, note: Note) -> list[tuple[str, str]]:
-    """Much CUDA code has the `lerp` of NVIDIA's samples, and torch has moved it to C++20."""
-    if not (target.defines_lerp and standard and standard.year >= 20):
-        return []
-    note("this project defines its own lerp, so C++20's is kept out of the global namespace")
-    return [("math.h", _MATH_WITHOUT_LERP)]
 
 
 def with_torchs_abi(project: Project, torch: Torch | None) -> Project:

@@ -1,4 +1,4 @@
-"""Which of a target's objects and archives have their device code linked, and what is then left."""
+"""Plans a target's device link, and what it leaves for the host's linker."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from cupola.command.flags import flags_if
 from cupola.model.project import Language, Target
 from cupola.model.steps import Step
 from cupola.plan import hip, nvcc
@@ -18,14 +19,14 @@ from cupola.plan.gpu_flags import GpuFlags
 class DeviceLink(NamedTuple):
     step: Step
     target: Target
-    """With the libraries that the host's linker then needs."""
+    """It has the libraries that the host's linker then needs."""
     objects: list[Path]
 
 
 def device_link(
     root: Path, gpu: GpuFlags, objects: Mapping[Path, Path], output: Path
 ) -> DeviceLink | None:
-    """`objects` are by their sources. None if no device code is relocatable."""
+    """`objects` maps sources to their objects. Returns None if no device code is relocatable."""
     target = gpu.target
     parts = [each for source, each in objects.items() if _is_relocatable(gpu, source)]
     parts += [each.path for each in target.linked if each.relocatable]
@@ -63,6 +64,6 @@ def _nvcc_flags(gpu: GpuFlags) -> list[str]:
     compile_flags = gpu.for_nvcc()
     flags, _ = take_arch_flags(gpu.target.device_link or ())
     is_lto = any("dlto" in flag or "lto_" in flag for flag in compile_flags)
-    flags = [flag for flag in flags if flag != "-dlto"] + ["-dlto"] * is_lto
+    flags = [flag for flag in flags if flag != "-dlto"]
     archs = [re.sub(r"\blto_", "sm_", flag) for flag in gpu.split_archs()[1]]
-    return [*nvcc.host_options(compile_flags), *flags, *archs]
+    return [*nvcc.host_options(compile_flags), *flags, *flags_if(is_lto, "-dlto"), *archs]

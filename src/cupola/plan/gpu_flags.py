@@ -1,4 +1,4 @@
-"""The flags and archs of a target's GPU code, on which its compiles and its device link agree."""
+"""Settles the flags and archs that a target's GPU compiles and its device link share."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class GpuFlags:
         ]
 
     def split_archs(self, of_file: Sequence[str] = ()) -> tuple[list[str], list[str]]:
-        """nvcc's other flags, and those for the archs that are to be built."""
+        """Returns nvcc's other flags, and those for the archs that are to be built."""
         target, settings = self.target, self.settings
         rest, _ = take_arch_flags(self.for_nvcc(of_file))
         _, own = take_arch_flags([*target.inherited.cuda, *target.usage.flags.cuda, *of_file])

@@ -1,14 +1,14 @@
-"""Compile commands for AMD's GPUs, in the dialect of the clang behind hipcc."""
+"""Writes the commands for AMD's GPUs, in the dialect of the clang behind hipcc."""
 
 from __future__ import annotations
 
-import hashlib
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.command.arguments import take
+from cupola.files.digests import name_digest
 from cupola.model.arch import ArchSet, parse_archs
 from cupola.model.errors import CupolaError
 from cupola.model.project import Flags, Language, Target
@@ -23,29 +23,23 @@ _MAJOR_ARCHS = (
     *("gfx908", "gfx90a", "gfx942", "gfx950"),
     *("gfx1030", "gfx1100", "gfx1101", "gfx1200", "gfx1201"),
 )
-"""The Instinct GPUs, and the larger Radeons from RDNA 2 on."""
+"""These are the Instinct GPUs, and the larger Radeons from RDNA 2 on."""
 # clang also knows GPUs before Vega, which ROCm has dropped, and families, which repeat the others.
 _CURRENT_GPU = re.compile(r"gfx(?:9[0-9a-f]{2}|[0-9a-f]{4})")
-_ARCH_FLAG = re.compile(r"--(?:offload-arch|amdgpu-target|cuda-gpu-arch)(?:=(.*))?")
 _OWN_FLAGS = "the project's --offload-arch"
 
 
 def take_archs(flags: Sequence[str]) -> tuple[Flags, Variable | None]:
-    """The other flags, and the archs that these name."""
-    rest, named = [], []
-    words = iter(flags)
-    for flag in words:
-        if found := _ARCH_FLAG.fullmatch(flag):
-            named.append(next(words, "") if found[1] is None else found[1])
-        else:
-            rest.append(flag)
+    """Returns the other flags, and the archs that these name."""
+    rest, taken = take(flags, ["--offload-arch"])
+    named = [each.value for each in taken]
     return tuple(rest), Variable(_OWN_FLAGS, " ".join(named)) if named else None
 
 
 def chosen_archs(
     rocm: Rocm, settings: Settings, own: Variable | None, note: Note, torch: Torch | None = None
 ) -> list[str]:
-    """The first of these that names any: CUPOLA_ARCHS, flags, torch's variable, the project's."""
+    """Tries CUPOLA_ARCHS, the flags, torch's variable and the project's list, in that order."""
     flagged = own if own and own.name == _OWN_FLAGS else None
     for given in filter(None, (settings.archs, flagged, settings.default_amd_archs, own)):
         asked = parse_archs(given.value)
@@ -94,10 +88,10 @@ def restricted(archs: Sequence[str], supported: Sequence[str]) -> list[str]:
 
 def compile_step(unit: Unit, rocm: Rocm, archs: Sequence[str]) -> Step:
     # Unasked, clang names a file's private symbols after a hash of the whole command.
-    name = hashlib.sha256(os.fsencode(f"{unit.target.name}:{unit.label}")).hexdigest()[:16]
+    name = name_digest(f"{unit.target.name}:{unit.label}")[:16]
     own = [*_arch_flags(archs), f"-cuid={name}"]
     if unit.source.suffix != ".hip":
-        # nvcc does the like for a file that is also its.
+        # A file that nvcc compiles too may count on the runtime's header being implicit.
         own += ["-include", "hip/hip_runtime.h"]
     unit = replace(unit, before=[*own, *unit.before], lean=None)
     return replace(gnu.compile_step(unit, rocm.compiler, Language.HIP), archs=len(archs))

@@ -1,4 +1,4 @@
-"""The commands that archive or link a target, with ar and with gcc or clang."""
+"""Writes the commands that archive or link a target, with ar and with gcc or clang."""
 
 from __future__ import annotations
 
@@ -8,14 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cupola.command.flags import as_operand, option_values, response_file
+from cupola.command.arguments import option_values
+from cupola.command.flags import as_operand, flags_if, libraries_of, response_file
 from cupola.model.project import Kind, Project, Target
 from cupola.model.steps import SCRATCH, Action, Argv, Dialect, Step, SymbolCheck
 from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
 from cupola.plan import windows
-from cupola.plan.cuda_libraries import DRIVER_STUB, LINK_NAMES, libraries_of, uses_cuda
-from cupola.plan.linkers import Elf, linker_for
+from cupola.plan.cuda_libraries import DRIVER_STUB, LINK_NAMES, uses_cuda
+from cupola.plan.linkers import Linker, linker_for
 from cupola.plan.run_paths import run_folders, without_run_paths
 from cupola.plan.unit import uses_torch
 
@@ -24,13 +25,13 @@ _ALLOWS_UNDEFINED = re.compile(
 )
 _MOST_OPERANDS = 1000
 _LACKING = {System.MACOS: ("rt",), System.WINDOWS: ("rt", "dl")}
-"""Libraries that Linux has apart from its C library."""
+"""Linux has these libraries apart from its C library, and the other systems don't."""
 
 
 def final_step(
     target: Target, toolchain: Toolchain, argv: Argv, written: str, inputs: Iterable[Path]
 ) -> Step:
-    """The step that archives or links the target, as far as it is the same in every dialect."""
+    """Returns the step that archives or links the target, with what every dialect shares."""
     is_link = target.kind is not Kind.STATIC
     on_windows = toolchain.python.system is System.WINDOWS
     return Step(
@@ -44,7 +45,7 @@ def final_step(
         inputs=tuple(inputs),
         optional=target.optional,
         makes=target.kind,
-        products=windows.import_libraries(target) * on_windows,
+        products=windows.import_libraries(target) if on_windows else (),
         always=is_link and on_windows,
         dialect=Dialect.MSVC if toolchain.cxx.has_msvc_dialect else Dialect.GNU,
     )
@@ -83,7 +84,7 @@ def link_step(
     if indirect and cuda:
         indirect += [*cuda.run_folders, project.build_folder / LINK_NAMES]
     # Linked by its path, a shared library with no soname would be looked for at that path.
-    by_path = [Path(each) for each in usage.libraries if os.path.isabs(each) and target.profile]
+    by_path = [Path(it) for it in usage.libraries if os.path.isabs(it) and target.links_by_name]
     named = {
         each.name: each for each in by_path if ".so" in each.suffixes and system is System.LINUX
     }
@@ -100,7 +101,7 @@ def link_step(
         *inherited,
         *operands,
         *_sibling_flags(target, linker),
-        *[f"-L{SCRATCH}/named"] * bool(named),
+        *flags_if(bool(named), f"-L{SCRATCH}/named"),
         *(f"-L{folder}" for folder in dict.fromkeys(folders)),
         *linker.run_paths(run_paths, indirect),
         *map(_library_flag, libraries),
@@ -130,7 +131,7 @@ def link_step(
 def _operands(
     paths: Sequence[Path], toolchain: Toolchain
 ) -> tuple[list[str], tuple[tuple[str, str], ...]]:
-    """The words for a command line, and the response file that they name if it would be long."""
+    """Returns the words for a command line, and the response file that a long one needs."""
     operands = list(map(as_operand, paths))
     # Apple's ar reads no such file, and on Windows the engine writes one for the whole command.
     if len(operands) <= _MOST_OPERANDS or toolchain.python.system is not System.LINUX:
@@ -138,8 +139,8 @@ def _operands(
     return [f"@{SCRATCH}/objects.rsp"], (("objects.rsp", response_file(operands)),)
 
 
-def _sibling_flags(target: Target, linker: Elf) -> Iterator[str]:
-    hidden = bool(target.profile and target.profile.hidden and target.kind is Kind.EXTENSION)
+def _sibling_flags(target: Target, linker: Linker) -> Iterator[str]:
+    hidden = target.visibility == "hidden" and target.kind is Kind.EXTENSION
     for path, whole, _ in target.linked:
         if path.suffix in (".a", ".lib"):
             yield from linker.archive(path, whole=whole, hidden=hidden)
@@ -148,7 +149,7 @@ def _sibling_flags(target: Target, linker: Elf) -> Iterator[str]:
 
 
 def _siblings(target: Target, earlier: Mapping[str, Path]) -> list[Path]:
-    """The earlier modules that it links against by their file names."""
+    """Returns the earlier modules that it links against by their file names."""
     usage, libraries = target.usage, libraries_of(target)
     names = {
         os.path.basename(each).removeprefix(":")
@@ -168,7 +169,7 @@ def _check(target: Target, toolchain: Toolchain, search: Sequence[Path]) -> Symb
     if toolchain.python.system is System.MACOS:
         # What torch's libraries load, such as OpenMP, may define the rest.
         return None if torch else SymbolCheck((), (), target.entry, System.MACOS, python)
-    providers = list(toolchain.python.binaries) * python
+    providers = list(toolchain.python.binaries) if python else []
     if torch:
         # Importing torch makes the symbols of this library's dependencies visible to all.
         providers.append(torch.library_folder / "libtorch_global_deps.so")

@@ -1,4 +1,4 @@
-"""Commands for MSVC's compiler, linker and librarian, and for LLVM's stand-ins for them."""
+"""Writes the commands for MSVC's compiler, linker and librarian, or LLVM's versions of them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cupola.command.flags import as_operand, macro_flag
+from cupola.command.flags import as_operand, flags_if, macro_flag
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language, Project, Target
 from cupola.model.report import Note
@@ -65,13 +65,13 @@ def link_step(
     ]
     own = [project.root / each for each in (*objects, *target.objects)]
     whole = [each.path for each in target.linked if each.whole]
-    exported = (*own, *whole) * windows.exports_all(target)
+    exported = (*own, *whole) if windows.exports_all(target) else ()
     # A DLL has its own name written into it, and into its import library.
     written = f"{SCRATCH}/{target.output.name}"
     flags = for_linker([*target.inherited.link, *usage.flags.link], note)
     argv = (
         *(toolchain.cxx.linker, "/nologo", "/INCREMENTAL:NO", "/MANIFEST:NO", "/Brepro"),
-        *["/DLL"] * (not target.kind.is_program),
+        *flags_if(not target.kind.is_program, "/DLL"),
         *map(str, own),
         *(f"/WHOLEARCHIVE:{each}" for each in whole),
         *(str(windows.linked_file(each.path)) for each in target.linked),
@@ -79,8 +79,8 @@ def link_step(
         *library_files(usage.libraries),
         *windows.python_libraries(target, toolchain.python),
         *(f"/EXPORT:{name}" for name in filter(None, (target.entry, *target.exports))),
-        *[f"/DEF:{EXPORTS}"] * bool(exported),
-        *[f"/PDB:{target.output}.pdb"] * any(each[1:6].upper() == "DEBUG" for each in flags),
+        *flags_if(bool(exported), f"/DEF:{EXPORTS}"),
+        *flags_if(any(each[1:6].upper() == "DEBUG" for each in flags), f"/PDB:{target.output}.pdb"),
         *flags,
         *(f"/IMPLIB:{each}" for each in windows.import_libraries(target)),
         f"/OUT:{written}",

@@ -1,13 +1,17 @@
-"""Says in MSVC's dialect what flags that were written for gcc mean."""
+"""Translates flags that were written for gcc into MSVC's dialect."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from cupola.command.arguments import parse
+from cupola.command.flags import flags_if, forwarded
+from cupola.command.options import OPTIONS
 from cupola.model.project import Flags, LanguageFlags, Target
 from cupola.model.report import Note
+from cupola.model.steps import Dialect
 
 # A pattern for gcc's flag, and MSVC's for it. With none, MSVC does that unasked or has no need to.
 _COMPILING = {
@@ -47,7 +51,8 @@ _LINKING = {
     r"-s|-O\w*|-shared|-pthread|-fopenmp|-fPIC|-rdynamic|-fsanitize=address": "",
     r"-Wl,--(?:no-)?as-needed|-Wl,--?rpath[,=].*": "",
 }
-_WITH_VALUE = {"-isystem": "/I", "-iquote": "/I", "-idirafter": "/I", "-include": "/FI"}
+# MSVC reads -D, -U and -I as they are, and -L is for its linker.
+_RESPELLED = [each.name for each in OPTIONS if each.msvc and len(each.name) > 2]
 _LINKERS_OWN = re.compile(r"(?i)-l(?:ibpath:.*|tcg(?::.*)?|argeaddressaware.*)")
 # MSVC takes a dash for a slash, so flags that gcc has no use for are its own.
 _ONLY_GCCS = re.compile(
@@ -58,15 +63,14 @@ _UNIX_LIBRARIES = frozenset(
     ["m", "c", "dl", "rt", "pthread", "stdc++", "stdc++fs", "c++", "gomp", "util"]
 )
 _RUNTIME = re.compile(r"[/-]M[DT]d?")
-_HOST_OPTIONS = ("-Xcompiler", "--compiler-options")
 
 
 def with_known_spellings(target: Target) -> Target:
     """Spells as gcc does the flags that the planner reads, such as the standard and macros."""
 
     def each(flags: LanguageFlags) -> LanguageFlags:
-        spelt = (tuple(map(_known_spelling, part)) for part in (flags.c, flags.cxx, flags.cuda))
-        return replace(flags, **dict(zip(("c", "cxx", "cuda"), spelt, strict=True)))
+        c, cxx, cuda = (tuple(map(_known_spelling, it)) for it in (flags.c, flags.cxx, flags.cuda))
+        return replace(flags, c=c, cxx=cxx, cuda=cuda)
 
     return replace(
         target,
@@ -80,60 +84,49 @@ def usual_flags(target: Target) -> list[str]:
     own = target.usage.flags
     words = (word for flag in (*own.cuda, *own.c, *own.cxx) for word in re.split("[=, ]", flag))
     runtime = ["/MD", *filter(_RUNTIME.fullmatch, words)][-1]
-    for_profile = ["/utf-8", "/Zc:__cplusplus"] * bool(target.profile)
-    return [f"/{runtime[1:]}", "/EHsc", "/bigobj", *for_profile]
+    conforming = flags_if(target.conforming_msvc, "/utf-8", "/Zc:__cplusplus")
+    return [f"/{runtime[1:]}", "/EHsc", "/bigobj", *conforming]
 
 
 def for_compiler(flags: Sequence[str], note: Note) -> list[str]:
-    def parts() -> Iterator[str]:
-        words = iter(flags)
-        for flag in words:
-            option = next((each for each in _WITH_VALUE if flag.startswith(each)), "")
-            if option:
-                yield _WITH_VALUE[option] + (flag[len(option) :] or next(words, ""))
-            elif not _RUNTIME.fullmatch(flag):
-                yield flag
-
-    found = _translated(list(parts()), _COMPILING, note)
+    spelled = [
+        each.option.msvc + each.value if each.name else each.words[0]
+        for each in parse(flags, only=_RESPELLED)
+    ]
+    found = _translated([it for it in spelled if not _RUNTIME.fullmatch(it)], _COMPILING, note)
     # Of several, MSVC heeds the last, and gcc all.
     widest = max((each for each in found if each.startswith("/arch:AVX")), default="")
     return [each for each in found if not each.startswith("/arch:AVX") or each == widest]
 
 
 def for_nvcc(flags: Sequence[str], note: Note) -> list[str]:
-    """Translates those that it passes on to the host compiler."""
+    """Translates the flags that nvcc forwards to the host compiler."""
     found: list[str] = []
-    words = iter(flags)
-    for flag in words:
-        option, joined, value = flag.partition("=")
-        if option in _HOST_OPTIONS:
-            text = (value if joined else next(words, "")).strip("' ")
+    for words, option, value in parse(flags, Dialect.NVCC):
+        if option.name == "-Xcompiler":
+            text = value.strip("' ")
             host = [_known_spelling(each) for each in re.split(r",|\s+(?=[-/])", text) if each]
             # nvcc gives the host compiler its own standard.
             host = [each for each in host if not each.startswith("-std=")]
-        elif re.match(r"/|-(?:fPIC|fopenmp|pthread|Wall|Wextra|march|mavx)", flag):
-            host = [flag]
+        elif re.match(r"/|-(?:fPIC|fopenmp|pthread|Wall|Wextra|march|mavx)", words[0]):
+            host = list(words)
         else:
-            found.append(flag)
+            found += words
             continue
-        found += [word for each in for_compiler(host, note) for word in ("-Xcompiler", each)]
+        found += forwarded("-Xcompiler", for_compiler(host, note))
     return found
 
 
 def for_linker(flags: Sequence[str], note: Note) -> list[str]:
-    def parts() -> Iterator[str]:
-        words = iter(flags)
-        for flag in words:
-            if _LINKERS_OWN.fullmatch(flag):
-                yield flag
-            elif flag.startswith("-L"):
-                yield f"/LIBPATH:{flag[2:] or next(words, '')}"
-            elif flag.startswith("-l"):
-                yield from library_files([flag[2:] or next(words, "")])
-            else:
-                yield flag
-
-    return _translated(list(parts()), _LINKING, note)
+    spelled: list[str] = []
+    for words, option, value in parse(flags, only=["-L", "-l"]):
+        if not option.name or _LINKERS_OWN.fullmatch(words[0]):
+            spelled += words
+        elif option.name == "-l":
+            spelled += library_files([value])
+        else:
+            spelled.append(option.msvc + value)
+    return _translated(spelled, _LINKING, note)
 
 
 def library_files(libraries: Sequence[str]) -> Flags:

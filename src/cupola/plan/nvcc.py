@@ -1,4 +1,4 @@
-"""Compile and device-link commands in nvcc's dialect.
+"""Writes compile and device-link commands in nvcc's dialect.
 
 nvcc splits option values at commas, and pastes them into shell commands. Text that would not
 survive this reaches the host compiler through generated files instead.
@@ -6,16 +6,16 @@ survive this reaches the host compiler through generated files instead.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
-from cupola.command.flags import PASSES_ON, as_operand, macro_flag, option_values, response_file
+from cupola.command.arguments import option_values, parse, take
+from cupola.command.flags import as_operand, flags_if, forwarded, macro_flag, response_file
 from cupola.command.nvcc_quoting import PLAIN_PATH, Quoting
+from cupola.files.digests import name_digest
 from cupola.model.errors import CupolaError
 from cupola.model.project import Macro, Target
 from cupola.model.steps import DEPFILE, SCRATCH, Action, Dialect, Step
@@ -27,20 +27,18 @@ from cupola.plan.unit import Unit
 _PLAIN = re.compile(r"[\w/.+=@:%~-]*")
 # These show that the author knew nvcc's rules for commas.
 _NVCC_MACRO_LIST = re.compile(r".*\\,.*|\w+(?:=[\w.]*)?(?:,\w+=[\w.]*)+|\w+(?:,\w+)+")
-_HOST_OPTIONS = ("-ccbin", "--compiler-bindir")
-_RELOCATABLE = re.compile(r"(?:-rdc|--relocatable-device-code)[= ]true|-dc|--device-c")
 _OBJECT = f"{SCRATCH}/object.o"
 
 
 def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
-    macros, includes, flags = _lift([*unit.before, *unit.after])
+    macros, includes, flags = _take_macros_and_includes([*unit.before, *unit.after])
     files = dict(unit.files)
     quoting = Quoting(unit.root, files)
     argv = [*_program(cuda, host, quoting), "--forward-unknown-to-host-compiler"]
     # The macros come first, since a header that the project forces may test them.
     argv += [*_macro_flags([*unit.macros, *macros], files), *_for_nvcc(flags, host, quoting)]
     folders = [*map(as_operand, unit.includes), *includes]
-    source = ["-x", "cu"] * (unit.source.suffix != ".cu") + [as_operand(unit.label)]
+    source = [*flags_if(unit.source.suffix != ".cu", "-x", "cu"), as_operand(unit.label)]
     if host.has_msvc_dialect:
         argv += _include_flags_for_msvc(folders)
         written = f"{_OBJECT}bj"
@@ -69,25 +67,24 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
 
 
 def host_flags(target: Target, cuda: Cuda, host: Compiler) -> list[str]:
-    flags, own = ["-fPIC", *own_statics(host) * target.reloadable], []
-    if host.has_msvc_dialect:
-        # From CUDA 13, CCCL's headers refuse MSVC's traditional preprocessor.
-        flags = [*usual_flags(target), *["/Zc:preprocessor"] * (cuda.version[0] >= 13)]
-        # Otherwise nvcc opens a developer prompt of its own.
-        own = ["--use-local-env"]
-    return [*own, *(word for flag in flags for word in ("-Xcompiler", flag))]
+    if not host.has_msvc_dialect:
+        return forwarded("-Xcompiler", ["-fPIC", *flags_if(target.reloadable, *own_statics(host))])
+    # From CUDA 13, CCCL's headers refuse MSVC's traditional preprocessor.
+    flags = [*usual_flags(target), *flags_if(cuda.version[0] >= 13, "/Zc:preprocessor")]
+    # Without --use-local-env, nvcc opens a developer prompt of its own.
+    return ["--use-local-env", *forwarded("-Xcompiler", flags)]
 
 
 def stable_names(identity: str, flags: Sequence[str], cuda: Cuda) -> list[str]:
     """Unasked, nvcc names a file's private symbols after its absolute path and a process id."""
-    name = "cupola-" + hashlib.sha256(os.fsencode(identity)).hexdigest()[:16]
+    name = "cupola-" + name_digest(identity)[:16]
     seeded = cuda.takes_seed and not any("frandom-seed" in flag for flag in flags)
-    return ["-Xcudafe", f"--orig_src_path_name={name}", *[f"--frandom-seed={name}"] * seeded]
+    return ["-Xcudafe", f"--orig_src_path_name={name}", *flags_if(seeded, f"--frandom-seed={name}")]
 
 
 def is_relocatable(flags: Sequence[str]) -> bool:
-    pairs = map(" ".join, pairwise(flags))
-    return any(map(_RELOCATABLE.fullmatch, (*flags, *pairs)))
+    _, taken = take(flags, ["-dc", "-rdc"], Dialect.NVCC)
+    return any(each.name == "-dc" or each.value == "true" for each in taken)
 
 
 def device_link_step(
@@ -101,7 +98,8 @@ def device_link_step(
     cuda, host = tools
     quoting = Quoting(root, {})
     # A device link reads none of the project's headers.
-    rest = _for_nvcc([flag for flag in _lift(flags)[2] if flag != "-dlink"], host, quoting)
+    _, _, rest = _take_macros_and_includes(flags)
+    rest = _for_nvcc([flag for flag in rest if flag != "-dlink"], host, quoting)
     archives = [
         root / folder / (f"{name}.lib" if host.has_msvc_dialect else f"lib{name}.a")
         for folder in option_values(flags, ["-L"])
@@ -137,37 +135,25 @@ def _program(cuda: Cuda, host: Compiler, quoting: Quoting) -> list[str]:
 
 
 def _for_nvcc(flags: Sequence[str], host: Compiler, quoting: Quoting) -> list[str]:
-    """On Windows, nvcc starts no POSIX shell."""
-    flags = _with_one_host(flags, host)
+    # nvcc objects to a second -ccbin, so only the last stays.
+    rest, hosts = take(flags, ["-ccbin"], Dialect.NVCC)
+    flags = ["-ccbin", hosts[-1].value if hosts else str(host.program), *rest]
+    # On Windows, nvcc starts no POSIX shell.
     return flags if host.has_msvc_dialect else quoting.flags(flags)
 
 
-def _with_one_host(flags: Sequence[str], default: Compiler) -> list[str]:
-    """nvcc objects to a second -ccbin, so only the last stays."""
-    rest, host = [], str(default.program)
-    words = iter(flags)
-    for flag in words:
-        option, joined, value = flag.partition("=")
-        if option in _HOST_OPTIONS:
-            host = value if joined else next(words, host)
-        else:
-            rest.append(flag)
-    return ["-ccbin", host, *rest]
-
-
-def host_options(flags: Sequence[str]) -> Iterator[str]:
-    """Just the flags that choose the host compiler."""
-    for flag, following in zip(flags, [*flags[1:], ""], strict=False):
-        if flag.partition("=")[0] in _HOST_OPTIONS:
-            yield flag if "=" in flag else f"{flag}={following}"
+def host_options(flags: Sequence[str]) -> list[str]:
+    """Returns just the flags that choose the host compiler."""
+    _, hosts = take(flags, ["-ccbin"], Dialect.NVCC)
+    return [f"-ccbin={each.value}" for each in hosts]
 
 
 def _include_flags(unit: Unit, folders: Sequence[str], files: dict[str, str]) -> list[str]:
     flags = [f"-I{folder}" for folder in folders]
-    is_plain = all(map(PLAIN_PATH.fullmatch, folders))
-    files["host.rsp"] = response_file([*unit.prefix_maps(), *flags * (not is_plain)])
-    passed = ["-Xcompiler", f"@{SCRATCH}/host.rsp", *[f"-I{SCRATCH}"] * bool(unit.files)]
-    return flags * is_plain + passed
+    direct, in_file = (flags, []) if all(map(PLAIN_PATH.fullmatch, folders)) else ([], flags)
+    files["host.rsp"] = response_file([*unit.prefix_maps(), *in_file])
+    generated = flags_if(bool(unit.files), f"-I{SCRATCH}")
+    return [*direct, "-Xcompiler", f"@{SCRATCH}/host.rsp", *generated]
 
 
 def _include_flags_for_msvc(folders: Sequence[str]) -> list[str]:
@@ -179,7 +165,7 @@ def _include_flags_for_msvc(folders: Sequence[str]) -> list[str]:
 
 
 def _plain_source(unit: Unit, files: dict[str, str]) -> list[str]:
-    """A stand-in for the source, if its path would not survive nvcc."""
+    """Returns a shim that includes the source, if the source's own path would not survive nvcc."""
     path = str(unit.root / unit.source)
     if PLAIN_PATH.fullmatch(path) and PLAIN_PATH.fullmatch(os.path.realpath(path)):
         return []
@@ -193,26 +179,23 @@ def _plain_source(unit: Unit, files: dict[str, str]) -> list[str]:
     return [f"{SCRATCH}/{name}"]
 
 
-def _lift(flags: Sequence[str]) -> tuple[list[Macro], list[str], list[str]]:
-    """Takes the macros and include folders out of the flags."""
-    macros, includes, rest = [], [], []
-    words = iter(flags)
-    for flag in words:
-        option = flag[:2]
-        if PASSES_ON.fullmatch(flag):
-            rest += [flag, next(words, "")]
-        elif option not in ("-D", "-U", "-I"):
-            rest.append(flag)
-        elif option == "-I":
-            includes.append(flag[2:].removeprefix("=") or next(words, ""))
+def _take_macros_and_includes(flags: Sequence[str]) -> tuple[list[Macro], list[str], list[str]]:
+    """Returns the macros, the include folders and the other flags."""
+    macros, includes = [], []
+    rest: list[str] = []
+    for words, option, text in parse(flags, Dialect.NVCC):
+        if option.name == "-I":
+            includes.append(text)
+        elif option.name not in ("-D", "-U"):
+            rest += words
         else:
-            text = flag[2:].removeprefix("=") or next(words, "")
             for item in re.split(r"(?<!\\),", text) if _NVCC_MACRO_LIST.fullmatch(text) else [text]:
                 name, equals, value = item.replace("\\,", ",").partition("=")
                 if value.startswith('\\"'):
                     # The quotes were escaped for the shell that nvcc runs.
                     value = value.replace('\\"', '"')
-                macros.append(Macro(name, None if option == "-U" else value if equals else "1"))
+                definition = value if equals else "1"
+                macros.append(Macro(name, definition if option.name == "-D" else None))
     return macros, includes, rest
 
 

@@ -11,6 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cupola.command.flags import NEEDS_ONE_STEP, without_dependency_flags
+from cupola.compat.lerp import lerp_headers
+from cupola.compat.nvtx import with_nvtx3
 from cupola.model.c_step import CxxOrCStep
 from cupola.model.errors import CupolaError
 from cupola.model.project import FileOptions, Kind, Language, Project, Target
@@ -25,10 +27,9 @@ from cupola.plan.compatibility import (
     check_abi,
     check_cuda_version,
     check_system,
-    lerp_headers,
     with_torchs_abi,
 )
-from cupola.plan.cuda_libraries import driver_stub_step, link_names, with_nvtx3
+from cupola.plan.cuda_libraries import driver_stub_step, link_names
 from cupola.plan.device_link import device_link
 from cupola.plan.gpu_flags import GpuFlags
 from cupola.plan.linking import archive_step, link_step
@@ -256,6 +257,7 @@ class _TargetPlanner:
         if self._torch and self._system is System.LINUX:
             macros += [each for each in self._torch.abi_macros if each not in macros]
         sees_cuda = cuda and not set(cuda.includes).isdisjoint(usage.includes)
+        _, standard = take_standard(after)
         return Unit(
             root=root,
             target=self._target,
@@ -271,7 +273,7 @@ class _TargetPlanner:
             file_names=self._file_names,
             lean=self._lean([*before, *after]),
             reads_torch=bool(self._torch),
-            files=lerp_headers(self._target, take_standard(after)[1], self._note),
+            files=lerp_headers(self._target, standard.year if standard else None, self._note),
         )
 
     def _place(self, source: Path) -> str:

@@ -1,4 +1,4 @@
-"""Where a built file looks for its libraries. `$ORIGIN` stands for its own folder."""
+"""Decides where a built file looks for its libraries. `$ORIGIN` stands for its own folder."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which language standard a file is compiled to."""
+"""Decides which language standard a file is compiled to, and which flags suit its language."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cupola.command.flags import grouped
+from cupola.command.arguments import parse, unparse
+from cupola.command.options import spellings
 
 _STANDARD = re.compile(r"--?std=(c|gnu)\+\+(\w\w)")
 _PASSED_ON = re.compile(r"(?<=[=, ])--?std=(?:c|gnu)\+\+\w\w")
@@ -33,18 +34,18 @@ class Standard(NamedTuple):
 
 
 def take_standard(flags: Sequence[str]) -> tuple[list[str], Standard | None]:
-    """The flags without their C++ standards, and the one that would have won."""
+    """Returns the flags without their C++ standards, and the one that would have won."""
     rest: list[str] = []
     standard = None
     for flag in flags:
-        if rest[-1:] in (["-std"], ["--std"]):
+        if rest and rest[-1] in spellings("-std"):
             flag = f"{rest.pop()}={flag}"
         match = _STANDARD.fullmatch(flag)
         if match is None or not (match[2] in _DRAFTS or match[2].isdigit()):
             rest.append(flag)
             continue
         standard = Standard(_DRAFTS.get(match[2]) or int(match[2]) % 98, match[1] == "gnu")
-        if rest[-1:] in (["-Xcompiler"], ["--compiler-options"]):
+        if rest and rest[-1] in spellings("-Xcompiler"):
             rest.pop()
     return rest, standard
 
@@ -58,8 +59,8 @@ def with_standard_passed_on(flags: Sequence[str], standard: Standard) -> list[st
 
 
 def for_c(flags: Sequence[str]) -> list[str]:
-    return [flag for each in grouped(flags) if not _CXX_ONLY.fullmatch(each[-1]) for flag in each]
+    return unparse(each for each in parse(flags) if not _CXX_ONLY.fullmatch(each.words[-1]))
 
 
 def for_cxx(flags: Sequence[str]) -> list[str]:
-    return [flag for each in grouped(flags) if not _C_ONLY.fullmatch(each[-1]) for flag in each]
+    return unparse(each for each in parse(flags) if not _C_ONLY.fullmatch(each.words[-1]))

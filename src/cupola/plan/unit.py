@@ -1,4 +1,4 @@
-"""One source of one target, with everything that every compiler dialect needs settled."""
+"""Describes a translation unit: one source of one target, in no compiler's dialect yet."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cupola.command.flags import option_values
+from cupola.command.arguments import option_values
+from cupola.command.options import INCLUDE_FOLDERS
 from cupola.model.project import Macro, Target
 from cupola.model.steps import Action, Dialect, Lean, Step
 from cupola.model.toolchain import Compiler, Cuda, Torch
@@ -20,17 +21,17 @@ class Unit:
     source: Path
     output: Path
     before: Sequence[str]
-    """Flags that the target's macros override."""
+    """These flags come before the target's macros, which override them."""
     macros: Sequence[Macro]
     includes: Sequence[Path]
     system_includes: Sequence[Path]
     after: Sequence[str]
     file_names: Sequence[tuple[Path, str]]
-    """What `__FILE__` shows in place of each folder, so that no build path reaches the module."""
+    """`__FILE__` shows each text in place of its folder, so no build path reaches the module."""
     lean: Lean | None
     reads_torch: bool
     files: Sequence[tuple[str, str]] = ()
-    """Generated files, by name. The include path has them just before the system's."""
+    """These generated headers, by name, are searched just before the system's."""
 
     def step(
         self,
@@ -78,6 +79,6 @@ def uses_torch(target: Target, torch: Torch | None) -> bool:
     if torch is None:
         return False
     flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
-    folders = (*target.usage.includes, *map(Path, option_values(flags, ["-I", "-isystem"])))
+    folders = (*target.usage.includes, *map(Path, option_values(flags, INCLUDE_FOLDERS)))
     # A conda environment's `include` is also how projects without torch find their libraries.
     return any(each in folders for each in torch.includes if each != torch.shared_include)

@@ -1,4 +1,4 @@
-"""What links for Windows have in common, whether MSVC or MinGW does them."""
+"""Holds what MSVC's and MinGW's links have in common."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ def import_library(library: Path) -> Path:
 
 
 def import_libraries(target: Target) -> tuple[Path, ...]:
-    return (import_library(target.output),) * (target.kind is Kind.SHARED)
+    return (import_library(target.output),) if target.kind is Kind.SHARED else ()
 
 
 def linked_file(library: Path) -> Path:
@@ -21,9 +21,8 @@ def linked_file(library: Path) -> Path:
 
 
 def exports_all(target: Target) -> bool:
-    """As a library does elsewhere, unless its symbols are hidden."""
-    is_library = target.kind in (Kind.SHARED, Kind.PLUGIN)
-    return is_library and target.profile is not None and not target.profile.hidden
+    """Tells whether a DLL exports every symbol, as a library on Linux does by default."""
+    return target.kind in (Kind.SHARED, Kind.PLUGIN) and target.visibility == "default"
 
 
 def python_libraries(target: Target, python: Python) -> list[str]:
@@ -33,4 +32,5 @@ def python_libraries(target: Target, python: Python) -> list[str]:
     flags = (*target.usage.flags.c, *target.usage.flags.cxx)
     names = (*(each.name for each in target.usage.macros if each.value is not None), *flags)
     is_limited = any(each.removeprefix("-D").startswith("Py_LIMITED_API") for each in names)
-    return [str(python.import_libraries[is_limited])]
+    full_api, limited_api = python.import_libraries
+    return [str(limited_api if is_limited else full_api)]
