@@ -76,7 +76,7 @@ def _build(
             planning.close()
 
         project, torch, cuda = request.describe(work)
-        report = build(project, torch, cuda, console, os.environ, planned, files)
+        report = build(project, torch, cuda, console, os.environ, planned, files, settings=settings)
     module = _copy_by_digest(project.targets[-1].output, work / "modules")
     pin(module)
     if sys.platform == "win32":

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib.machinery
 import importlib.util
+import inspect
 import os
-import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,20 +16,14 @@ from types import ModuleType
 from cupola.cache.pins import note_loaded, pin
 from cupola.engine.console import Quiet, Relay, open_console
 from cupola.freshness.stamps import lasting_path, machine, stamped
-from cupola.jit.prebuilt import WRITING_VARIABLE
-from cupola.jit.prebuilt.finding import find
+from cupola.jit.prebuilt import FOLDER_NAME, WRITING_VARIABLE
 from cupola.jit.request import LoadError, LoadRequest, python_abi, short_digest
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
-from cupola.model.settings import COMPILERS_VARIABLES, Settings
+from cupola.model.settings import Settings, may_change_outputs, variable
 from cupola.probe.places import can_write, folder_until_exit, user_id
 from cupola.process.forks import forks_delayed
 
-_STEERS_A_BUILD = re.compile(
-    r"CUPOLA_.*|CUDA.*|CUDNN.*|NVCC.*|NVIDIA.*|TORCH_CUDA.*|.*ROCM.*|HIP.*|CC|CXX|AR|.*FLAGS"
-    r"|OPENMP_ROOT|OpenMP_ROOT|PATH|PYTHONPATH|CONDA_PREFIX"
-    r"|PYTORCH_NVCC|S?CCACHE_.*|XDG_CONFIG_HOME|CLANG_.*|ROCR_VISIBLE_DEVICES"
-)
 _imported: dict[Path, ModuleType] = {}
 
 
@@ -40,9 +35,13 @@ def obtain(request: LoadRequest, settings: Settings | None = None) -> Path:
     try:
         settings = settings or Settings.from_variables(os.environ)
         is_prebuilding = bool(os.environ.get(WRITING_VARIABLE))
-        if not is_prebuilding and (found := find(request, settings, console.say)):
-            console.finished(Report(prebuilt=1))
-            return found
+        homes = list(filter(os.path.isdir, (each / request.name for each in _prebuilt_folders())))
+        if homes and not is_prebuilding:
+            with forks_delayed():
+                from cupola.jit.prebuilt.finding import find
+            if found := find(request, settings, homes, console.say):
+                console.finished(Report(prebuilt=1))
+                return found
         environment = [python_abi(), sys.prefix, request.torch, user_id()]
         work = request.home / "cupola" / short_digest(environment)[:12]
         if not can_write(work):
@@ -87,7 +86,7 @@ def _steering_variables() -> list[tuple[str, str]]:
     return sorted(
         (name, value)
         for name, value in {**os.environ, "PATH": os.pathsep.join(lasting_path())}.items()
-        if _STEERS_A_BUILD.fullmatch(name) or name in COMPILERS_VARIABLES
+        if may_change_outputs(name)
     )
 
 
@@ -95,3 +94,16 @@ def _steering_variables() -> list[tuple[str, str]]:
 def _temporary_home(folder: Path) -> Path:
     open_console().say(f"note: {folder} can't be written, so each process builds for itself")
     return folder_until_exit("cupola-jit-")
+
+
+def _prebuilt_folders() -> Iterator[Path]:
+    """Yields the folders that `CUPOLA_PREBUILT` names, then those of the calling packages."""
+    if given := variable(os.environ, "CUPOLA_PREBUILT"):
+        named = filter(None, map(str.strip, given.value.split(os.pathsep)))
+        yield from (Path(os.path.expanduser(each)).absolute() for each in named)
+    frame, callers = inspect.currentframe(), {}
+    while frame := frame and frame.f_back:
+        if isinstance(file := frame.f_globals.get("__file__"), str):
+            callers[file] = str(frame.f_globals.get("__package__") or "").count(".")
+    ups = (up for file, n in callers.items() for up in Path(file).absolute().parents[: n + 1])
+    yield from (each / FOLDER_NAME for each in dict.fromkeys(ups))

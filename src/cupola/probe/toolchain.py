@@ -89,7 +89,7 @@ def suitable_cuda_host(
 def _apple_flags(targets: Sequence[Target], environ: Mapping[str, str]) -> tuple[str, ...]:
     # setuptools names a wheel for all the CPUs that Python has, and a load is for this Mac alone.
     is_loaded = any(each.reloadable for each in targets)
-    for_setuptools = not (is_loaded or any(each.profile for each in targets))
+    for_setuptools = not is_loaded and all(each.for_all_python_cpus for each in targets)
     macs = find_macs(environ, all_of_pythons=for_setuptools)
     cpus = (word for each in macs.cpus for word in ("-arch", each))
     return tuple(cpus) if is_loaded else (*cpus, macs.version_flag)

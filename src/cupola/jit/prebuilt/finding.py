@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import json
-import os
-from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cupola.files.digests import file_digest
-from cupola.jit.prebuilt import FOLDER_NAME, FORMAT, MANIFEST
+from cupola.jit.prebuilt import FORMAT, MANIFEST
 from cupola.jit.prebuilt.archs import asked_archs, has_archs, runs_on_a_gpu_here
 from cupola.jit.prebuilt.folders import Folder, changed_file
 from cupola.jit.prebuilt.key import bases_of, key_of
@@ -23,16 +20,14 @@ from cupola.jit.prebuilt.settings import (
     processor_features,
 )
 from cupola.jit.request import LoadRequest
-from cupola.model.settings import Gpu, Settings, variable
+from cupola.model.report import Note
+from cupola.model.settings import Gpu, Settings
 from cupola.process.forks import forks_delayed
 
 _DAMAGED = (OSError, ValueError, LookupError, TypeError, AttributeError)
 
 
-def find(request: LoadRequest, settings: Settings, say: Callable[[str], None]) -> Path | None:
-    homes = list(filter(os.path.isdir, (each / request.name for each in _folders())))
-    if not homes:
-        return None
+def find(request: LoadRequest, settings: Settings, homes: list[Path], say: Note) -> Path | None:
     reason = "its sources, arguments, Python or torch differ"
     with forks_delayed():
         here = _Comparison(request, settings)
@@ -156,16 +151,3 @@ def _can_build(manifest: Any) -> bool:
     from cupola.jit.prebuilt.outcome import can_build
 
     return can_build(manifest["gpu"], manifest["languages"])
-
-
-def _folders() -> Iterator[Path]:
-    """Yields the folders that `CUPOLA_PREBUILT` names, then those of the calling packages."""
-    if given := variable(os.environ, "CUPOLA_PREBUILT"):
-        named = filter(None, map(str.strip, given.value.split(os.pathsep)))
-        yield from (Path(os.path.expanduser(each)).absolute() for each in named)
-    frame, callers = inspect.currentframe(), {}
-    while frame := frame and frame.f_back:
-        if isinstance(file := frame.f_globals.get("__file__"), str):
-            callers[file] = str(frame.f_globals.get("__package__") or "").count(".")
-    ups = (up for file, n in callers.items() for up in Path(file).absolute().parents[: n + 1])
-    yield from (each / FOLDER_NAME for each in dict.fromkeys(ups))
