@@ -15,7 +15,7 @@ __all__ = ["load", "load_inline", "patch_torch"]
 
 
 def __getattr__(name: str) -> Any:
-    """Every command imports this package, and few need these."""
+    """Imports these names late, since every command imports this package and few need them."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     home = "cpp_extension._overlay" if name == "patch_torch" else "jit.native"

@@ -1,4 +1,4 @@
-"""`python -m cupola`."""
+"""Runs the command line as `python -m cupola`."""
 
 import os
 import sys

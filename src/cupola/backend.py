@@ -1,4 +1,4 @@
-"""The build backend: `build-backend = "cupola.backend"`."""
+"""Defines the hooks that `build-backend = "cupola.backend"` names."""
 
 from __future__ import annotations
 
@@ -93,5 +93,5 @@ def _workspace(settings: ConfigSettings | None) -> Iterator[Workspace]:
         with writing(), document.locating_errors():
             yield Workspace(document, settings or {}, os.environ)
     except CupolaError as error:
-        open_console().failed(str(error))
+        open_console().failed(error)
         raise SystemExit(f"error: {error}") from None

@@ -27,13 +27,13 @@ def test_the_language_is_that_of_torchs_builder(small_torch, kind, command, lang
     assert (small_torch.answer(), "note:" in output) == (language, False)
 
 
-def test_one_file_that_is_only_c_takes_the_others_along_until_it_is_mended(small_torch):
+def test_one_file_that_is_only_c_takes_the_others_along_until_it_is_fixed(small_torch):
     small_torch.extension({"a.c": LANGUAGE, "b.c": ONLY_C}, kind="CppExtension")
     assert "are compiled as C" in small_torch.build().output
     assert small_torch.answer() == "C"
     again = small_torch.build()
     assert (again.compiled(), "linked" in again.output) == ([], False)
-    small_torch.write({"b.c": "int mended;"}).build()
+    small_torch.write({"b.c": "int fixed;"}).build()
     assert small_torch.answer() == "C++"
 
 

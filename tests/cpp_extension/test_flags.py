@@ -142,12 +142,12 @@ def test_the_flags_of_condas_python_leave_the_cache_and_the_symbol_check_on(proj
     project.variables |= {"CFLAGS": f"-B {folder}", "LDFLAGS": "-Wl,--allow-shlib-undefined"}
     project.extension({"a.cpp": answering('"a"')}).build()
     shutil.rmtree(project.folder / "build")
-    assert "2 from the cache" in project.build().last_line
+    assert project.build().report.cached == 2
 
     (folder / "as").symlink_to(shutil.which("as"))
     project.build()
     shutil.rmtree(project.folder / "build")
-    assert "from the cache" not in project.build().last_line
+    assert project.build().report.cached == 0
 
     project.write({"a.cpp": answering("absent()", "const char* absent();")})
     assert "undefined: absent()" in project.failure()

@@ -43,7 +43,10 @@ def in_chromium(page):
     flags = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom
         --disable-background-networking --disable-component-update"""
     argv = [require("chromium", "chromium-browser"), *flags.split(), probed.as_uri()]
-    argv += [f"--user-data-dir={page.parent}/browser", *["--no-sandbox"] * (os.geteuid() == 0)]
+    argv += [
+        f"--user-data-dir={page.parent}/browser",
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),
+    ]
     dom = subprocess.run(argv, capture_output=True, text=True, check=True, timeout=120).stdout
     return json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.DOTALL)[1]))
 

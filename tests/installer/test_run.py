@@ -31,7 +31,7 @@ def test_torchs_module_is_served_with_its_private_names_and_the_projects_changes
     )
     result = project.cupola(*BUILD)
     assert f"found {cuda.nvcc} {cuda.root}" in result.output
-    assert result.last_line.startswith("cupola: built 1 module")
+    assert result.report.modules == 1
     assert project.answer() == "served"
 
 

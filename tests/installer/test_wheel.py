@@ -22,7 +22,7 @@ def test_a_wheel_is_built_from_any_kind_of_source(small_torch, tmp_path, kind):
     result = small_torch.cupola(
         "wheel", spec, "-o", "out", PIP_NO_INDEX=1, PIP_FIND_LINKS=tmp_path / "index"
     )
-    assert result.last_line.endswith("2 files compiled, 1 lean")
+    assert (result.report.compiled, result.report.lean) == (2, 1)
     [wheel] = (small_torch.folder / "out").iterdir()
     assert wheel.name.startswith("tiny-1.0-cp3")
 
@@ -62,7 +62,7 @@ def test_missing_build_requirements_are_lent_without_being_installed(project, tm
     )
     result = project.cupola("wheel", ".", PIP_NO_INDEX=1, PIP_FIND_LINKS=tmp_path / "index")
     assert "the project asks for torch==1.0; building against" in result.output
-    assert "built 1 module" in result.last_line
+    assert result.report.modules == 1
     assert project.python("-c", "import lent", check=False).status == 1
 
 

@@ -5,7 +5,7 @@ from projects import clean_environment
 
 from cupola.matrix.cells import read_cells
 from cupola.model.errors import CupolaError
-from cupola.model.settings import Settings
+from cupola.model.settings import Gpu, Settings
 
 
 def names(python="3.12", torch=None, cuda=None, **variables):
@@ -33,7 +33,7 @@ def test_values_as_people_type_them_make_the_same_cells():
 def test_a_path_is_one_value(tmp_path, cuda):
     (python := tmp_path / "My Python, 3").symlink_to(sys.executable)
     (toolkit := tmp_path / "My CUDA").symlink_to(cuda.root)
-    [cell] = read_cells([str(python)], [], [str(toolkit)], clean_environment())
+    [cell] = read_cells([str(python)], [], [str(toolkit)], Gpu.AUTO, clean_environment())
     assert (cell.python, cell.cuda.root, cell.cuda.version) == (
         str(python),
         cuda.root,

@@ -9,10 +9,11 @@ from cupola.cache.last_build import last_build_file
 from cupola.explain.findings import printable
 from cupola.explain.profile_analysis import summary
 from cupola.explain.profile_page import page
+from cupola.files.writing import write_private
 from cupola.model.errors import CupolaError
 from cupola.model.history import FILE, History
 from cupola.model.settings import Settings
-from cupola.probe.places import is_private, write_private
+from cupola.probe.places import is_private
 from cupola.pyproject.shortcut import build_dir_of, project_root
 
 

@@ -1,4 +1,4 @@
-"""The `build_ext` command."""
+"""Defines the `build_ext` command."""
 
 from __future__ import annotations
 
@@ -15,21 +15,33 @@ from setuptools.errors import CompileError
 from setuptools.extension import Library
 
 from cupola.cpp_extension import _environment, _hip, _torch
-from cupola.cpp_extension._describe import Request, describe, is_torch_project
+from cupola.cpp_extension._describe import CompilerCalls, describe, is_torch_project
 from cupola.engine.console import open_console
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination, Language, Project, Target, Usage
 from cupola.model.report import Report
+from cupola.model.settings import Settings
 from cupola.process.locks import lock
 
 _COMPILER_METHODS = ("compile", "_compile", "link", "link_shared_object", "spawn")
+
+
+@contextmanager
+def _shown_plainly() -> Iterator[None]:
+    """setuptools prints its own kinds of error without a traceback."""
+    try:
+        yield
+    except CupolaError as error:
+        open_console().failed(error)
+        raise CompileError(str(error)) from None
 
 
 class BuildExtension(build_ext):
     """Builds all of a project's extensions at once. Pass it as `cmdclass={"build_ext": ...}`."""
 
     _in_place = False
-    _handed_over = False
+    _torchs: Any = None
+    """Once torch's own builder has taken over, this gives its methods."""
     _waiting: list[Target] | None = None
     _report = Report()
 
@@ -40,7 +52,7 @@ class BuildExtension(build_ext):
 
     @classmethod
     def with_options(cls, **options: Any) -> type[BuildExtension]:
-        """A subclass whose constructor always gets these keywords."""
+        """Returns a subclass whose constructor always gets these keywords."""
 
         def initialize(self: BuildExtension, *args: Any, **kwargs: Any) -> None:
             super(subclass, self).__init__(*args, **(kwargs | options))
@@ -76,9 +88,11 @@ class BuildExtension(build_ext):
             open_console().finished(self._report)
 
     def get_ext_filename(self, fullname: str) -> str:
+        if self._torchs:
+            return str(self._torchs.get_ext_filename(fullname))
         filename: str = super().get_ext_filename(fullname)  # type: ignore[no-untyped-call]
         folder, name = os.path.split(filename)
-        if self.no_python_abi_suffix and not self._handed_over:
+        if self.no_python_abi_suffix:
             return os.path.join(folder, f"{name.partition('.')[0]}.{name.rpartition('.')[2]}")
         return filename
 
@@ -88,10 +102,10 @@ class BuildExtension(build_ext):
 
     def build_extensions(self) -> None:
         with _shown_plainly():
-            reason = self._reason_to_hand_over()
+            reason = self._reason_to_use_torch()
         if reason:
-            self._hand_over(reason)
-            super().build_extensions()
+            self._switch_to_torch(reason)
+            self._torchs.build_extensions()
             return
         self.check_extensions_list(self.extensions)
         with _shown_plainly():
@@ -110,31 +124,31 @@ class BuildExtension(build_ext):
             self._build(targets)
 
     def build_extension(self, ext: Extension) -> None:
-        if self._handed_over or isinstance(ext, Library):
+        if self._torchs:
+            self._torchs.build_extension(ext)
+        elif isinstance(ext, Library):
             super().build_extension(ext)
-            return
-        with _shown_plainly():
-            target = self._describe(ext)
-        if self._waiting is None:
-            self._build([target])
+        elif self._waiting is None:
+            self._build([self._describe(ext)])
         else:
-            self._waiting.append(target)
+            self._waiting.append(self._describe(ext))
 
+    @_shown_plainly()
     def _describe(self, extension: Extension) -> Target:
         """Lets setuptools do its part, such as running Cython, and notes what it then asks for."""
         extension.sources = [os.fspath(each) for each in extension.sources]
-        request = Request(self.compiler)
-        stand_in = copy.copy(request.compiler)
-        stand_in.compile, stand_in.link_shared_object = request.compile, request.link_shared_object
-        self.compiler = stand_in
+        calls = CompilerCalls(self.compiler)
+        mock = copy.copy(calls.compiler)
+        mock.compile, mock.link_shared_object = calls.compile, calls.link_shared_object
+        self.compiler = mock
         try:
             super().build_extension(extension)
         finally:
-            self.compiler = request.compiler
+            self.compiler = calls.compiler
         name = self.get_ext_fullname(extension.name)
         for_torch = is_torch_project([extension, *self.extensions])
         return self._translated(
-            describe(extension, name, request, use_ninja=self.use_ninja, in_torch_project=for_torch)
+            describe(extension, name, calls, use_ninja=self.use_ninja, in_torch_project=for_torch)
         )
 
     def _translated(self, target: Target) -> Target:
@@ -175,9 +189,12 @@ class BuildExtension(build_ext):
             cuda = _environment.required_toolkit() if needed else _environment.toolkit_if_sound()
             asked = {"CXX": "g++"} if self.compiler.compiler_type == "mingw32" else {}
             environ = {**asked, **os.environ}
-            self._report += build(project, _torch.installed(), cuda, open_console(), environ)
+            # A subclass may change the variables between one extension and the next.
+            settings = Settings.from_variables(environ)
+            torch, console = _torch.installed(), open_console()
+            self._report += build(project, torch, cuda, console, environ, settings=settings)
 
-    def _reason_to_hand_over(self) -> str:
+    def _reason_to_use_torch(self) -> str:
         patched = [name for name in _COMPILER_METHODS if name in vars(self.compiler)]
         if patched and not _torch.installed():
             raise CupolaError(
@@ -197,7 +214,7 @@ class BuildExtension(build_ext):
             return "Cupola does not build SYCL"
         return _torch.unsupported()
 
-    def _hand_over(self, reason: str) -> None:
+    def _switch_to_torch(self, reason: str) -> None:
         from cupola.engine.scheduler import make_links
         from cupola.plan.cuda_libraries import link_names
 
@@ -212,8 +229,11 @@ class BuildExtension(build_ext):
             if not _torch.unsupported() and _hip.needs_translation(extension.libraries):
                 with _shown_plainly():
                     self._translate_for_torch(extension)
-        self.__class__ = type(type(self).__name__, (type(self), theirs), {})
-        self._handed_over = True
+        # Torch's methods need an instance of torch's class, and must still reach a subclass's
+        # overrides. They get one that derives from both classes, and shares this one's attributes.
+        both: Any = object.__new__(type(type(self).__name__, (type(self), theirs), {}))
+        both.__dict__ = vars(self)
+        self._torchs = super(BuildExtension, both)
         self._report = Report(handed_over=1)
         self.use_ninja = self.use_ninja and _torch.real().is_ninja_available()
 
@@ -224,13 +244,3 @@ class BuildExtension(build_ext):
         target = self._translated(Target(extension.name, Path(), sources, usage))
         extension.sources = list(map(os.path.relpath, target.sources))
         extension.include_dirs = [*map(str, target.usage.includes), *extension.include_dirs]
-
-
-@contextmanager
-def _shown_plainly() -> Iterator[None]:
-    """setuptools prints its own kinds of error without a traceback."""
-    try:
-        yield
-    except CupolaError as error:
-        open_console().failed(str(error))
-        raise CompileError(str(error)) from None

@@ -13,7 +13,7 @@ from typing import Any
 
 from setuptools import Extension
 
-from cupola.command.flags import macro_flag
+from cupola.command.flags import as_flags, macro_flag
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._extensions import TorchFreeExtension
 from cupola.model.errors import CupolaError
@@ -25,7 +25,6 @@ from cupola.model.project import (
     Macro,
     Target,
     Usage,
-    as_flags,
 )
 from cupola.model.settings import words
 from cupola.model.system import split_words
@@ -35,8 +34,8 @@ _AS_CXX = FileOptions(Language.CXX)
 
 
 @dataclass
-class Request:
-    """What setuptools asks its compiler to do for one extension."""
+class CompilerCalls:
+    """Records what setuptools asks its compiler to do for one extension."""
 
     compiler: Any
     sources: list[str] = field(default_factory=list)
@@ -54,7 +53,7 @@ class Request:
 
 
 def is_torch_project(extensions: Iterable[Extension]) -> bool:
-    """Whether torch's builder is what would build these, the plain `Extension`s included."""
+    """Returns whether torch's builder would build these, the plain `Extension`s included."""
     torch = _torch.installed()
     if torch is None:
         return False
@@ -63,14 +62,19 @@ def is_torch_project(extensions: Iterable[Extension]) -> bool:
 
 
 def describe(
-    extension: Extension, name: str, request: Request, *, use_ninja: bool, in_torch_project: bool
+    extension: Extension,
+    name: str,
+    calls: CompilerCalls,
+    *,
+    use_ninja: bool,
+    in_torch_project: bool,
 ) -> Target:
-    compiler, compiling, linking = request.compiler, request.compiling, request.linking
+    compiler, compiling, linking = calls.compiler, calls.compiling, calls.linking
     torch = None if isinstance(extension, TorchFreeExtension) else _torch.installed()
     flags = _flags_by_compiler(name, compiling.get("extra_postargs"))
     if torch and _environment.for_amd() and isinstance(compiling.get("extra_postargs"), Mapping):
         flags["nvcc"] = _hip.renamed(flags.get("nvcc", ()))
-    debug = ("-g",) * bool(compiling.get("debug"))
+    debug = ("-g",) if compiling.get("debug") else ()
     added = _added_macros(extension, name, torch)
     build_folder = Path(compiling["output_dir"])
     cxx, cuda = (
@@ -81,8 +85,8 @@ def describe(
         macros = (*torch.abi_macros, *macros)
     target = Target(
         name=name,
-        output=Path(request.output).absolute(),
-        sources=_paths(request.sources),
+        output=Path(calls.output).absolute(),
+        sources=_paths(calls.sources),
         usage=Usage(
             includes=_paths(compiling.get("include_dirs"), compiler.include_dirs),
             macros=macros,
@@ -103,10 +107,10 @@ def describe(
         ),
         exports=tuple(linking.get("export_symbols") or ()),
         standard=torch.standard if torch else 17,
-        objects=_paths(request.objects, compiler.objects),
+        objects=_paths(calls.objects, compiler.objects),
         depends=_paths(compiling.get("depends")),
         device_link=flags.get("nvcc_dlink"),
-        files={Path(each): _AS_CXX for each in request.sources if each.endswith(".mm")},
+        files={Path(each): _AS_CXX for each in calls.sources if each.endswith(".mm")},
         optional=bool(extension.optional),
         # With ninja, torch's builder gives every file but nvcc's to the C++ compiler.
         tries_c_as_cxx=bool(torch) and in_torch_project and use_ninja,
@@ -191,24 +195,23 @@ def _from_setuptools(compiler: Any, *, use_ninja: bool) -> LanguageFlags:
 
 
 def _arguments(command: Sequence[str]) -> list[str]:
-    """Without the CPUs of a Mac, on which Python's compile and link commands may disagree."""
+    """Drops the program, and `-arch`, on which Python's compile and link commands may disagree."""
     words = pairwise(["", *dropwhile(lambda word: not word.startswith("-"), command)])
     return [word for before, word in words if "-arch" not in (before, word)]
 
 
 def _inherited(command: Sequence[str], variable: str) -> Flags:
-    """Without the -g that Python was built with, which costs much time and changes no code."""
+    """Drops the -g that Python was built with, which costs much time and changes no code."""
     flags = _without_linkers_folder(_arguments(command))
     asked = words(os.environ, variable).count("-g")
-    for _ in range(
-        min(str(sysconfig.get_config_var("CFLAGS")).split().count("-g"), flags.count("-g") - asked)
-    ):
+    pythons = str(sysconfig.get_config_var("CFLAGS")).split().count("-g")
+    for _ in range(min(pythons, flags.count("-g") - asked)):
         flags.remove("-g")
     return tuple(flags)
 
 
 def _without_linkers_folder(flags: list[str]) -> list[str]:
-    """conda's Python names one with -B, which would keep every compile out of the cache."""
+    """Drops the -B of conda's Python, which would keep every compile out of the cache."""
     for index, (flag, folder) in enumerate(pairwise(flags)):
         if flag == "-B" and {each.name for each in Path(folder).glob("*")} <= {"ld", "README"}:
             return flags[:index] + _without_linkers_folder(flags[index + 2 :])
@@ -223,7 +226,7 @@ def _inherited_cxx(compiler: Any, *, use_ninja: bool) -> Flags:
 
 
 def _inherited_link(compiler: Any) -> Flags:
-    """Without the run paths of the machine that built Python, which no module needs."""
+    """Drops the run paths of the machine that built Python, which no module needs."""
     command = getattr(compiler, "linker_so_cxx", None) or compiler.linker_so
     pythons = set(" ".join(map(str, sysconfig.get_config_vars("LDSHARED", "LDCXXSHARED"))).split())
     asked = words(os.environ, "LDFLAGS")

@@ -1,26 +1,21 @@
-"""The toolkit that a `setup.py` sees."""
+"""Finds the toolkit that a `setup.py` sees, from the variables as they are at each call."""
 
 from __future__ import annotations
 
 import glob
 import os
-import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from types import TracebackType
 
 from cupola.cpp_extension import _torch
-from cupola.engine.console import open_console
-from cupola.freshness.stamps import MIRROR
 from cupola.model.errors import CupolaError
 from cupola.model.project import Language
-from cupola.model.settings import Gpu, Settings, Variable, variable
+from cupola.model.settings import Gpu, Variable, gpu_setting, variable
 from cupola.model.toolchain import Cuda, Rocm
 from cupola.probe.cuda import NoToolkitError, find_cuda, no_toolkit
-from cupola.probe.places import folder_until_exit
 from cupola.probe.rocm import NoRocmError, find_rocm, folders_of
 from cupola.probe.torch import rocm_version
 
@@ -56,15 +51,16 @@ def required_toolkit() -> Cuda:
 
 
 def cuda_home() -> str | None:
-    """None under a torch without CUDA: projects take that as the sign to build for the CPU."""
-    cuda = None if _torch_lacks_cuda() else toolkit()
+    """Returns None under a torch without CUDA, which tells projects to build for the CPU."""
+    cuda = None if torch_lacks_cuda() else toolkit()
     if cuda is None and _gpu() is Gpu.CUDA:
-        require_gpu_in_torch() if _torch_lacks_cuda() else required_toolkit()
+        check = require_gpu_in_torch if torch_lacks_cuda() else required_toolkit
+        check()
     return str(cuda.root) if cuda else None
 
 
 def for_amd() -> bool:
-    """Whether what a project calls CUDA is HIP in this build."""
+    """Returns whether what a project calls CUDA is HIP in this build."""
     torch = _torch.installed()
     return _gpu() is Gpu.HIP or bool(_gpu() is Gpu.AUTO and torch and torch.hip)
 
@@ -84,7 +80,7 @@ def rocm_folders(name: str) -> tuple[Path, ...]:
 
 
 def rocm_names() -> dict[str, object]:
-    """The values of `ROCM_NAMES`, by which projects decide to build for ROCm."""
+    """Returns the values of `ROCM_NAMES`, by which projects decide to build for ROCm."""
     rocm, torch = None, _torch.installed()
     if _gpu() is Gpu.HIP:
         if "torch" in sys.modules:
@@ -103,13 +99,15 @@ def rocm_names() -> dict[str, object]:
 
 
 def why_without_gpu(sources: Sequence[Path]) -> str:
-    """Why none of these is a CUDA file, if the folders that they are in hold some."""
+    """Explains why no source is a CUDA file, if the sources' folders hold some."""
     if any(map(is_gpu_source, sources)):
         return ""
     here = Path.cwd()
     near = (each for each in sources if (here / each).drive == here.drive)
     inside = [Path(os.path.relpath(each, here)).parts for each in near]
-    patterns = {f"{glob.escape(parts[0])}/**/*.cu" if parts[1:] else "*.cu" for parts in inside}
+    patterns = {
+        f"{glob.escape(parts[0])}/**/*.cu" if len(parts) > 1 else "*.cu" for parts in inside
+    }
     if not any(any(here.glob(each)) for each in patterns if not each.startswith("..")):
         return ""
     torch = _torch.installed()
@@ -118,7 +116,7 @@ def why_without_gpu(sources: Sequence[Path]) -> str:
         reason = "CUPOLA_GPU is none"
     elif for_amd():
         reason = reason if rocm_if_sound() else "ROCm was not found"
-    elif torch and _torch_lacks_cuda():
+    elif torch and torch_lacks_cuda():
         reason = f"torch {torch.version} has no CUDA"
     elif toolkit_if_sound() is None:
         reason = "no CUDA toolkit was found"
@@ -126,7 +124,7 @@ def why_without_gpu(sources: Sequence[Path]) -> str:
         raise CupolaError(
             f"CUPOLA_GPU is {_gpu().value}, but the project would be built without GPU support",
             evidence=[reason],
-            fix="mend that, or unset CUPOLA_GPU",
+            fix="fix that, or unset CUPOLA_GPU",
         )
     return reason
 
@@ -153,22 +151,6 @@ def require_gpu_in_torch() -> None:
         )
 
 
-def prepare_path() -> None:
-    """Makes `nvcc` on PATH agree with `CUDA_HOME`, since some projects decide by looking there."""
-    with suppress(CupolaError):
-        cuda = None if _torch_lacks_cuda() else toolkit()
-        folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
-        if cuda is None and sys.platform == "win32":
-            folders = [each for each in folders if not Path(each, "nvcc.exe").is_file()]
-        elif cuda is None:
-            folders = [
-                _without_nvcc(each) if shutil.which("nvcc", path=each) else each for each in folders
-            ]
-        elif os.path.realpath(shutil.which("nvcc") or "") != str(cuda.nvcc):
-            folders.insert(0, str(cuda.nvcc.parent))
-        os.environ["PATH"] = os.pathsep.join(folders)
-
-
 @cache
 def _find(named: Variable | None) -> Cuda | None:
     return find_cuda({**os.environ, "PATH": _PATH_AT_START}, _torch.installed(), named)
@@ -180,35 +162,10 @@ def _find_rocm(_named: Variable | None) -> Rocm:
 
 
 def _gpu() -> Gpu:
-    return Settings.from_variables(os.environ).gpu
+    """Reads the variable each time, since a `setup.py` may set it after importing Cupola."""
+    return gpu_setting(os.environ)
 
 
-def _torch_lacks_cuda() -> bool:
+def torch_lacks_cuda() -> bool:
     torch = _torch.installed()
     return bool(torch and not torch.cuda and "torch" in sys.modules)
-
-
-def _without_nvcc(folder: str) -> str:
-    """A stand-in for a folder of programs, such as /usr/bin, with all of them but nvcc."""
-    real = Path(folder).absolute()
-    (mirror := folder_until_exit(MIRROR).joinpath(*real.parts[1:])).mkdir(
-        parents=True, exist_ok=True
-    )
-    for program in real.iterdir():
-        if program.name != "nvcc":
-            (mirror / program.name).symlink_to(program)
-    return str(mirror)
-
-
-def hide_tracebacks() -> None:
-    """Shows an uncaught `CupolaError` as just its message."""
-    usual = sys.excepthook
-
-    def show(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-        if isinstance(error, CupolaError):
-            open_console().failed(str(error))
-            print(f"error: {error}", file=sys.stderr)
-        else:
-            usual(kind, error, trace)
-
-    sys.excepthook = show

@@ -1,11 +1,11 @@
-"""The functions with which a `setup.py` describes its modules."""
+"""Defines the functions with which a `setup.py` describes its modules."""
 
 from __future__ import annotations
 
 import os
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from setuptools import Extension
 
@@ -22,22 +22,22 @@ class TorchFreeExtension(Extension):
 
 
 def CppExtension(name: str, sources: Sources, *args: Any, **kwargs: Any) -> Extension:
-    """A module that uses torch. Takes the arguments of `setuptools.Extension`."""
+    """Describes a module that uses torch. Takes the arguments of `setuptools.Extension`."""
     if _torch.unsupported():
-        return _from_torch("CppExtension", name, sources, args, kwargs)
+        return cast(Extension, _torch.original("CppExtension")(name, sources, *args, **kwargs))
     _required_torch("CppExtension", "PyCPUExtension")
-    extension = _extension(Extension, name, sources, args, kwargs)
+    extension = _extension(Extension, name, sources, *args, **kwargs)
     _add(extension, include_paths(), library_paths(), _torch_libraries(extension))
     return extension
 
 
 def CUDAExtension(name: str, sources: Sources, *args: Any, **kwargs: Any) -> Extension:
-    """A module that uses torch and CUDA. Also takes `dlink` and `dlink_libraries`."""
+    """Describes a module that uses torch and CUDA. Also takes `dlink` and `dlink_libraries`."""
     if _torch.unsupported():
-        return _from_torch("CUDAExtension", name, sources, args, kwargs)
+        return cast(Extension, _torch.original("CUDAExtension")(name, sources, *args, **kwargs))
     _required_torch("CUDAExtension", "PyCudaExtension")
     _environment.require_gpu_in_torch()
-    extension = _cuda_extension(Extension, name, sources, args, kwargs)
+    extension = _cuda_extension(Extension, name, sources, *args, **kwargs)
     libraries = [*_torch_libraries(extension), *gpu_libraries()]
     _add(extension, include_paths("cuda"), library_paths("cuda"), libraries)
     return extension
@@ -46,8 +46,8 @@ def CUDAExtension(name: str, sources: Sources, *args: Any, **kwargs: Any) -> Ext
 def PyCPUExtension(
     name: str, sources: Sources, *args: Any, include_pybind11: bool = True, **kwargs: Any
 ) -> Extension:
-    """A pybind11 module that needs no torch. Takes the arguments of `setuptools.Extension`."""
-    extension = _extension(TorchFreeExtension, name, sources, args, kwargs)
+    """Describes a pybind11 module without torch. Takes `setuptools.Extension`'s arguments."""
+    extension = _extension(TorchFreeExtension, name, sources, *args, **kwargs)
     _add(extension, _pybind11() if include_pybind11 else [], [], [])
     return extension
 
@@ -55,8 +55,8 @@ def PyCPUExtension(
 def PyCudaExtension(
     name: str, sources: Sources, *args: Any, include_pybind11: bool = True, **kwargs: Any
 ) -> Extension:
-    """As `PyCPUExtension`, with CUDA: it links the runtime and defines `WITH_CUDA`."""
-    extension = _cuda_extension(TorchFreeExtension, name, sources, args, kwargs)
+    """Describes a `PyCPUExtension` that also links CUDA's runtime and defines `WITH_CUDA`."""
+    extension = _cuda_extension(TorchFreeExtension, name, sources, *args, **kwargs)
     includes = (_pybind11() if include_pybind11 else []) + include_paths("cuda", False)
     # On Windows, nothing would tell the module where the runtime's DLL is.
     runtime = "cudart_static" if sys.platform == "win32" else gpu_libraries()[0]
@@ -67,11 +67,7 @@ def PyCudaExtension(
 
 
 def _extension(
-    kind: type[Extension],
-    name: str,
-    sources: Sources,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    kind: type[Extension], name: str, sources: Sources, /, *args: Any, **kwargs: Any
 ) -> Extension:
     if isinstance(sources, str | os.PathLike):
         sources = [sources]
@@ -81,15 +77,11 @@ def _extension(
 
 
 def _cuda_extension(
-    kind: type[Extension],
-    name: str,
-    sources: Sources,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
+    kind: type[Extension], name: str, sources: Sources, /, *args: Any, **kwargs: Any
 ) -> Extension:
     libraries = kwargs.pop("dlink_libraries", None) or []
     dlink = kwargs.pop("dlink", False) or libraries
-    extension = _extension(kind, name, sources, args, kwargs)
+    extension = _extension(kind, name, sources, *args, **kwargs)
     if dlink:
         given: Any = extension.extra_compile_args or {}
         flags = (
@@ -135,13 +127,6 @@ def _required_torch(function: str, alternative: str) -> Torch:
         f"{function} builds against torch, which is not installed in this environment",
         fix=f"install torch and build with `cupola install`, or use {alternative}",
     )
-
-
-def _from_torch(
-    function: str, name: str, sources: Sources, args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Extension:
-    extension: Extension = _torch.original(function)(name, sources, *args, **kwargs)
-    return extension
 
 
 def _pybind11() -> list[str]:

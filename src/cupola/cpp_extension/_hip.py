@@ -1,4 +1,4 @@
-"""What torch's builder makes, under ROCm, of a module that was described for CUDA."""
+"""Adapts a module that was described for CUDA to ROCm, as torch's builder does."""
 
 from __future__ import annotations
 
@@ -19,19 +19,19 @@ _NVCC_RELOCATABLE = re.compile(
 
 
 def needs_translation(libraries: Sequence[str]) -> bool:
-    """A `CUDAExtension` does, even with no GPU file, and a `CppExtension` does not."""
+    """Returns True for a `CUDAExtension` under ROCm, even if it has no GPU file."""
     return "torch_hip" in libraries and _environment.for_amd()
 
 
 def renamed(flags: Flags) -> Flags:
-    """The macros that they name are renamed in the sources, as `__CUDA_NO_HALF_OPERATORS__` is."""
+    """Renames macros such as `__CUDA_NO_HALF_OPERATORS__`, as hipify does in the sources."""
     if not _torch.builder().renames_hip_flags:
         return flags
     return tuple(re.sub(r"^(-(?!I)[^=/]*?)CUDA", r"\1HIP", flag) for flag in flags)
 
 
 def relocatable(flags: Sequence[str]) -> list[str]:
-    """What `dlink=True` means for HIP: clang's flag for relocatable code, in place of nvcc's."""
+    """Applies `dlink=True` to HIP, with clang's flag for relocatable code in place of nvcc's."""
     kept = [
         flag
         for before, flag in pairwise(["", *flags])
@@ -51,7 +51,7 @@ def _refuse_hip_files(target: Target) -> None:
 
 
 def for_this_gpu(target: Target, *, uses_torch: bool) -> Target:
-    """Under ROCm, its flags for nvcc become those of hipcc."""
+    """Under ROCm, the target's flags for nvcc become those of hipcc."""
     if not _environment.for_amd():
         _refuse_hip_files(target)
         return target

@@ -1,4 +1,4 @@
-"""`load` and `load_inline`, with the arguments of torch's."""
+"""Defines `load` and `load_inline`, with the arguments of torch's."""
 
 from __future__ import annotations
 
@@ -8,15 +8,10 @@ from functools import cache, wraps
 from inspect import signature
 from typing import Any
 
-from cupola.cpp_extension import _torch
+from cupola.cpp_extension import _process, _torch
 from cupola.cpp_extension._jit_build import Text, Texts, load_module, required_torch
 from cupola.engine.console import open_console
-from cupola.jit.request import (
-    as_list,
-    c_string,
-    docstrings,
-    with_snippets,
-)
+from cupola.jit.request import as_list, c_string, docstrings, with_snippets
 
 _CLOSED = re.compile(r'(?s)R"([^\s(]*)\(.*?\)\1"|/\*.*?\*/')
 _LEFT_OPEN = re.compile(r'R"|/\*|\\\s*\Z')
@@ -50,7 +45,7 @@ def load(
 
 
 def _jit_compile(*args: Any, **kwargs: Any) -> Any:
-    """Torch's private name for `load`, which libraries call."""
+    """Stands for torch's private form of `load`, which libraries call."""
     given = _torch.bound("_jit_compile", args, kwargs)
     sycl = given.get("with_sycl") or any(
         each.endswith(".sycl") for each in as_list(given.get("sources"))
@@ -61,8 +56,8 @@ def _jit_compile(*args: Any, **kwargs: Any) -> Any:
 
 
 def as_torchs(name: str) -> Callable[..., Any]:
-    """One of these functions, with the arguments of the installed torch's, in their order."""
-    ours = _torch.offered(name)
+    """Wraps `load` or `load_inline` to take its arguments in the installed torch's order."""
+    ours = _torch.replacement(name)
 
     @wraps(ours)
     def call(*args: object, **kwargs: object) -> Any:
@@ -76,7 +71,7 @@ def as_torchs(name: str) -> Callable[..., Any]:
 
 
 def _unknown(name: str, given: Mapping[str, object], ours: Callable[..., Any]) -> list[str]:
-    """The arguments that only a later torch has, unless they are left at their defaults."""
+    """Returns the arguments that only a later torch has, unless they have their defaults."""
     theirs = signature(_torch.original(name)).parameters
     newer = given.keys() - signature(ours).parameters
     return sorted(key for key in newer if given[key] is not theirs[key].default)
@@ -104,7 +99,7 @@ def load_inline(
     no_implicit_headers: bool = False,
     gil_not_used: bool = False,
 ) -> Any:
-    """As `load`, for source text. `functions` names those to bind, or maps them to docstrings."""
+    """Loads source text. `functions` names those to bind, or maps them to docstrings."""
     given = dict(locals())
     if _is_for_torch(sycl=with_sycl or sycl_sources):
         return _torch.call_original("load_inline", given)
@@ -131,18 +126,21 @@ def load_inline(
 
 
 def _named(argument: str, given: Texts) -> dict[str, str]:
-    """A piece that ends inside a macro, a comment or a raw string stays joined to the next."""
-    pieces, named = as_list(given), dict[str, str]()
+    """A snippet that ends inside a macro, a comment or a raw string stays joined to the next."""
+    snippets, named = as_list(given), dict[str, str]()
     name = ""
-    for number, piece in enumerate(pieces):
+    for number, snippet in enumerate(snippets):
         if name and _LEFT_OPEN.search(_CLOSED.sub("", named[name])):
-            named[name] += f"\n{piece}"
+            named[name] += f"\n{snippet}"
         else:
-            named[name := argument + f"[{number}]" * (len(pieces) > 1)] = piece
+            name = f"{argument}[{number}]" if len(snippets) > 1 else argument
+            named[name] = snippet
     return named
 
 
 def _is_for_torch(*, sycl: object = False, unknown: Sequence[str] = ()) -> bool:
+    """Begins every call, and returns whether torch's own builder must do the work."""
+    _process.hide_tracebacks()
     required_torch()
     replaced = _torch.replaced_functions().keys() - {"load", "load_inline", "_jit_compile"}
     reason = "Cupola does not build SYCL" if sycl else _torch.unsupported()
@@ -151,6 +149,8 @@ def _is_for_torch(*, sycl: object = False, unknown: Sequence[str] = ()) -> bool:
     if replaced:
         reason = f"this program replaces torch's {', '.join(sorted(replaced))}"
     if reason:
+        # That builder may look for nvcc on PATH.
+        _process.prepare_for_setup()
         _say_once(f"note: {reason}, so torch's own builder runs")
     return bool(reason)
 

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from cupola.cpp_extension import _environment, _jit, _torch
+from cupola.cpp_extension import _environment, _jit, _process, _torch
 from cupola.model.errors import CupolaError
 from cupola.probe.cuda import NoToolkitError
 from cupola.probe.rocm import NoRocmError
 
 
 def overlay(module: ModuleType) -> None:
+    _process.prepare_for_setup()
     if _torch.unsupported():
-        _torch.overlay(module, {"BuildExtension": _torch.offered("BuildExtension")})
+        _torch.overlay(module, {"BuildExtension": _torch.replacement("BuildExtension")})
         return
-    _environment.prepare_path()
+    # Torch may have been imported since, and a build without CUDA hides the toolkit.
+    _process.prepare_path()
     try:
         home = _environment.cuda_home()
     except NoToolkitError:
         raise
     except CupolaError:
-        # Torch's own reading stays, and the error comes once something needs the toolkit.
+        # Torch's own value stays, and the error comes once something needs the toolkit.
         home = module.CUDA_HOME
     try:
         rocm = _environment.rocm_names()
@@ -30,7 +32,9 @@ def overlay(module: ModuleType) -> None:
         rocm = {}
     _torch.overlay(module, {name: rocm[name] for name in rocm if hasattr(module, name)})
     in_torchs_order = {name: _jit.as_torchs(name) for name in ("load", "load_inline")}
-    ours = {name: _torch.offered(name) for name in _torch.HOMES if not name.startswith("Py")}
+    ours = {
+        name: _torch.replacement(name) for name in _torch.MODULE_OF if not name.startswith("Py")
+    }
     _torch.overlay(module, {**ours, **in_torchs_order, "CUDA_HOME": home})
 
 

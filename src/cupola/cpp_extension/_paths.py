@@ -1,4 +1,4 @@
-"""The folders and libraries of torch and of the toolkit."""
+"""Lists the folders and libraries of torch and of the toolkit."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from cupola.model.settings import variable
 def include_paths(
     device_type: str | bool = "cpu", torch_include_dirs: bool = True, *, cuda: bool = False
 ) -> list[str]:
-    """The folders of torch's headers, if it is installed, and with `cuda` those of the toolkit."""
-    if _is_torchs_business(device_type):
+    """Returns torch's include folders, if it is installed, and with `cuda` the toolkit's."""
+    if _is_left_to_torch(device_type):
         return list(_torch.original("include_paths")(device_type))
     torch = _torch.installed()
     paths = [str(each) for each in torch.includes] if torch and torch_include_dirs else []
@@ -39,12 +39,12 @@ def library_paths(
     *,
     cuda: bool = False,
 ) -> list[str]:
-    """The folder of torch's libraries, if it is installed, and with `cuda` the toolkit's."""
+    """Returns torch's library folder, if it is installed, and with `cuda` the toolkit's."""
     if cross_target_platform:
         return list(
             _torch.original("library_paths")(device_type, torch_include_dirs, cross_target_platform)
         )
-    if _is_torchs_business(device_type):
+    if _is_left_to_torch(device_type):
         return list(_torch.original("library_paths")(device_type))
     torch = _torch.installed()
     paths = [str(torch.library_folder)] if torch and torch_include_dirs else []
@@ -58,13 +58,13 @@ def library_paths(
 
 
 def gpu_libraries() -> list[str]:
-    """The runtime, and torch's libraries for it."""
+    """Returns the GPU runtime, and torch's libraries for it."""
     if _environment.for_amd():
         return ["amdhip64", "c10_hip", "torch_hip"]
     return ["cudart", "c10_cuda", "torch_cuda"]
 
 
-def _is_torchs_business(device_type: str | bool) -> bool:
+def _is_left_to_torch(device_type: str | bool) -> bool:
     return bool(_torch.installed() and (device_type == "xpu" or _torch.unsupported()))
 
 

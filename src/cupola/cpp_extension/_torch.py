@@ -1,4 +1,4 @@
-"""Torch's own `cpp_extension` module: overlaying it, borrowing from it, and noticing patches."""
+"""Overlays torch's own `cpp_extension` module, borrows from it, and notices patches to it."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _NVCC_WARNINGS = (
     "dll_interface_conflict_none_assumed",
     "field_without_dll_interface",
 )
-HOMES = {
+MODULE_OF = {
     "BuildExtension": "_command",
     "CppExtension": "_extensions",
     "CUDAExtension": "_extensions",
@@ -39,7 +39,7 @@ HOMES = {
     "load_inline": "_jit",
     "_jit_compile": "_jit",
 }
-"""The module of each of Cupola's own names."""
+"""This maps each of Cupola's own names to the module that defines it."""
 _originals: dict[str, object] = {}
 _placed: dict[str, object] = {}
 
@@ -51,7 +51,7 @@ def builder() -> TorchBuilder:
 
 @cache
 def _defaults() -> dict[str, object]:
-    """The settings of torch's module, as they are before a project changes them."""
+    """Returns the settings of torch's module, as they are before a project changes them."""
     return {
         "COMMON_NVCC_FLAGS": list(builder().nvcc_flags),
         "COMMON_HIP_FLAGS": list(builder().rocm_flags),
@@ -67,14 +67,14 @@ def real() -> ModuleType:
     return importlib.import_module(REAL)
 
 
-def offered(name: str) -> Any:
-    """Cupola's own, or None. Imported on demand, since setuptools would slow every `load`."""
-    home = HOMES.get(name)
+def replacement(name: str) -> Any:
+    """Returns Cupola's version or None, importing it late since setuptools would slow `load`."""
+    home = MODULE_OF.get(name)
     return home and getattr(importlib.import_module(f"{OURS}.{home}"), name)
 
 
 def attribute(name: str) -> Any:
-    """A name that Cupola leaves to torch."""
+    """Looks up a name that Cupola leaves to torch."""
     if installed() and not name.startswith("__"):
         return getattr(real(), name)
     if name in _defaults():
@@ -83,7 +83,7 @@ def attribute(name: str) -> Any:
 
 
 def current(name: str) -> Any:
-    """A setting as the project has left it, without importing torch for it."""
+    """Returns a setting as the project has left it, without importing torch for it."""
     ours = vars(sys.modules[OURS])
     if name in ours:
         return ours[name]
@@ -91,12 +91,12 @@ def current(name: str) -> Any:
 
 
 def original(name: str) -> Any:
-    """What torch's module had under a name before any overlay."""
+    """Returns what torch's module had under a name before any overlay."""
     return _originals.get(name) or attribute(name)
 
 
 def bound(name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, Any]:
-    """Arguments by name. Their order in torch's function differs from one version to the next."""
+    """Names the arguments, whose order in torch's function differs between versions."""
     found = inspect.signature(original(name)).bind(*args, **kwargs)
     found.apply_defaults()
     return dict(found.arguments)
@@ -115,7 +115,7 @@ def overlay(module: ModuleType, names: Mapping[str, object]) -> None:
 
 
 def assigned_cuda_home() -> tuple[bool, object]:
-    """Whether the project has set `CUDA_HOME` on either module, and to what."""
+    """Returns whether the project has set `CUDA_HOME` on either module, and to what."""
     ours = vars(sys.modules[OURS])
     if "CUDA_HOME" in ours:
         return True, ours["CUDA_HOME"]
@@ -126,19 +126,19 @@ def assigned_cuda_home() -> tuple[bool, object]:
 
 
 def replaced_functions() -> dict[str, object]:
-    """Torch's functions that the project has put its own in the place of, on either module."""
+    """Returns the project's replacements for torch's functions, on either module."""
     assigned = {
         name: value
         for name, value in vars(sys.modules[OURS]).items()
         if callable(value) and not name.startswith(("__", "Py")) and name != "Any"
-        if offered(name) is not value
+        if replacement(name) is not value
     }
     if assigned and installed():
         assigned = {name: value for name, value in assigned.items() if hasattr(real(), name)}
     if module := sys.modules.get(REAL):
         for name in _defined_functions(module):
             value = getattr(module, name, None)
-            is_ours = value is offered(name) or value is _placed.get(name)
+            is_ours = value is replacement(name) or value is _placed.get(name)
             if not ((value and is_ours) or _is_torchs(value, name, module)):
                 assigned[name] = value
     return assigned if installed() else {}
@@ -160,7 +160,7 @@ def _is_torchs(value: object, name: str, module: ModuleType) -> bool:
 
 
 def platform_flags() -> LanguageFlags:
-    """They silence what MSVC and nvcc have to say of torch's own headers."""
+    """Returns flags that silence what MSVC and nvcc have to say of torch's own headers."""
     if sys.platform != "win32":
         return LanguageFlags()
     host = tuple(f"/wd{each}" for each in _MSVC_WARNINGS)
@@ -170,7 +170,7 @@ def platform_flags() -> LanguageFlags:
 
 
 def unsupported() -> str:
-    """Why torch's own builder must do all the work on this machine, if it must."""
+    """Says why torch's own builder must do all the work on this machine, if it must."""
     torch = installed()
     is_elsewhere = torch and torch.hip and sys.platform != "linux"
     return "Cupola builds for ROCm only on Linux" if is_elsewhere else ""

@@ -9,8 +9,10 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
+from cupola.model.errors import CupolaError
 from cupola.model.redaction import redacted
 from cupola.model.report import Report
 
@@ -29,7 +31,7 @@ class Console(Protocol):
 
     def finished(self, report: Report) -> None: ...
 
-    def failed(self, text: str) -> None:
+    def failed(self, error: CupolaError) -> None:
         """Is told of an error that is also being raised."""
 
 
@@ -58,7 +60,7 @@ class Terminal:
     def finished(self, report: Report) -> None:
         self.say(str(report))
 
-    def failed(self, text: str) -> None:
+    def failed(self, error: CupolaError) -> None:
         self.status("")
 
     def _write(self, text: str) -> None:
@@ -84,8 +86,8 @@ class Quiet:
     def finished(self, report: Report) -> None:
         self._console.status("")
 
-    def failed(self, text: str) -> None:
-        self._console.failed(text)
+    def failed(self, error: CupolaError) -> None:
+        self._console.failed(error)
 
 
 class Relay:
@@ -103,12 +105,24 @@ class Relay:
     def finished(self, report: Report) -> None:
         self._send("report", vars(report))
 
-    def failed(self, text: str) -> None:
-        self._send("error", text)
+    def failed(self, error: CupolaError) -> None:
+        self._send("error", error_fields(error) | {"log": error.log and str(error.log)})
 
     def _send(self, kind: str, value: object) -> None:
         with open(self._path, "ab", buffering=0) as file:
             file.write(json.dumps([kind, value]).encode() + b"\n")
+
+
+def error_fields(error: CupolaError) -> dict[str, Any]:
+    """Returns the error's text as fields for JSON, with its secrets masked."""
+    evidence = list(map(redacted, error.evidence))
+    return {"message": redacted(error.message), "evidence": evidence, "fix": redacted(error.fix)}
+
+
+def relayed_error(fields: dict[str, Any]) -> CupolaError:
+    """Rebuilds the error that `Relay.failed` sent."""
+    log = Path(fields["log"]) if fields["log"] else None
+    return CupolaError(fields["message"], evidence=fields["evidence"], fix=fields["fix"], log=log)
 
 
 def open_console(*, hidden: bool = False) -> Console:

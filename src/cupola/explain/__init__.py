@@ -1,1 +1,1 @@
-"""Says what is wrong with a machine or a binary, and how to mend it."""
+"""Says what is wrong with a machine or a binary, and how to fix it."""

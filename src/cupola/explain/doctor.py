@@ -1,4 +1,4 @@
-"""What a build on this machine would use, and whether that works."""
+"""Finds what a build on this machine would use, and tests whether that works."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ from cupola.probe.toolchain import suitable_cuda_host, suitable_cxx
 from cupola.probe.torch import find_torch_for_backend, hip_version
 from cupola.remote.launchers import find_launcher
 
-_MAY_BE_ANYONES = re.compile(r"CUPOLA_\w+|\w*ROCM_\w+")
+_MAY_HOLD_SECRETS = re.compile(r"CUPOLA_\w+|\w*ROCM_\w+")
 _KNOWN = frozenset(
     [*map(variable_for, SETTINGS), "CUPOLA_PREBUILT", "ROCM_HOME", "ROCM_PATH", "PYTORCH_ROCM_ARCH"]
 )
@@ -56,6 +56,7 @@ def examine(environ: Mapping[str, str]) -> Findings:
     with found.catching():
         settings = Settings.from_variables(environ)
         found.add("cache", str(cache_folder(settings)) if settings.cache else "off")
+    settings_are_valid = not found.problems
     with found.catching():
         _launcher(found, environ, settings)
     with found.catching():
@@ -70,27 +71,26 @@ def examine(environ: Mapping[str, str]) -> Findings:
         if cuda and cxx:
             toolchain = Toolchain(cxx, find_python(), cuda=cuda, torch=torch)
             gpus = _gpus_and_archs(found, environ, settings, toolchain)
-    if cxx:
+    if cxx and settings_are_valid:
         with found.catching():
-            try_building(found, environ, None, has_gpu=False)
+            try_building(found, environ, settings, None, has_gpu=False)
     if cuda and not found.problems:
         with found.catching():
-            try_building(found, environ, cuda, has_gpu=gpus)
+            try_building(found, environ, settings, cuda, has_gpu=gpus)
     if rocm and not found.problems:
         with found.catching():
-            try_building(found, environ, rocm, has_gpu=bool(rocm.gpus))
+            try_building(found, environ, settings, rocm, has_gpu=bool(rocm.gpus))
     return found
 
 
 def _shown(name: str, value: str) -> str:
     """A secret can have any name, so only what is known to be harmless is shown."""
-    if _MAY_BE_ANYONES.fullmatch(name) and name not in _KNOWN:
+    if _MAY_HOLD_SECRETS.fullmatch(name) and name not in _KNOWN:
         return MASK
     return _MACRO_TEXT.sub(rf"\1{MASK}", value)
 
 
 def _launcher(found: Findings, environ: Mapping[str, str], settings: Settings) -> None:
-    """The trial builds then go through it."""
     if settings.launcher is None:
         return
     launcher = find_launcher(settings.launcher, environ)
@@ -98,7 +98,7 @@ def _launcher(found: Findings, environ: Mapping[str, str], settings: Settings) -
     if launcher.name == "ccache":
         works, text = ask([launcher.path, "--get-config", "remote_storage"], environ)
         # Without passwords, and the attributes that may hold a token.
-        places = re.findall(r"(\w+:/*)(?:\S*@)?([^\s|]*)\S*", text * works)
+        places = re.findall(r"(\w+:/*)(?:\S*@)?([^\s|]*)\S*", text if works else "")
         shown = " ".join(map("".join, places))
         found.add("launcher", f"remote storage: {shown or 'none'}")
 

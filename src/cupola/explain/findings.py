@@ -1,4 +1,4 @@
-"""Facts and problems, as text that is fit to paste into a bug report."""
+"""Shows facts and problems as text that is fit to paste into a bug report."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from cupola.engine.console import error_fields
 from cupola.model.errors import CupolaError
 from cupola.model.redaction import redacted
 
@@ -33,37 +34,29 @@ class Findings:
     def __str__(self) -> str:
         width = max(map(len, self.facts), default=0) + 2
         lines = [
-            f"{name * (number == 0):{width}}{line}"
+            f"{'' if number else name:{width}}{line}"
             for name, values in self.facts.items()
             for number, line in enumerate(values)
         ]
         lines += (f"note: {each}" for each in dict.fromkeys(self.notes))
         lines += (f"\nproblem: {each}" for each in self.problems)
-        return "\n".join(map(printable, _private(redacted("\n".join(lines))).split("\n")))
+        return "\n".join(map(printable, _without_home(redacted("\n".join(lines))).split("\n")))
 
     def to_json(self) -> str:
-        problems = [
-            {
-                "message": redacted(each.message),
-                "evidence": list(map(redacted, each.evidence)),
-                "fix": redacted(each.fix),
-            }
-            for each in self.problems
-        ]
         whole = {
             "facts": {name: list(map(redacted, lines)) for name, lines in self.facts.items()},
             "notes": list(map(redacted, dict.fromkeys(self.notes))),
-            "problems": problems,
+            "problems": list(map(error_fields, self.problems)),
         }
-        return _private(json.dumps(whole, indent=2), as_json=True)
+        return _without_home(json.dumps(whole, indent=2), as_json=True)
 
 
 def printable(line: str) -> str:
-    """A name from a stranger's file must not steer the terminal."""
+    """Replaces control characters, so that a name in a stranger's file can't steer the terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\udc80-\udcff]", "?", line)
 
 
-def _private(text: str, *, as_json: bool = False) -> str:
+def _without_home(text: str, *, as_json: bool = False) -> str:
     home = os.path.expanduser("~").rstrip("/")
     home = json.dumps(home)[1:-1] if as_json else home
     return re.sub(rf"(?<![\w/]){re.escape(home)}(?![\w.-])", "~", text) if home else text

@@ -1,4 +1,4 @@
-"""What a module or a wheel holds, and why it would not work on this machine."""
+"""Finds what a module or a wheel holds, and why it would not work on this machine."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import platform
 import re
 import sys
 import sysconfig
-import textwrap
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from cupola.binary.elf import reading
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
 from cupola.model.report import size
+from cupola.model.text import shorten
 from cupola.probe.cuda import find_cuda
 from cupola.probe.machine import find_gpus, find_python
 from cupola.probe.torch import find_torch_for_backend
@@ -32,7 +32,7 @@ _FOREIGN = {b"MZ": "Windows", b"\xcf\xfa": "macOS", b"\xca\xfe": "macOS"}
 
 
 def inspect(path: Path, environ: Mapping[str, str]) -> Iterator[Findings]:
-    """One for each binary."""
+    """Yields the findings for each binary in the file."""
     machine = _Machine(environ)
     with reading(path):
         start = _start_of(path)
@@ -129,14 +129,13 @@ class _Machine:
         for name in contents.missing:
             yield CupolaError(f"the library {name} was not found", fix=_fix_for_library(name))
         if contents.undefined:
-            more = len(contents.undefined) - _MOST_SYMBOLS
+            shown = [shorten(each, 300) for each in contents.undefined[:_MOST_SYMBOLS]]
+            if more := len(contents.undefined) - len(shown):
+                shown.append(f"and {more} more")
             cause, fix = self._likely_cause(contents)
             yield CupolaError(
                 f"nothing defines what it calls, probably because {cause}",
-                evidence=[
-                    *map(_shortened, contents.undefined[:_MOST_SYMBOLS]),
-                    *[f"and {more} more"] * (more > 0),
-                ],
+                evidence=shown,
                 fix=fix,
             )
         for gpu in self._gpus if _is_for_nvidia(contents) else ():
@@ -190,7 +189,7 @@ def _is_for_nvidia(contents: Contents) -> bool:
 
 
 def _built_for(path: Path) -> str:
-    """The loader that Cupola puts beside a module knows."""
+    """Reads torch's version from the loader that Cupola puts beside a module."""
     with suppress(OSError):
         loader = path.parent / path.name.partition(".")[0] / "__init__.py"
         if found := _BUILT_FOR.search(os.fsdecode(loader.read_bytes())):
@@ -216,10 +215,6 @@ def _fix_for_library(name: str) -> str:
     if found := re.fullmatch(r"libcudart\.so\.(\d+).*", name):
         return f"install CUDA {found[1]}'s runtime, or build it again with this machine's toolkit"
     return "install it, or add its folder to LD_LIBRARY_PATH"
-
-
-def _shortened(symbol: str) -> str:
-    return textwrap.shorten(symbol, 300, placeholder=" ...") if " " in symbol else symbol[:300]
 
 
 def _numbers(version: str) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""What can be concluded from a build's record."""
+"""Draws conclusions from a build's record."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _NOTICEABLE_SHARE = 0.1
 
 
 def critical_path(history: History) -> list[int]:
-    """The chain of jobs that no number of cores would shorten, by their places."""
+    """Returns the indexes of the chain of jobs that no number of cores would shorten."""
     lengths: list[float] = []
     for job in history.jobs:
         lengths.append(job.seconds + max((lengths[each] for each in job.needs), default=0))
@@ -28,18 +28,18 @@ def critical_path(history: History) -> list[int]:
 
 
 def lanes(history: History) -> dict[int, int]:
-    """For each job's place, a row in which it overlaps no other."""
+    """Maps each job's index to a row in which it overlaps no other."""
     free: list[tuple[float, int]] = []
     found = {}
-    for place, job in sorted(enumerate(history.jobs), key=lambda each: each[1].start):
+    for index, job in sorted(enumerate(history.jobs), key=lambda each: each[1].start):
         lane = heapq.heappop(free)[1] if free and free[0][0] <= job.start else len(free)
         heapq.heappush(free, (job.start + job.seconds, lane))
-        found[place] = lane
+        found[index] = lane
     return found
 
 
 def memory_steps(history: History) -> list[tuple[float, float]]:
-    """From each moment on, the sum of the running jobs' largest processes."""
+    """Returns each moment at which memory use changed, with the running jobs' summed peaks."""
     changes = [(job.start, job.memory) for job in history.jobs]
     changes += [(job.start + job.seconds, -job.memory) for job in history.jobs]
     steps = [(0.0, 0.0)]
@@ -50,7 +50,7 @@ def memory_steps(history: History) -> list[tuple[float, float]]:
 
 def overview(history: History) -> dict[str, str]:
     jobs = history.jobs
-    cached = sum(job.how == "cache" for job in jobs)
+    cached = len([job for job in jobs if job.how == "cache"])
     path = sum(jobs[each].seconds for each in critical_path(history))
     largest = max(job.memory for job in jobs)
     return {
@@ -104,4 +104,4 @@ def advice(history: History) -> Iterator[str]:
 
 
 def _named(jobs: list[Job]) -> str:
-    return jobs[0].label + f" and {len(jobs) - 1} more" * (len(jobs) > 1)
+    return f"{jobs[0].label} and {len(jobs) - 1} more" if len(jobs) > 1 else jobs[0].label

@@ -1,4 +1,4 @@
-"""One HTML page, with no script and nothing to fetch."""
+"""Draws a build's record as one HTML page, with no script and nothing to fetch."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from cupola.model.history import History, Job
 from cupola.model.report import size
 
 _TICKS = 5
-_SORTS = {"lean": "lean", "plain": "plain", "cache": "from the cache", "other": "link or command"}
+_KINDS = {"lean": "lean", "plain": "plain", "cache": "from the cache", "other": "link or command"}
 
 
 class _Html(str):
-    """Markup. Any other string is text, and is escaped where it is put."""
+    """Marks a string as markup. Any other string is text, and is escaped where it is put."""
 
 
 def _tag(name: str, *children: str, **attributes: str) -> _Html:
@@ -51,8 +51,14 @@ def _section(title: str, *children: str) -> _Html:
     return _tag("section", _tag("h2", title), *children)
 
 
-def _sort(job: Job) -> str:
+def _kind(job: Job) -> str:
     return job.how if job.action == "compiled" else "other"
+
+
+def _how(job: Job) -> str:
+    if job.action != "compiled":
+        return job.action
+    return f"{_KINDS[job.how]}, remote" if job.remote else _KINDS[job.how]
 
 
 def _timeline(history: History, critical: set[int]) -> _Html:
@@ -61,12 +67,12 @@ def _timeline(history: History, critical: set[int]) -> _Html:
         _tag(
             "a",
             job.label,
-            class_=f"bar {_sort(job)}{' critical' * (place in critical)}",
+            class_=f"bar {_kind(job)}{' critical' if index in critical else ''}",
             title=f"{job.action} {job.label}: {job.seconds:.1f} s",
             style=f"left:{job.start * scale:.2f}%;width:{job.seconds * scale:.2f}%;"
-            f"top:{lanes[place] * 2}em",
+            f"top:{lanes[index] * 2}em",
         )
-        for place, job in enumerate(history.jobs)
+        for index, job in enumerate(history.jobs)
     )
     return _tag("div", *bars, class_="chart", style=f"height:{(max(lanes.values()) + 1) * 2}em")
 
@@ -77,8 +83,8 @@ def _axis(history: History) -> _Html:
 
 
 def _legend() -> _Html:
-    names = {**_SORTS, "critical": "on the critical path"}
-    return _tag("p", *(_tag("span", name, class_=f"key {sort}") for sort, name in names.items()))
+    names = {**_KINDS, "critical": "on the critical path"}
+    return _tag("p", *(_tag("span", name, class_=f"key {kind}") for kind, name in names.items()))
 
 
 def _memory(history: History) -> list[_Html]:
@@ -100,8 +106,8 @@ def _jobs(jobs: Iterable[Job]) -> _Html:
         [
             _tag("details", _tag("summary", job.label), _tag("code", job.command)),
             job.target,
-            _SORTS[job.how] + ", remote" * job.remote if job.action == "compiled" else job.action,
-            job.why + f"; used full headers: {job.fallback}" * bool(job.fallback),
+            _how(job),
+            f"{job.why}; used full headers: {job.fallback}" if job.fallback else job.why,
             f"{job.seconds:.1f} s",
             f"{job.cpu:.1f} s",
             size(job.memory) if job.memory else "",

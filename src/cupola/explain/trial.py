@@ -1,4 +1,4 @@
-"""The tiny real build with which `cupola doctor` ends."""
+"""Runs the tiny real build with which `cupola doctor` ends."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cupola.build import build
+from cupola.engine.console import Terminal
 from cupola.explain.findings import Findings
 from cupola.model.errors import CupolaError
 from cupola.model.project import (
@@ -19,8 +20,7 @@ from cupola.model.project import (
     Target,
     Usage,
 )
-from cupola.model.report import Report
-from cupola.model.settings import Settings
+from cupola.model.settings import Settings, Variable
 from cupola.model.toolchain import Cuda, Rocm
 from cupola.plan.hip import chosen_archs
 from cupola.probe.machine import find_system
@@ -65,10 +65,15 @@ _STATES = {
 
 
 def try_building(
-    found: Findings, environ: Mapping[str, str], toolkit: Cuda | Rocm | None, *, has_gpu: bool
+    found: Findings,
+    environ: Mapping[str, str],
+    settings: Settings,
+    toolkit: Cuda | Rocm | None,
+    *,
+    has_gpu: bool,
 ) -> None:
     """Builds a tiny module as any build would, and imports it in a process of its own."""
-    environ = {**environ, "CUPOLA_CACHE": "0"}
+    settings = replace(settings, cache=False)
     kind, source, usage, arch = "C++", "state.cpp", Usage(), ""
     if isinstance(toolkit, Cuda):
         runtime = "cudart_static" if sys.platform == "win32" else "cudart"
@@ -80,9 +85,9 @@ def try_building(
         usage = Usage(
             library_folders=folders, libraries=("amdhip64",), run_folders=tuple(map(str, folders))
         )
-        arch = chosen_archs(toolkit, Settings.from_variables(environ), None, lambda _: None)[0]
+        arch = chosen_archs(toolkit, settings, None, lambda _: None)[0]
     if arch and not has_gpu:
-        environ["CUPOLA_ARCHS"] = arch
+        settings = replace(settings, archs=Variable("CUPOLA_ARCHS", arch))
     with temporary_folder() as root:
         (root / "module.cpp").write_text(_MODULE)
         (root / source).write_text(_STATES[source])
@@ -95,15 +100,15 @@ def try_building(
             files={Path("state.hip"): FileOptions(Language.HIP)},
         )
         project = Project(root, root / "build", (target,), Destination.IN_PLACE)
-        cuda, console = toolkit if isinstance(toolkit, Cuda) else None, _Silent()
+        cuda, console = toolkit if isinstance(toolkit, Cuda) else None, _Recorder()
         try:
-            report = build(project, None, cuda, console, environ)
+            report = build(project, None, cuda, console, environ, settings=settings)
         except CupolaError as error:
             if any(error.message == each.message for each in found.problems):
                 raise
-            evidence = (each for each in error.evidence if not each.startswith("full log: "))
+            # Its log is about to be removed with the folder.
             raise CupolaError(
-                f"a tiny build failed: {error.message}", evidence=evidence, fix=error.fix
+                f"a tiny build failed: {error.message}", evidence=error.evidence, fix=error.fix
             ) from None
         code = f"import sys; sys.path.insert(0, {str(root)!r}); import trial; print(trial.state)"
         works, text = ask([sys.executable, "-c", code], environ)
@@ -116,9 +121,9 @@ def try_building(
             f"a tiny kernel was built, but running it gave {text.strip()}",
             fix="update the driver, or use an older toolkit; unset CUPOLA_ARCHS if it is set",
         )
-    ran = ", and its kernel ran" if has_gpu else "; no GPU to run it on" * bool(toolkit)
-    places = f" ({report.places})" * bool(report.launcher)
-    found.add("trial", f"a {kind} module was built{places} and imported{ran}")
+    ran = ", and its kernel ran" if has_gpu else "; no GPU to run it on"
+    places = f" ({report.places})" if report.launcher else ""
+    found.add("trial", f"a {kind} module was built{places} and imported{ran if toolkit else ''}")
     for text in console.said:
         if report.launcher and text.startswith(f"note: {report.launcher} "):
             raise CupolaError(
@@ -127,14 +132,13 @@ def try_building(
             )
 
 
-class _Silent:
+class _Recorder(Terminal):
+    """Keeps a build's messages instead of showing them."""
+
     def __init__(self) -> None:
         self.said: list[str] = []
 
     def say(self, text: str) -> None:
         self.said.append(text)
 
-    status = failed = say
-
-    def finished(self, report: Report) -> None:
-        pass
+    status = say

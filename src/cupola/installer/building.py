@@ -32,8 +32,8 @@ def built_wheel(
                 built = WheelBuilder(session, source.folder, work).build(config_settings)
             yield built, source.extras
         except CupolaError as error:
-            shown = CupolaError(session.error) if session.error else error
-            keep = f"full log: {work}" in str(shown)
+            shown = session.error or error
+            keep = bool(shown.log and shown.log.is_relative_to(work))
             raise shown from None
         finally:
             if not keep:

@@ -21,7 +21,7 @@ def run_pip(
     check: bool = True,
     folder: Path | None = None,
 ) -> list[str]:
-    """The end of pip's complaint, or nothing if it succeeded.
+    """Returns the end of pip's complaint, or nothing if it succeeded.
 
     `folder` takes its temporary files, for a caller that wants them.
     """
@@ -41,6 +41,6 @@ def run_pip(
         raise CupolaError(
             f"pip {arguments[0]} failed",
             evidence=complaint,
-            fix="mend what pip reports, and run this again",
+            fix="fix what pip reports, and run this again",
         )
     return complaint

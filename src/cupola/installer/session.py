@@ -1,4 +1,4 @@
-"""The environment in which other programs build through Cupola, and what their builds report."""
+"""Sets up the environment in which other programs build through Cupola, and hears their reports."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from cupola.engine.console import EVENTS_VARIABLE, Terminal
+from cupola.engine.console import EVENTS_VARIABLE, Terminal, relayed_error
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
 from cupola.model.settings import Gpu, Settings
@@ -31,7 +31,7 @@ class Session:
         self.terminal = Terminal()
         self.torch = find_torch()
         self.report = Report()
-        self.error = ""
+        self.error: CupolaError | None = None
         self.environ = dict(environ)
         self.cuda = None
         if settings.gpu is not Gpu.NONE:
@@ -104,7 +104,7 @@ class Session:
             if kind == "report":
                 self.report += Report(**value)
             elif kind == "error":
-                self.error = value
+                self.error = relayed_error(value)
             elif kind == "status":
                 self.terminal.status(value)
             else:

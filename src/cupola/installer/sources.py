@@ -1,4 +1,4 @@
-"""From what the user typed to a folder of source."""
+"""Finds, unpacks or downloads the source that the user named."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ from cupola.process.watchdog import removed_if_killed, started
 
 _LINES_SHOWN = 6
 # Many setup.py files import these without declaring them, since pip used to supply them.
-ASSUMED = ("setuptools", "wheel")
+IMPLICIT_REQUIREMENTS = ("setuptools", "wheel")
 
 
 class WheelBuilder:
@@ -37,17 +37,19 @@ class WheelBuilder:
         self._work = work
         self._tools = work / "requirements"
         self._log = work / "setup.log"
-        self._lent: set[str] = set()
+        self._fetched: set[str] = set()
 
     def build(self, settings: Mapping[str, Sequence[str]]) -> Path:
         # The backend's warnings would be repeated here, but they are for the project's author.
         warnings.simplefilter("ignore", UserWarning)
         try:
-            given = {name: values if values[1:] else values[0] for name, values in settings.items()}
+            given = {
+                name: values if len(values) > 1 else values[0] for name, values in settings.items()
+            }
             builder = build.ProjectBuilder(self._folder, runner=self._run_backend)
-            assumed = ASSUMED if (self._folder / "setup.py").is_file() else ()
-            self._supply([*builder.build_system_requires, *assumed])
-            self._supply(builder.get_requires_for_build("wheel", given))
+            assumed = IMPLICIT_REQUIREMENTS if (self._folder / "setup.py").is_file() else ()
+            self._fetch_missing([*builder.build_system_requires, *assumed])
+            self._fetch_missing(builder.get_requires_for_build("wheel", given))
             return Path(builder.build("wheel", self._work / "wheel", given))
         except build.BuildBackendException as error:
             raise self._backend_failure(error) from error
@@ -79,8 +81,8 @@ class WheelBuilder:
             self._log.write_bytes(os.fsencode(text))
             raise subprocess.CalledProcessError(status, cmd)
 
-    def _supply(self, requirements: Iterable[str]) -> None:
-        """Lends the build what it requires and this environment lacks, changing nothing in it."""
+    def _fetch_missing(self, requirements: Iterable[str]) -> None:
+        """Fetches the build requirements that this environment lacks into a temporary folder."""
         missing = sorted({text for text in requirements if self._is_missing(Requirement(text))})
         if not missing:
             return
@@ -94,17 +96,17 @@ class WheelBuilder:
             for each in json.loads(report.read_bytes())["install"]
             if canonicalize_name(each["metadata"]["name"]) != "torch"
         ]
-        folder = self._tools / str(len(self._lent))
+        folder = self._tools / str(len(self._fetched))
         pins = map(_pinned, chosen)
         run_pip(["install", "--no-deps", f"--target={folder}", *pins], session.environ)
-        self._lent.update(canonicalize_name(each["metadata"]["name"]) for each in chosen)
+        self._fetched.update(canonicalize_name(each["metadata"]["name"]) for each in chosen)
         session.prepend("PYTHONPATH", folder)
         session.environ["PATH"] += os.pathsep + str(folder / "bin")
 
     def _is_missing(self, requirement: Requirement) -> bool:
         name = canonicalize_name(requirement.name)
         if (
-            name in self._lent
+            name in self._fetched
             or name == "cupola"
             or (requirement.marker and not requirement.marker.evaluate())
         ):
@@ -129,7 +131,8 @@ class WheelBuilder:
         if "null bytes" in lines[-1] or lines[-1].startswith("UnicodeDecodeError: 'utf-8'"):
             return CupolaError(
                 "the project's build script, or a file that it reads, is not UTF-8",
-                evidence=[*_last_words(lines), f"full log: {self._log}"],
+                evidence=_final_error(lines),
+                log=self._log,
                 fix="save it as UTF-8",
             )
         if "No module named 'torch'" in lines[-1]:
@@ -147,12 +150,12 @@ class WheelBuilder:
                 evidence=[*missing.evidence, f"setup.py said: {lines[-1]}"],
                 fix=missing.fix,
             )
-        missing_module = "No module named" in lines[-1]
+        fix = "install that module, which the project needs but does not declare"
         return CupolaError(
             "the project's own build script failed",
-            evidence=[*_last_words(lines), f"full log: {self._log}"],
-            fix="install that module, which the project needs but does not declare"
-            * missing_module,
+            evidence=_final_error(lines),
+            log=self._log,
+            fix=fix if "No module named" in lines[-1] else "",
         )
 
 
@@ -171,8 +174,8 @@ def deliver(wheel: Path, output: Path) -> None:
         shutil.copy(wheel, partial)
 
 
-def _last_words(lines: Sequence[str]) -> Sequence[str]:
-    """The final message, and the place in the project's script that it came from."""
+def _final_error(lines: Sequence[str]) -> Sequence[str]:
+    """Returns the final message, and the place in the project's script that it came from."""
     places = [line.strip() for line in lines if line.startswith("  File ")]
     own = [line for line in places if "<string>" in line or "setup.py" in line]
     start = (
@@ -183,7 +186,7 @@ def _last_words(lines: Sequence[str]) -> Sequence[str]:
 
 
 def _pinned(item: Mapping[str, Any]) -> str:
-    """A requirement for exactly this item of pip's report."""
+    """Returns a requirement for exactly this item of pip's report."""
     name, info = item["metadata"]["name"], item["download_info"]
     if not item["is_direct"]:
         return f"{name}=={item['metadata']['version']}"

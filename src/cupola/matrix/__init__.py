@@ -1,1 +1,1 @@
-"""`cupola matrix`: a project's wheels for several versions of Python, torch and CUDA."""
+"""Builds a project's wheels for several versions of Python, torch and CUDA."""

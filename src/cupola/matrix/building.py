@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import configparser
-import os
-import re
+import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from cupola.engine.console import EVENTS_VARIABLE, relayed_error
 from cupola.matrix.environment import Environment
 from cupola.matrix.log import Log
 from cupola.model.errors import CupolaError
 from cupola.model.system import as_text
 
 _LINES_SHOWN = 8
-_IN_A_MATRIX = {
-    "fix: pip install torch": "fix: name its versions with --torch",
-    "fix: install that module,": "fix: add that module with --with,",
-    "fix: unset CUPOLA_GPU": "fix: give --cuda a version in place of cpu",
+_FIXES = {
+    "pip install torch": "name its versions with --torch",
+    "install that module,": "add that module with --with,",
+    "unset CUPOLA_GPU": "give --cuda a version in place of cpu",
 }
-"""What is installed or set by hand would not reach a cell."""
+"""These fixes are reworded, since what is installed or set by hand would not reach a cell."""
 
 
 def build_wheel(
@@ -33,21 +33,25 @@ def build_wheel(
     environ = {**environment.environ, **_own_folders(work, environment.environ)}
     options = [f"-C{name}={value}" for name, values in settings.items() for value in values]
     command: list[str | Path] = [environment.python, "-m", "cupola", "wheel", source, *options]
-    ending: list[str] = []
+    events = work / "events"
+    events.touch()
+    environ[EVENTS_VARIABLE] = str(events)
+    has_failed = False
 
     def show(line: str) -> None:
-        """The error waits for the end of the matrix, and the wheel is not yet in its place."""
-        if ending or line.startswith("error: "):
-            ending.append(line)
-        elif not line.startswith(("wrote ", "building ")):
+        """Holds back the error, which is shown last, and the wheel's temporary path."""
+        nonlocal has_failed
+        has_failed = has_failed or line.startswith("error: ")
+        if not (has_failed or line.startswith(("wrote ", "building "))):
             say(f"  {line}")
 
     works, lines = log.run([*command, "-o", work / "wheel"], environ, show)
     if works:
         return next((work / "wheel").glob("*.whl"))
-    if not ending:
-        raise CupolaError("the build ended unexpectedly", evidence=lines[-_LINES_SHOWN:])
-    raise _failure(ending, log)
+    for kind, value in map(json.loads, events.read_bytes().splitlines()):
+        if kind == "error":
+            raise _for_a_matrix(relayed_error(value), log)
+    raise CupolaError("the build ended unexpectedly", evidence=lines[-_LINES_SHOWN:])
 
 
 def _own_folders(work: Path, environ: Mapping[str, str]) -> dict[str, str]:
@@ -64,16 +68,12 @@ def _own_folders(work: Path, environ: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def _failure(ending: Sequence[str], log: Log) -> CupolaError:
-    """The logs that it names go with the work folder, so they are copied into the cell's."""
-    kept = []
-    for line in ending:
-        named = re.fullmatch(r"\s*full log: (.+)", line)
-        if named and os.path.isfile(named[1]):
-            log.write(f"--- {named[1]}\n{as_text(Path(named[1]).read_bytes())}")
-        else:
-            kept.append(line)
-    text = "\n".join(kept).removeprefix("error: ")
-    for general, particular in _IN_A_MATRIX.items():
-        text = text.replace(general, particular)
-    return CupolaError(text)
+def _for_a_matrix(error: CupolaError, log: Log) -> CupolaError:
+    """Copies the error's log into the cell's, since the work folder is about to be removed."""
+    if error.log and error.log.is_file():
+        log.write(f"--- {error.log}\n{as_text(error.log.read_bytes())}")
+    fix = error.fix
+    for general, particular in _FIXES.items():
+        if fix.startswith(general):
+            fix = particular + fix.removeprefix(general)
+    return CupolaError(error.message, evidence=error.evidence, fix=fix)

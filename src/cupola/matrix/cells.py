@@ -1,4 +1,4 @@
-"""From the lists that the user typed to the cells of a matrix."""
+"""Turns the lists that the user typed into the cells of a matrix."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from cupola.config.version import cuda_part, torch_part
 from cupola.installer.sources import is_project
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Gpu, Variable
+from cupola.model.text import shorten
 from cupola.probe.cuda import find_cuda
 
 _MOST_CELLS = 1000
@@ -27,13 +28,13 @@ _Value = TypeVar("_Value")
 @dataclass(frozen=True)
 class CudaChoice:
     version: tuple[int, int] | None
-    """None for the CPU alone."""
+    """It is None for a build without CUDA."""
     root: Path | None = None
-    """The toolkit, if it was named by its folder."""
+    """It is set if the toolkit was named by its folder."""
 
     @property
     def label(self) -> str:
-        """As both PyTorch's wheels and local versions spell it."""
+        """Spells the choice as both PyTorch's wheels and local versions do."""
         return cuda_part(self.version)
 
     def __str__(self) -> str:
@@ -43,7 +44,7 @@ class CudaChoice:
 @dataclass(frozen=True)
 class Cell:
     python: str
-    """A request, as uv takes it."""
+    """It is a version or a path, as uv takes it."""
     torch: Version | None
     cuda: CudaChoice | None
     """None leaves it to torch, or without torch to the machine."""
@@ -55,7 +56,7 @@ class Cell:
 
     @property
     def name(self) -> str:
-        """Fit for a file's name."""
+        """Returns a name that is safe in a file's name."""
         python = re.sub(r"[^\w.]+", "_", self.columns[0])[-100:]
         parts = [f"py{python}", self.torch and f"torch{self.torch}", self.cuda and self.cuda.label]
         return "-".join(str(each) for each in parts if each)
@@ -126,7 +127,7 @@ def _torch(word: str) -> Version:
         version = None
     if version is None or len(version.release) < 2:
         raise CupolaError(
-            f"--torch {word[:80]} is not a version of torch",
+            f"--torch {shorten(word, 80)} is not a version of torch",
             fix="write one such as 2.14 or 2.14.1, and put the project before the options",
         )
     if version.local:
@@ -145,6 +146,6 @@ def _cuda(word: str, environ: Mapping[str, str]) -> CudaChoice:
     if found := re.fullmatch(r"(?:cu|cuda-?)?(1\d)\.?(\d)(?:\.\d+)?", word.lower()):
         return CudaChoice((int(found[1]), int(found[2])))
     raise CupolaError(
-        f"--cuda {word[:80]} is not a version of CUDA",
+        f"--cuda {shorten(word, 80)} is not a version of CUDA",
         fix="write both numbers, such as 12.8 or cu128; or cpu; or the path of a toolkit",
     )

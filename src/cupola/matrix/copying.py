@@ -19,8 +19,8 @@ _MOST_IGNORED_FILES = 20_000
 def copy_project(project: Path, mirror: Path) -> Path:
     """Returns the copy, which has the project's own absolute path below `mirror`.
 
-    The repository that tracks the project is copied with it. All that lies around is linked, so
-    that `../` still leads where it did.
+    The repository that tracks the project is copied with it. Its neighbours are linked, so that
+    `../` still leads where it did.
     """
     project = project.resolve()
     top = (repository_of(project) if listed_files(project) else None) or project

@@ -1,4 +1,4 @@
-"""A cell's virtual environment, which uv makes: Python, torch, a toolkit and Cupola itself."""
+"""Has uv make a cell's virtual environment, with Python, torch, a toolkit and Cupola."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from cupola.config.version import cuda_part, torch_part
-from cupola.installer.wheel import ASSUMED
+from cupola.installer.wheel import IMPLICIT_REQUIREMENTS
 from cupola.matrix.cells import Cell, CudaChoice
 from cupola.matrix.log import Log
 from cupola.model.errors import CupolaError
@@ -59,15 +59,15 @@ class Environment:
             cuda = CudaChoice(torch.cuda)
             root = self._installed_toolkit(cuda)
         from_wheels = bool(cuda and cuda.version and not root)
-        wanted = [f"cupola{f'[cuda{_CUDA_IN_WHEELS}]' * from_wheels} @ {cupola.as_uri()}"]
-        wanted += [*ASSUMED, *extra]
-        wanted += [f"cuda-toolkit=={cuda}.*"] * from_wheels
+        name = f"cupola[cuda{_CUDA_IN_WHEELS}]" if from_wheels else "cupola"
+        wanted = [f"{name} @ {cupola.as_uri()}", *IMPLICIT_REQUIREMENTS, *extra]
+        wanted += [f"cuda-toolkit=={cuda}.*"] if from_wheels else []
         # Named again, since uv would otherwise replace it, or its NVIDIA wheels, to suit the rest.
         wanted += [f"torch=={self._torch_pin()}"] if torch else []
         self._require(
             [*self._install, *wanted],
             "uv could not install Cupola and what the build needs",
-            "mend what uv reports, and run this again",
+            "fix what uv reports, and run this again",
         )
         if from_wheels:
             root = self._packages / f"nvidia/cu{_CUDA_IN_WHEELS}"
@@ -82,7 +82,7 @@ class Environment:
         )
 
     def _torch_pin(self) -> str:
-        """The version of its wheel, which can lack the local part that torch gives itself."""
+        """Returns the version of torch's wheel, which can lack the local part of torch's own."""
         return next(self._packages.glob("torch-*.dist-info")).stem.removeprefix("torch-")
 
     def _activate(self, cuda: CudaChoice | None, root: Path | None) -> None:
@@ -100,11 +100,11 @@ class Environment:
         environ["PATH"] = f"{self.python.parent}{os.pathsep}{environ.get('PATH', os.defpath)}"
 
     def _installed_toolkit(self, cuda: CudaChoice) -> Path | None:
-        """None if the cell needs no toolkit, or gets it from NVIDIA's wheels."""
+        """Returns None if the cell needs no toolkit, or gets it from NVIDIA's wheels."""
         if cuda.root or not cuda.version:
             return cuda.root
         named = variable(self.environ, "CUDA_HOME", "CUDA_PATH")
-        found = [each for each in [named and find_cuda(self.environ, None, named)] if each]
+        found = [own] if named and (own := find_cuda(self.environ, None, named)) else []
         in_wheels = cuda.version[0] == _CUDA_IN_WHEELS
         found += [] if in_wheels else all_toolkits(self.environ, None)
         root = next((each.root for each in found if each.version == cuda.version), None)
@@ -118,7 +118,7 @@ class Environment:
 
     def _install_torch(self, version: Version, cuda: CudaChoice | None) -> Torch:
         is_series = len(version.release) == 2 and not version.is_prerelease
-        wanted = f"torch=={version}{'.*' * is_series}"
+        wanted = f"torch=={version}.*" if is_series else f"torch=={version}"
         own = self._own_build(wanted, cuda) if cuda else wanted
         if cuda and not own:
             self._install.append(f"--torch-backend={cuda.label}")
@@ -138,7 +138,7 @@ class Environment:
         return torch
 
     def _own_build(self, wanted: str, cuda: CudaChoice) -> str | None:
-        """A requirement by which the user's own indexes give this torch for this CUDA."""
+        """Returns a requirement by which the user's own indexes give this torch for this CUDA."""
         pins = self._resolve(wanted)
         if "torch" not in pins:
             return None

@@ -29,7 +29,7 @@ class Log:
         environ: Mapping[str, str],
         show: Callable[[str], None] = lambda _: None,
     ) -> tuple[bool, list[str]]:
-        """Whether it succeeded, and its lines."""
+        """Returns whether the command succeeded, and the lines that it printed."""
         self.write(f"$ {shlex.join(map(str, command))}")
         lines = []
         with started(
@@ -45,7 +45,8 @@ class Log:
                 self.write(lines[-1])
                 show(lines[-1])
             process.wait()
+        if process.returncode < 0:
+            lines.append(f"ended by signal {-process.returncode}")
         if process.returncode:
-            lines += [f"ended by signal {-process.returncode}"] * (process.returncode < 0)
             self.write(f"exit status {process.returncode}")
         return process.returncode == 0, lines

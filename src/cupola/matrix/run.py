@@ -23,6 +23,7 @@ from cupola.matrix.log import Log
 from cupola.model.errors import CupolaError, writing
 from cupola.model.report import count
 from cupola.model.settings import variable_for
+from cupola.model.text import shorten
 from cupola.wheels.itself import pack_cupola
 from cupola.wheels.relabel import relabel
 
@@ -41,7 +42,7 @@ def check_arguments(extra: Sequence[str], settings: Mapping[str, Sequence[str]])
             Requirement(text)
         except InvalidRequirement as error:
             raise CupolaError(
-                f"--with {text[:80]!r} is not a requirement",
+                f"--with {shorten(text, 80)!r} is not a requirement",
                 fix="write one such as numpy or 'numpy>=2', and put the project before the options",
             ) from error
 
