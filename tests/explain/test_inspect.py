@@ -46,9 +46,8 @@ def test_a_wheel_shows_its_archs_and_needs_and_is_never_run(here, wheel):
 def test_a_gpu_with_no_kernel_is_named(wheel, monkeypatch, gpu, runs):
     monkeypatch.setattr(inspection, "find_gpus", lambda *_: (gpu,))
     [found] = inspection.inspect(wheel, {"PATH": "/usr/bin"})
-    assert [each.fix for each in found.problems] == ["build it again with CUPOLA_ARCHS=7.5"] * (
-        not runs
-    )
+    expected = [] if runs else ["build it again with CUPOLA_ARCHS=7.5"]
+    assert [each.fix for each in found.problems] == expected
 
 
 def test_a_missing_library_is_named(here):

@@ -46,7 +46,7 @@ def test_a_wheel_moves_to_another_environment_and_imports_before_torch(small_tor
     assert run([shutil.which("python3"), "-c", code], elsewhere).last_line == "first"
 
 
-def test_missing_build_requirements_are_lent_without_being_installed(project, tmp_path):
+def test_missing_build_requirements_are_fetched_without_being_installed(project, tmp_path):
     tool = tmp_path / "tool"
     tool.mkdir()
     (tool / "setup.py").write_text(
@@ -109,7 +109,7 @@ def test_a_module_of_an_earlier_build_stays_out_of_the_wheel(project):
     assert [name.partition(".")[0] for name in modules] == ["cpu"]
 
 
-def test_a_build_requirement_in_a_subdirectory_is_lent(project, tmp_path):
+def test_a_build_requirement_in_a_subdirectory_is_fetched(project, tmp_path):
     with zipfile.ZipFile(tmp_path / "tools.zip", "w") as archive:
         archive.writestr("README", "")
         archive.writestr("inner/lent.py", "")

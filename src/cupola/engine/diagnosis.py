@@ -47,7 +47,8 @@ def failure(step: Step, outcome: Outcome, log: Path) -> CupolaError:
         )
     return CupolaError(
         f"{doing} {step.label} failed",
-        evidence=[*map(_shortened, shown), f"full log: {log}"],
+        evidence=map(_shortened, shown),
+        log=log,
         fix=_fix(step, shown),
     )
 
