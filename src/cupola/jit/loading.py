@@ -63,10 +63,8 @@ def obtain(request: LoadRequest, settings: Settings | None = None) -> Path:
 
         return build_module(request, settings, work, stamp, console)
     except CupolaError as error:
-        # The compiler's own words come last, where a traceback leaves the eye.
-        logs = [f"full log: {error.log}"] if error.log else []
         message = f"can't build {request.name}: {error.message}"
-        raise LoadError(message, evidence=[*logs, *error.evidence], fix=error.fix) from None
+        raise LoadError(message, evidence=error.evidence, fix=error.fix, log=error.log) from None
 
 
 def imported(name: str, path: Path) -> ModuleType:

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
 class LoadError(CupolaError, RuntimeError):
     """Programs that were written for torch's builder catch `RuntimeError`."""
 
+    def __str__(self) -> str:
+        """Names the log first, so that a traceback ends with the compiler's diagnostics."""
+        log = [f"full log: {self.log}"] if self.log else []
+        return str(CupolaError(self.message, evidence=[*log, *self.evidence], fix=self.fix))
+
 
 @dataclass(frozen=True)
 class LoadRequest:
@@ -46,9 +51,6 @@ class LoadRequest:
     """It is true if `home` is a cache, and not a folder that the caller chose and may count on."""
     places: Sequence[object] = ()
     """What its arguments mean on this machine, such as which torch and which current folder."""
-
-
-Request = LoadRequest
 
 
 def check_name(name: object, *, is_module: bool) -> None:

@@ -64,6 +64,3 @@ class IncludeClosure:
             self._in_macros.update(HEADER_NAME.findall(rest))
             if includes or "has_include" in rest:
                 self.computing.add(folder)
-
-
-Reach = IncludeClosure
