@@ -65,7 +65,7 @@ def _check_condition(condition: keys.Condition, place: KeyPath, config: keys.Con
         if name not in config.options:
             raise ConfigError(at, "is not an option of this project", nearest(name, config.options))
         option = config.options[name]
-        choices = option.choices if isinstance(option, keys.Option) else ()
+        choices = option.choices if isinstance(option, keys.OptionTable) else ()
         for value in listed(values):
             if choices and not any(same_value(choice, value) for choice in choices):
                 raise ConfigError(at, f"can never be {value!r}", nearest(str(value), choices))

@@ -21,7 +21,7 @@ _MACHINE_ATTRIBUTES = ("platform", "compiler", "gpu", "cuda", "archs")
 
 
 class Configuration:
-    """The argument of a `configure` function. Its attributes are public (docs/pyproject.md)."""
+    """A `configure` function is given this. Its attributes are public (docs/pyproject.md)."""
 
     def __init__(self, document: Document, dependencies: Dependencies) -> None:
         self._dependencies = dependencies

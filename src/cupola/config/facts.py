@@ -114,7 +114,9 @@ class MachineFacts:
 
     @property
     def gpu(self) -> str:
-        return "hip" if self.rocm else "cuda" if self.cuda else "none"
+        if self.rocm:
+            return "hip"
+        return "cuda" if self.cuda else "none"
 
     def own_archs(self, choice: keys.ArchChoice, where: str) -> Variable | None:
         """Returns the archs that a project or a target names for the GPU vendor of this build."""

@@ -172,7 +172,7 @@ class TargetTable(BaseTargetTable):
 
 
 @dataclass(frozen=True)
-class Option:
+class OptionTable:
     """An option is written as this table when it needs more than a default."""
 
     default: OptionValue = key("its value, whose type it keeps", required=True)
@@ -237,7 +237,9 @@ class Config:
 
     targets: dict[Name, TargetTable] = key("what to build, by name", dict)
     defaults: TargetTable = key("keys for every target", TargetTable)
-    options: dict[Name, OptionValue | Option] = key("what users may choose, with defaults", dict)
+    options: dict[Name, OptionValue | OptionTable] = key(
+        "what users may choose, with defaults", dict
+    )
     archs: ArchChoice = key("GPU archs, or `native`, `all-major`, `all` or `torch`", Archs)
     gpu: Literal["auto", "required"] = key("`required` forbids the fallback to the CPU", "auto")
     requires: Requires = key("versions of tools", Requires)

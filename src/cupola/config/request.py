@@ -59,7 +59,7 @@ def read_request(
                 fix=nearest(_OPTION + name if name in options else name, valid),
             )
     for name, declared in config.options.items():
-        names = declared.env if isinstance(declared, keys.Option) else ()
+        names = declared.env if isinstance(declared, keys.OptionTable) else ()
         if name not in chosen and (found := variable(environ, *keys.listed(names))):
             chosen[name] = found
     set_here = {name: variable(environ, variable_for(name)) for name in SETTINGS}
@@ -105,8 +105,12 @@ def _words(environ: Mapping[str, str], setting: str, valid: Sequence[str]) -> li
     return words
 
 
-def _option(name: str, declared: OptionValue | keys.Option, given: Variable | None) -> OptionValue:
-    option = declared if isinstance(declared, keys.Option) else keys.Option(default=declared)
+def _option(
+    name: str, declared: OptionValue | keys.OptionTable, given: Variable | None
+) -> OptionValue:
+    option = (
+        declared if isinstance(declared, keys.OptionTable) else keys.OptionTable(default=declared)
+    )
     default = option.default
     if isinstance(default, str) and not option.choices and not default.isdigit():
         default = default if truth(default) is None else bool(truth(default))

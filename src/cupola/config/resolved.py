@@ -89,7 +89,9 @@ class ResolvedProject:
         indirect = [self.outputs[each].parent for each in shared]
         indirect += [folder for each in shared for folder in usages.of(each).library_folders]
         statics = {each for each in linked if graph.kind(each) is Kind.STATIC}
-        python = kind is Kind.EXTENSION or has_python(loaded)
+        needs_python = kind is Kind.EXTENSION or has_python(loaded)
+        takes_any_symbol = kind is Kind.PLUGIN and not self.torch_use(name)
+        hipified = sources.has_hip and not TORCHES.isdisjoint(graph.visible(name))
         environ, last = workspace.request.environ, self.layout.module(name).rpartition(".")[2]
         return Target(
             name=name,
@@ -130,13 +132,9 @@ class ResolvedProject:
                 for each in libraries
             ),
             indirect_folders=tuple(dict.fromkeys(indirect)),
-            host_symbols="any"
-            if kind is Kind.PLUGIN and not self.torch_use(name)
-            else ("python" if python else "none"),
+            host_symbols="any" if takes_any_symbol else ("python" if needs_python else "none"),
             entry=f"PyInit_{last}" if kind is Kind.EXTENSION and last.isascii() else "",
-            translated=tuple(own_folders(workspace.root, usage.includes))
-            if sources.has_hip and not TORCHES.isdisjoint(graph.visible(name))
-            else None,
+            translated=tuple(own_folders(workspace.root, usage.includes)) if hipified else None,
             depth=len(self.layout.places[name].parents) - 1,
         )
 

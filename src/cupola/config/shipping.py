@@ -13,7 +13,7 @@ from cupola.config import keys
 from cupola.config.included import included_files
 from cupola.config.layout import Layout
 from cupola.config.publishing import Publisher, Reason, from_root
-from cupola.config.sources import is_header
+from cupola.config.sources import has_header_suffix, is_header
 from cupola.config.usage import Usages
 from cupola.config.workspace import Workspace
 from cupola.model.errors import CupolaError
@@ -47,14 +47,9 @@ class Shipping:
         layout = self._layout
         files: dict[PurePosixPath, Path] = {}
         shipped = [name for name in self._names if name in layout.shipped]
-        with_headers = [
-            each for name in shipped if name in layout.chosen for each in self._with_headers(name)
-        ]
-        claims = [
-            pair
-            for name, folder in dict(with_headers).items()
-            for pair in self._headers(name, folder)
-        ]
+        chosen = (name for name in shipped if name in layout.chosen)
+        with_headers = dict(each for name in chosen for each in self._with_headers(name))
+        claims = [pair for name in with_headers for pair in self._headers(name, with_headers[name])]
         if with_headers and self._destination is not Destination.IN_PLACE:
             self._workspace.notes += self._publisher.notes("the headers", "install.headers")
         for library in filter(Path.is_file, self._prebuilt):
@@ -114,10 +109,9 @@ class Shipping:
         folder = self._layout.header_folder(name)
         if folder is None or self._graph.kind(name) not in (Kind.SHARED, Kind.STATIC, Kind.HEADERS):
             return []
-        own = (each for each in self._graph.exported(name) if each in self._usages.targets)
-        return [
-            (each, self._layout.header_folder(each) or folder) for each in own if each != "nanobind"
-        ]
+        exported = (each for each in self._graph.exported(name) if each != "nanobind")
+        own = (each for each in exported if each in self._usages.targets)
+        return [(each, self._layout.header_folder(each) or folder) for each in own]
 
     def _public_folders(self, name: str) -> list[Path]:
         given = self._usages.targets[name]
@@ -162,10 +156,10 @@ class Shipping:
                 folders.append(folder.relative_to(root).as_posix())
             elif patterns is None and folder.is_dir():
                 publisher.withhold(str(folder), Reason.OUTSIDE)
-        fetched = tuple(f"{x}/" for x in folders if x != "." and publisher.ignores.matches(x))
-        needed = {
-            x for x in everything if x.startswith(fetched) and Path(x).suffix and is_header(x)
-        }
+        ignored = (each for each in folders if each != "." and publisher.ignores.matches(each))
+        fetched = tuple(f"{each}/" for each in ignored)
+        in_fetched = (each for each in everything if each.startswith(fetched))
+        needed = set(filter(has_header_suffix, in_fetched))
         if any(publisher.reason_to_withhold(each) is Reason.IGNORED for each in everything):
             code = [each for each in everything if not publisher.reason_to_withhold(each)]
             code += finder.inputs(name, self._usages.targets[name])

@@ -36,11 +36,15 @@ _LANGUAGES = {
 }
 
 
+def has_header_suffix(path: str) -> bool:
+    return posixpath.splitext(path)[1].lower() in _HEADER_SUFFIXES
+
+
 def is_header(path: str) -> bool:
     """Judges a file in an include folder, where a header may have no suffix, as in Eigen."""
     stem, suffix = posixpath.splitext(posixpath.basename(path))
     if suffix:
-        return suffix.lower() in _HEADER_SUFFIXES
+        return has_header_suffix(path)
     return not re.fullmatch(r"[A-Z_-]{5,}|BUILD|NEWS|TODO|\w+file|configure", stem)
 
 
@@ -170,7 +174,7 @@ class SourceFinder:
                     f"has HIP code, {text}, but this build is not for HIP",
                     'set CUPOLA_GPU=hip, or put it in a `when` with if = { gpu = "hip" }',
                 )
-            if path.suffix.lower() in _HEADER_SUFFIXES and not (language and text in named):
+            if has_header_suffix(text) and not (language and text in named):
                 continue
             if actual := _LANGUAGES.get(language or "") or Language.of(path):
                 compiled[path] = actual

@@ -34,7 +34,7 @@ def copy(resolved: ResolvedProject) -> None:
     copies: dict[Path, Path | bytes] = {}
     if programs:
         # A program finds its DLLs beside it.
-        beside = {**libraries, **{layout.places[x].name: resolved.outputs[x] for x in programs}}
+        beside = libraries | {layout.places[name].name: resolved.outputs[name] for name in programs}
         copies |= {workspace.build_dir / "bin" / name: path for name, path in beside.items()}
     if workspace.packages or any(map(layout.module, layout.places)):
         files |= module_loaders(resolved, resolved.names)
@@ -51,9 +51,8 @@ def copy(resolved: ResolvedProject) -> None:
         if path.exists() and not path.is_relative_to(workspace.build_dir):
             remove(path, workspace)
     kept = sorted({*copies, *filter(Path.exists, former)})
-    names = (
-        os.path.relpath(x, workspace.root) if x.drive == workspace.root.drive else x for x in kept
-    )
+    root = workspace.root
+    names = (os.path.relpath(each, root) if each.drive == root.drive else each for each in kept)
     write_file(workspace.build_dir / _LISTING, "\n".join(map(str, names)).encode())
     for path, source in copies.items():
         write_file(path, content_of(source))

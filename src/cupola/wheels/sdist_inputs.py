@@ -13,7 +13,7 @@ from cupola.config import keys
 from cupola.config.conditions import target_tables
 from cupola.config.included import included_files
 from cupola.config.publishing import Reason, is_outside
-from cupola.config.sources import is_header, matcher
+from cupola.config.sources import has_header_suffix, matcher
 from cupola.config.workspace import Workspace
 from cupola.model.project import Kind, Language
 from cupola.probe.sources import check_submodules, empty_submodules
@@ -59,7 +59,7 @@ def _add_headers(workspace: Workspace, listing: FileListing, folders: list[str])
             # A macro may name any of them in an #include.
             listing.need(filter(_is_code, paths))
             continue
-        for path in filter(_has_header_suffix, paths):
+        for path in filter(has_header_suffix, paths):
             if publisher.is_ignored(path) and publisher.real_path(path) == path:
                 publisher.withhold(path, Reason.IGNORED)
 
@@ -100,7 +100,7 @@ def _included_by_flags(usages: list[keys.UsageTable]) -> Iterator[str]:
     for usage in usages:
         yield from option_values(_compile_flags(usage), FORCED_HEADERS)
         values = (str(each).strip('"<>') for each in usage.defines.values())
-        yield from filter(_has_header_suffix, values)
+        yield from filter(has_header_suffix, values)
 
 
 def _compile_flags(usage: keys.UsageTable) -> list[str]:
@@ -116,8 +116,4 @@ def _libraries(usages: list[keys.UsageTable]) -> Iterator[str]:
 
 
 def _is_code(path: str) -> bool:
-    return Language.of(Path(path)) is not None or _has_header_suffix(path)
-
-
-def _has_header_suffix(path: str) -> bool:
-    return bool(posixpath.splitext(path)[1]) and is_header(path)
+    return Language.of(Path(path)) is not None or has_header_suffix(path)

@@ -84,8 +84,9 @@ def _package_files(
     excluded = matcher(config.wheel.exclude)
 
     def places_of(path: str) -> list[PurePosixPath]:
+        file = workspace.root / path
         parents = (parent for home, parent in homes.items() if f"{path}/".startswith(home))
-        return [PurePosixPath((workspace.root / path).relative_to(x).as_posix()) for x in parents]
+        return [PurePosixPath(file.relative_to(each).as_posix()) for each in parents]
 
     def is_wanted(path: str) -> bool:
         if path.endswith("/"):
@@ -97,9 +98,8 @@ def _package_files(
     for path in sorted(listing.outside):
         leads_to_a_package = any(home.startswith(f"{path}/") for home in homes)
         module = f"{path}/__init__.py" if (workspace.root / path).is_dir() else path
-        is_module = (
-            module.endswith(".py") and is_wanted(module) and (workspace.root / module).exists()
-        )
+        is_python = module.endswith(".py") and (workspace.root / module).exists()
+        is_module = is_python and is_wanted(module)
         is_shipped = any(f"{each}/".startswith(f"{path}/") for each in listing.files)
         if (leads_to_a_package or is_module) and not is_shipped:
             raise CupolaError(
@@ -116,9 +116,8 @@ def _package_files(
     for path in sorted(listing.files):
         for place in places_of(path):
             # Another builder's module, left in the package, could be imported in place of ours.
-            is_leftover = (
-                place.suffix in (".so", ".pyd") and str(place).partition(".")[0] in modules
-            )
+            is_binary = place.suffix in (".so", ".pyd")
+            is_leftover = is_binary and str(place).partition(".")[0] in modules
             if not (is_leftover or excluded(str(place))):
                 files[place] = workspace.root / path
     return files
