@@ -61,9 +61,6 @@ class Document:
                 fix=error.fix,
             ) from None
 
-    def faults_placed(self) -> Any:
-        return self.locating_errors()
-
     def _line(self, number: int) -> str:
         return shorten(self._text.split("\n")[number - 1].strip(), 200)
 
@@ -138,7 +135,7 @@ def target_key(name: str) -> tuple[str, ...]:
     return (*TABLE, "targets", name)
 
 
-class Arguments(Document):
+class LoadArguments(Document):
     """Stands for a project of one target, whose keys are the arguments of a `load` call."""
 
     TARGET = "module"
@@ -157,6 +154,9 @@ class Arguments(Document):
         except ConfigError as error:
             argument = _dotted(error.place[len(TABLE) + 2 :]) or "it"
             raise CupolaError(f"{argument} {error.problem}", fix=error.fix) from None
+
+
+Arguments = LoadArguments
 
 
 def _tagged_lines(value: object, place: KeyPath) -> Iterator[int]:

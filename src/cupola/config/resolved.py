@@ -37,7 +37,7 @@ class ResolvedProject:
         self, workspace: Workspace, destination: Destination, names: Iterable[str] | None = None
     ) -> None:
         """Resolves the named targets, or by default those that are shipped."""
-        self.workspace = self.checkout = workspace
+        self.workspace = workspace
         self.graph = graph = workspace.graph
         self.layout = layout = workspace.layout(destination)
         self.stage = workspace.build_folder / destination.value

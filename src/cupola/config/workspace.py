@@ -18,7 +18,7 @@ from cupola.config import keys
 from cupola.config.conditions import active_targets, check_names, names_torch
 from cupola.config.configure import configured
 from cupola.config.dependencies import TORCHES, Dependencies
-from cupola.config.document import TABLE, Arguments, Document
+from cupola.config.document import TABLE, Document, LoadArguments
 from cupola.config.facts import MachineFacts
 from cupola.config.graph import TargetGraph
 from cupola.config.layout import Layout, find_packages, import_name
@@ -75,7 +75,9 @@ class Workspace:
                 fix="set build-dir to a folder of its own",
             )
         # A just-in-time build has a folder to itself, and copies its module out of it.
-        self.build_dir = named if isinstance(document, Arguments) else _claimed(self.root, named)
+        self.build_dir = (
+            named if isinstance(document, LoadArguments) else _claimed(self.root, named)
+        )
         mode = ["debug" if self.request.debug else "release"]
         mode += sorted({each.value for each in self.request.sanitizers})
         self.build_folder = self.build_dir / "-".join([*mode, str(sys.implementation.cache_tag)])
