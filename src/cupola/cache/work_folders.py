@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 import os
 import re
-import shutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -19,6 +18,7 @@ from typing import NamedTuple
 
 from cupola.cache.pins import remove_unless_pinned
 from cupola.process.locks import lock
+from cupola.process.reaper import remove
 
 _CLOCK = ".cupola-clock"
 """Every build writes this file first, so it shows that Cupola made the folder."""
@@ -54,11 +54,11 @@ def items(work: Path, *, unused_for: float = RECENT_SECONDS) -> Iterator[Evictab
     with suppress(OSError):
         built = (work / _CLOCK).stat().st_mtime_ns
         size = sum(map(_tree_size, _intermediates(work)))
-        yield Evictable(built, size, partial(_remove, work, partial(_remove_intermediates, work)))
+        yield Evictable(built, size, partial(_evict, work, partial(_remove_intermediates, work)))
     for path in (*_children(work / "stamps"), *_children(work / "modules")):
         with suppress(OSError):
             around = _FOLDERS_AROUND_A_BINARY * _BLOCK if path.is_dir() else 0
-            removal = partial(_remove, work, partial(_remove_kept, path, unused_for))
+            removal = partial(_evict, work, partial(_remove_kept, path, unused_for))
             yield Evictable(path.stat().st_mtime_ns, _tree_size(path) + around, removal)
 
 
@@ -78,7 +78,7 @@ def disk_size(stat: os.stat_result) -> int:
     return math.ceil(stat.st_size / _BLOCK) * _BLOCK
 
 
-def _remove(work: Path, removal: Callable[[], bool]) -> bool:
+def _evict(work: Path, removal: Callable[[], bool]) -> bool:
     """Runs the removal unless a build is under way, and removes the folder with its last item."""
     if not is_work_folder(work):
         return True
@@ -88,7 +88,7 @@ def _remove(work: Path, removal: Callable[[], bool]) -> bool:
             is_empty = not (_children(work / "modules") or (work / "build").exists())
             if is_empty:
                 for name in ("modules", "stamps", _CLOCK, "lock"):
-                    _delete(work / name)
+                    remove(work / name)
     except OSError:
         return False
     home = work.parents[1]
@@ -106,14 +106,14 @@ def _remove(work: Path, removal: Callable[[], bool]) -> bool:
 
 def _remove_intermediates(work: Path) -> bool:
     for path in _intermediates(work):
-        _delete(path)
+        remove(path)
     return True
 
 
 def _remove_kept(path: Path, unused_for: float) -> bool:
     if path.is_dir() and not path.is_symlink():
         return remove_unless_pinned(path, unused_for=unused_for)
-    _delete(path)
+    remove(path)
     return True
 
 
@@ -128,14 +128,6 @@ def _children(folder: Path) -> list[Path]:
     with suppress(OSError):
         return [] if folder.is_symlink() else list(folder.iterdir())
     return []
-
-
-def _delete(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        with suppress(OSError):
-            path.unlink()
 
 
 def _tree_size(path: Path) -> int:

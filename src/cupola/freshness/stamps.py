@@ -9,7 +9,7 @@ from __future__ import annotations
 import marshal
 import os
 import sys
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -87,41 +87,20 @@ def stamp_build(
     Whatever the build read inside `build_dir` is its own output, and may be newer. Those files
     are not watched if `is_dir_shared`, because other builds rewrite them.
     """
-    if files.saw_volatile:
+    from cupola.freshness.routes import rerouted
+
+    # On Windows, an edit that keeps a file's size and date leaves no trace in what `stat` gives.
+    if sys.platform == "win32" or files.saw_volatile:
         return
     read = {*files.seen, *more_inputs, *probed_places()} - {str(build_dir)}
     own = {path for path in read if path.startswith(f"{build_dir}/")}
-    made = {*outputs} if is_dir_shared else {*outputs, *own}
-    watched = read - own
-    write_stamp(
-        stamp, value, watched=watched, present=files.present, made=made - watched, since=since
+    inputs = {path: _signature(path) for path in read - own}
+    is_unchanged = all(
+        each[3] < since if each else path not in files.present for path, each in inputs.items()
     )
-
-
-def write_stamp(
-    stamp: Path,
-    value: Any,
-    *,
-    watched: Iterable[str],
-    present: Container[str],
-    made: Iterable[str],
-    since: int,
-) -> None:
-    """Writes none if something changed after `since`, when the build may have missed it.
-
-    `present` are those that the build found, and `made` its own outputs, which may be newer.
-    """
-    from cupola.freshness.routes import rerouted
-
-    if sys.platform == "win32":
-        # There, an edit that keeps a file's size and date leaves no trace in what `stat` gives.
-        return
-    signatures = {path: _signature(path) for path in watched}
-    stood_still = all(
-        each[3] < since if each else path not in present for path, each in signatures.items()
-    )
-    if stood_still and not rerouted(signatures, since, {}):
-        data = marshal.dumps((value, signatures | {path: _signature(path) for path in made}))
+    if is_unchanged and not rerouted(inputs, since, {}):
+        made = outputs if is_dir_shared else {*outputs, *own}
+        data = marshal.dumps((value, {path: _signature(path) for path in made} | inputs))
         stamp.parent.mkdir(exist_ok=True)
         stamp.write_bytes(bytes.fromhex(bytes_digest(data)) + data)
 

@@ -40,7 +40,7 @@ def end_trees(roots: Collection[int]) -> None:
                 os.killpg(root, signal.SIGKILL)
 
 
-def remove(path: str) -> None:
+def remove(path: str | Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         os.unlink(path)

@@ -49,7 +49,7 @@ def temporary_folder(prefix: str = "cupola-") -> Iterator[Path]:
         try:
             yield folder
         finally:
-            reaper.remove(str(folder))
+            reaper.remove(folder)
 
 
 @cache

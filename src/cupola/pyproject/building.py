@@ -75,6 +75,7 @@ def built(
                     {**facts.environ, BUILDING_VARIABLE: str(workspace.root)},
                     partial(_write_compile_commands, workspace.build_dir, destination),
                     files,
+                    settings=facts.settings,
                 )
             if is_linked:
                 in_place.write_loaders(resolved)
