@@ -1,4 +1,4 @@
-"""The translated copy of a target, as a real preprocessor sees it."""
+"""A real preprocessor sees the translated copy of a target as it would see the original."""
 
 import os
 import subprocess
@@ -18,7 +18,7 @@ def tree(tmp_path):
 
 
 def seen(tree, *flags, includes=("inc",)):
-    """The words that the compiler gets from src/a.cpp, or its errors."""
+    """Returns the words that the compiler gets from src/a.cpp, or its errors."""
     usage = Usage(tuple(map(Path, includes)), flags=LanguageFlags(cxx=flags))
     target = Target("t", Path(), (Path("src/a.cpp"),), usage)
     target, _ = translated(target, tree.folder, tree.folder / "build", find_torch(), usage.includes)

@@ -12,7 +12,7 @@ CUDA = Cuda(Path(), Path("nvcc"), (13, 0), "PATH", frozenset())
 
 
 def added_level(flags, level):
-    """The last -O that the flags for comparison hand to the host compiler."""
+    """Returns the last -O that the flags for comparison hand to the host compiler."""
     *_, added, _, _ = nvcc_flags(flags.split(), CUDA, GCC, level)
     return [None, *(word for word in added.split(",") if word.startswith("-O"))][-1]
 

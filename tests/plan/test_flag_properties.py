@@ -17,7 +17,7 @@ from cupola.probe.machine import find_python
 
 
 def option(names, values):
-    """Joined to its value, or followed by it."""
+    """Draws an option that is joined to its value, or followed by it."""
     pairs = st.tuples(st.sampled_from(names), values)
     return pairs.map(list) | pairs.map(lambda pair: ["=".join(pair)])
 
@@ -55,7 +55,7 @@ def tools(cuda):
 
 
 def images(cuda, flags):
-    """What nvcc says that it would put in the fat binary."""
+    """Returns what nvcc says that it would put in the fat binary."""
     said = run([cuda.nvcc, "--dryrun", "-c", "a.cu", *flags], ROOT).output
     return set(re.findall(r"kind=(elf|ptx),sm=(\w+)", said))
 

@@ -30,7 +30,7 @@ def with_profile(target: Target, destination: Destination, system: System) -> Ta
     if profile.sanitizers:
         host += ["-g", "-fno-omit-frame-pointer"]
     if Sanitizer.UNDEFINED in profile.sanitizers:
-        # Otherwise the program reports the fault, goes on, and passes its test.
+        # Otherwise the program reports the error, goes on, and passes its test.
         host += ["-fno-sanitize-recover=undefined"]
     cuda += forwarded("-Xcompiler", host)
 
