@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from cupola.verify.graph import Atom, AtomRole, ObjectGraph, Reference
 from cupola.verify.normalize import Normalizer, is_nameless, is_static
 
+# `// a comment` or `.loc 1 12 3`
 _NOISE = re.compile(r"//[^\n]*|/\*.*?\*/|^[ \t]*\.(?:file|loc)\b[^\n]*", re.MULTILINE | re.DOTALL)
 _HEADER = re.compile(r"^[ \t]*\.(?:version|target|address_size)\b[^\n]*", re.MULTILINE)
 _DEBUG_LABEL = re.compile(r"^\$?L__(?:tmp|func_begin|func_end)\d+:", re.MULTILINE)
@@ -23,7 +24,9 @@ _VARIABLE = re.compile(rf"[^={{]*?\.(?:global|const|shared|local)\b[^=]*?\s({_NA
 # `.global .b8 $str[3] = {104, 105};`
 _BYTES = re.compile(r"(.*\.[bsu]8 \S+)\[(\d+)\] = \{([\d, ]*)\};")
 _NUMBERED = re.compile(
-    r"\$?L__BB\d+_\d+|\$L_brx_\d+|__local_depot\d+|prototype_\d+|.*__cuda_local_var_.*"
+    r"""\$?L__BB\d+_\d+ | \$L_brx_\d+ | __local_depot\d+ | prototype_\d+  # $L__BB0_2
+      | .*__cuda_local_var_.*""",
+    re.VERBOSE,
 )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from functools import cache
 from typing import NamedTuple
 
@@ -40,8 +39,8 @@ class Function(NamedTuple):
         return self.owner is None and len(required_parameters(self.code)) == 1
 
 
-class Arguments:
-    def __init__(self, symbols: SymbolTable, used: Collection[Declaration], operands: Operands):
+class ArgumentEstimate:
+    def __init__(self, symbols: SymbolTable, used: set[Declaration], operands: Operands) -> None:
         self._symbols, self._used, self._operands = symbols, used, operands
 
     def exist_for(self, function: Function, *, nullable: bool, converted: bool = True) -> bool:

@@ -42,7 +42,7 @@ def _decode(stored: Any) -> CodeUses:
 @cache
 @INDEX.memoize(_decode)
 def read(code: str, owner: OwnerClass | None, *, inside: bool, declares: str = "") -> CodeUses:
-    """`code` belongs to the class `owner`, and stands `inside` its braces or after them.
+    """Reads `code` of the class `owner`, which stands `inside` its braces or after them.
 
     `declares` is the class whose head this is.
     """

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from functools import cache, partial
 
 from cupola.lean.trimmer import grammar
-from cupola.lean.trimmer.arguments import Arguments, Function
+from cupola.lean.trimmer.arguments import ArgumentEstimate, Function
 from cupola.lean.trimmer.bodies import Cut, cut_body
 from cupola.lean.trimmer.classify import OPERAND, DeclKind
 from cupola.lean.trimmer.code_uses import CodeUses
@@ -47,7 +47,7 @@ class UsedFunctionEstimate(Walk):
 
     def __init__(self, symbols: SymbolTable) -> None:
         super().__init__(symbols)
-        self._arguments = Arguments(symbols, self.used, self._operands)
+        self._arguments = ArgumentEstimate(symbols, self.used, self._operands)
         self._emitted: set[tuple[Declaration, str]] = set()
         self._lacking_arguments: dict[Function, None] = {}
         self._resolved: set[tuple[object, str]] = set()
@@ -242,7 +242,7 @@ class UsedFunctionEstimate(Walk):
         return bool(ready)
 
     def _is_ready(self, function: Function) -> bool:
-        """Where one overload takes the only argument as it is, few calls mean another."""
+        """Allows no conversion of a lone argument that another overload takes as it is."""
         has_exact_match = function.is_unary and function.overloads in self._resolved_exactly
         return self._arguments.exist_for(function, nullable=False, converted=not has_exact_match)
 

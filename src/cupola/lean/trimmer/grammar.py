@@ -46,6 +46,7 @@ _RESULT = r"""(?!operator|friend|virtual|static|typedef|using|explicit)
 """
 # `at::Tensor abs() const;`
 PLAIN_METHOD = re.compile(rf"\s* {_RESULT} (?!operator)(\w+) \([^()]*\)[ ]const;", re.VERBOSE)
+# `struct abs { static int call(int); };`
 PLAIN_STRUCT = re.compile(rf"struct {_EXPORT}(\w+) \{{[^{{}}]*\}};")
 PLAIN_FUNCTION = re.compile(
     rf"""inline[ ] {_RESULT} (Tensor::)? (?!operator)(\w+)  # inline at::Tensor Tensor::abs

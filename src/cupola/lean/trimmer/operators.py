@@ -41,6 +41,7 @@ _HEADER = re.compile(
 _GUARDED = re.compile(r"\w+|(?:ATen|c10|torch)/[\w/.]+")
 _COMMENT = re.compile(r"\n *//.*| // namespace.*")
 _STRING = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
+# `(int a = f(), T b = {})`
 _PARAMETERS = r"\([^(){};]*(?:(?:\{\}|\([^(){};]*\))[^(){};]*)*\)"
 _ITEM = re.compile(
     rf"""\s* (?: namespace[ ](\w+)[ ]\{{ | \}}

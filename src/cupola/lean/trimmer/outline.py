@@ -45,6 +45,7 @@ _ACCESS = re.compile(r"(?:\s*(?:(?:public|protected|private)\s*:|;))*")
 _NEXT = re.compile(r"\s*(catch\b|::|\S|\Z)")
 _OPENS_NAMESPACE = re.compile(r"\bnamespace\b")
 _REQUIREMENTS = re.compile(r"\brequires\s*(?:\(\)\s*)?$")
+# `struct Name : Base`, but not `struct Name* make()`
 _CLASS_HEAD = re.compile(r"\b(?:struct|class|union|enum)\b(?!.*\(\))|\btypedef\b", re.DOTALL)
 _OPERATOR = re.compile(
     r"""\boperator \s* (?: \(\s*\) | \[\s*\] | \"\"\s*\w+  # operator(), operator[], operator""_x

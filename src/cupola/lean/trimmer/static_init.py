@@ -109,7 +109,7 @@ class StaticInitializers:
         named = _TYPE_OR_VALUE.fullmatch(parameter)
         if named is None or named[1] in template_parameters(code):
             return True
-        as_type = re.compile(
+        as_type = re.compile(  # `struct Tag`, or `Tag& tag)`
             rf"\b(?:struct|class|enum|using)\s+{named[1]}\b|\b{named[1]}(?:\s*[&*]+\s*|\s+)\w+\s*[,)]"
         )
         return any(map(as_type.search, self._declarations))

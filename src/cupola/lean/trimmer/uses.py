@@ -39,6 +39,7 @@ class NameUse(NamedTuple):
 
 _ID = r"[A-Za-z_]\w*"
 # Template arguments would have to close before the statement or the parentheses around them do.
+# This matches the ` b + f(c);` of `a < b + f(c);`.
 _REST_OF_COMPARISON = r"(?:[^<>;{}()-]|(?<!-)->|\([^()<>;{}]{0,80}\)){0,120}[;)]"
 _PHRASE = re.compile(
     rf"""(?: (?<!\.) (\.|(?<!-)->|::) \s* | \b )    # ->, though not in `i-->f()`

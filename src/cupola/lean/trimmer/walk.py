@@ -171,7 +171,7 @@ class Walk(ABC):
             self._note_member(use, system=system)
 
     def _may_be_class(self, qualifier: str, *, has_name: bool) -> bool:
-        """A class or a template's parameter may be called like a namespace that has the name."""
+        """A class or template parameter may share its name with a namespace."""
         return not has_name or qualifier not in _SURELY_NAMESPACES
 
     def _note_member(self, use: NameUse, *, system: bool) -> None:
