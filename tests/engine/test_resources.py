@@ -108,7 +108,7 @@ def test_no_time_is_promised_once_a_step_is_far_overdue(tmp_path):
         Step(action, "t", "label", (), tmp_path / "out", "", "", inputs=(tmp_path / "in",))
         for action in (Action.COMPILE, Action.LINK)
     )
-    forecast = Forecast([slow, link], {slow: Cost(40, 0), link: Cost(1, 0)}.get)
+    forecast = Forecast({slow: Cost(40, 0), link: Cost(1, 0)}.get)
     assert [forecast.time_left({slow: age, link: 0}, 2) for age in (10, 400)] == [30, None]
 
 

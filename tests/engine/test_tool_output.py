@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -95,13 +96,41 @@ def test_a_dry_run_loses_no_command_and_runs_none_before_its_input(cuda, codes, 
     command = dry_run([str(cuda.nvcc), *threads.split(), "-c", "a.cu", *flags], "/kept")
     output = run(command, Path("/")).output
     replay = parse_dry_run(output)
-    said = re.findall(r"(?m)^#\$ (?!\w+=|rm )(.*)", output)
-    stages = [list(replay.preprocess.values()), *replay.stages]
-    assert sorted(each for stage in stages for each in stage) == sorted(said)
+    assert not replay.needs_shell
+    # The shell itself says what words each line has.
+    said = [
+        tuple(
+            run(["sh", "-c", f"printf '%s\\n' {line}"], "/", **replay.variables).output.split("\n")[
+                :-1
+            ]
+        )
+        for line in re.findall(r"(?m)^#\$ (?!\w+=|rm )(.*)", output)
+    ]
+    groups = [replay.preprocess, *replay.groups]
+    stages = {stage.argv: stage for group in groups for stage in group}
+    assert sorted(stage.argv for group in groups for stage in group) == sorted(said)
     assert len(replay.preprocess) == 1 + len({each.split(",")[0] for each in codes})
-    stage_of = {each: index for index, stage in enumerate(stages) for each in stage}
+    group_of = {stage.argv: index for index, group in enumerate(groups) for stage in group}
     writers = {}
     for each in said:
-        for file in set(re.findall(r"/kept/[\w.]+\.(?:ii|ptx|cubin|module_id|cpp)\b", each)):
+        files = re.findall(r"/kept/[\w.]+\.(?:ii|ptx|cubin|module_id|cpp)\b", shlex.join(each))
+        for file in set(files):
             writer = writers.setdefault(file, each)
-            assert writer == each or stage_of[writer] < stage_of[each]
+            assert writer == each or group_of[writer] < group_of[each]
+            assert file in (stages[each].outputs if writer == each else stages[each].inputs)
+
+
+@pytest.mark.parametrize(
+    ("flag", "needs_shell"),
+    [
+        ("-DF(x)=x; y", False),
+        ("-Ia #b ~c", False),
+        ("-DA=$HOME", True),
+        ("-DA=`true`", True),
+        ("-Xcompiler=-I,~/include", True),
+        ("-Xcompiler=-DA=1;true", True),
+    ],
+)
+def test_a_command_that_only_a_shell_can_read_is_left_to_nvcc(cuda, flag, needs_shell):
+    command = dry_run([str(cuda.nvcc), "-c", "a.cu", flag], "/kept")
+    assert parse_dry_run(run(command, Path("/")).output).needs_shell == needs_shell

@@ -120,7 +120,7 @@ def test_cicc_runs_beside_cudafe_and_again_if_they_name_the_module_differently(
     kernel = "namespace { __global__ void k() {} }\nvoid go() { k<<<1, 1>>>(); }"
     source = answering("at::first()", f"{first}\n{INCLUDE}\n{kernel}")
     small_torch.extension({"a.cu": source}, kind="CUDAExtension").build()
-    assert small_torch.log().count('/cicc"') == runs
+    assert small_torch.log().count("/cicc ") == runs
     [made] = small_torch.folder.rglob("a.cu*.o")
     lean = made.read_bytes()
     small_torch.build(CUPOLA_LEAN=0)

@@ -1,58 +1,91 @@
-"""The commands that nvcc would run, so that they can be run with a pause after preprocessing."""
+"""Turns nvcc's dry run into stages, so that Cupola can run them and trim between them."""
 
 from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
+from cupola.command.arguments import parse, unparse
 from cupola.model.settings import LAUNCHERS
+from cupola.model.steps import Argv, Dialect
 
 _PREFIX = "#$ "
 _ASSIGNMENT = re.compile(r"(\w+)=(.*)")
-_PREPROCESS = re.compile(r'.* -E .* -o "([^"]+\.ii)" *')
-_TOOL = re.compile(r'"?(?:[^" ]*/)?(cicc|ptxas)"? ')
+_CICC_FOLDER = '"$CICC_PATH/'
 _MAKES_ID = "--gen_module_id_file"
-_ID_FILE = re.compile(r'--module_id_file_name "([^"]+)"')
+_ID_FILE = "--module_id_file_name"
+_OUTPUT_OPTIONS = ("-o", "-olto", "--gen_c_file_name", "--stub_file_name", "--gen_device_file_name")
+_JOINED_OUTPUT_OPTIONS = ("--create=", "--embedded-fatbin=")
 _THREADS = re.compile(r"(?:-t=?|--threads=)\d+")
 _REDIRECTION = re.compile(r" > \S+_stdout 2>\S+_stderr *$")
-_PASSES_ON = re.compile(r"-X[a-z]+|--\w+-options")
+# For example, `gcc -D "F(x)=x" a.cu` is literal, and `gcc -D "F=$x" a.cu` is not.
+_LITERAL_COMMAND = re.compile(
+    r"""(?: " (?: [^"$`\\] | \\[^$`] )* "   # double quotes, in which nothing is expanded
+          | ' [^']* '
+          | \\.
+          | [ ] (?![~\#])                   # a space that starts no home folder or comment
+          | [^ "'$`\\;&|<>()]
+        )*""",
+    re.VERBOSE,
+)
 
 
-@dataclass(frozen=True)
-class Replay:
+class Stage(NamedTuple):
+    """Holds one command of a compile, such as the run of cicc for one arch."""
+
+    argv: Argv
+    inputs: tuple[str, ...] = ()
+    """The outputs of earlier stages that it names."""
+    outputs: tuple[str, ...] = ()
+
+    @property
+    def tool(self) -> str:
+        return "preprocessor" if "-E" in self.argv else os.path.basename(self.argv[0])
+
+    def with_depfile(self, search_first: Sequence[str]) -> Stage:
+        """Returns this preprocessing stage, with a depfile and these folders searched first."""
+        at, depfile = self.argv.index("-E") + 1, f"{self.outputs[0]}.d"
+        argv = (*self.argv[:at], *(f"-I{folder}" for folder in search_first), *self.argv[at:])
+        argv += ("-MD", "-MT", "object", "-MF", depfile)
+        return Stage(argv, self.inputs, (*self.outputs, depfile))
+
+
+class DryRun(NamedTuple):
     variables: dict[str, str]
-    preprocess: dict[str, str]
-    """Shell commands, by the file that each writes."""
-    stages: list[list[str]]
-    """Shell commands. Those of one stage don't depend on one another."""
+    preprocess: list[Stage]
+    groups: list[list[Stage]]
+    """The other stages, in order. Those of one group don't depend on one another."""
     messages: str
     has_threads: bool
     """Whether a wrapper gave nvcc threads, with which it lists its commands in any order."""
+    needs_shell: bool
+    """Whether a shell would do more to a command than split it, so that nvcc has to run it."""
 
 
 def dry_run(argv: Sequence[str], folder: str) -> list[str]:
-    """The command that makes nvcc list its commands, with their files in `folder`.
+    """Returns the command that makes nvcc list its commands, with their files in `folder`.
 
     With threads, it would list them in any order and with their output sent away, or fail.
     """
-    kept: list[str] = []
+    kept = []
     # A launcher would try to cache what is only a listing.
-    words = iter(argv[1:] if os.path.basename(argv[0]) in LAUNCHERS else argv)
-    for word in words:
-        if _PASSES_ON.fullmatch(word):
-            kept += [word, next(words, "")]
-        elif word in ("-t", "--threads"):
-            next(words, "")
-        elif not _THREADS.fullmatch(word):
-            kept.append(word)
-    return [*kept, "--dryrun", "--keep", "--keep-dir", folder]
+    words = argv[1:] if os.path.basename(argv[0]) in LAUNCHERS else argv
+    arguments = iter(parse(words, Dialect.NVCC))
+    for argument in arguments:
+        if argument.words[0] in ("-t", "--threads"):
+            next(arguments, None)
+        elif not _THREADS.fullmatch(argument.words[0]):
+            kept.append(argument)
+    return [*unparse(kept), "--dryrun", "--keep", "--keep-dir", folder]
 
 
-def parse_dry_run(output: str) -> Replay:
-    variables, preprocess, commands, messages = {}, {}, [], []
+def parse_dry_run(output: str) -> DryRun:
+    variables: dict[str, str] = {}
+    commands, messages = [], []
     lines = [_REDIRECTION.sub("", line) for line in output.splitlines()]
     for line in lines:
         command = line.removeprefix(_PREFIX)
@@ -60,50 +93,62 @@ def parse_dry_run(output: str) -> Replay:
             messages.append(f"{line}\n")
         elif assignment := _ASSIGNMENT.fullmatch(command):
             variables[assignment[1]] = assignment[2]
-        elif match := _PREPROCESS.fullmatch(command):
-            preprocess[match[1]] = command
+        elif command.startswith(_CICC_FOLDER) and (folder := variables.get("CICC_PATH")):
+            commands.append(f'{shlex.quote(folder)}"/{command.removeprefix(_CICC_FOLDER)}')
         elif not command.startswith(("-- Filter Dependencies", "rm ")):
             commands.append(command)
-    stages: list[list[str]] = []
-    for per_arch, group in groupby(commands, key=_is_per_arch):
-        run = list(group)
+    stages = _stages(commands)
+    preprocess = [each for each in stages if "-E" in each.argv and each.argv[-1].endswith(".ii")]
+    groups: list[list[Stage]] = []
+    for per_arch, run in groupby((it for it in stages if it not in preprocess), key=_is_per_arch):
         if per_arch:
-            stages += [[each for each in run if _tool(each) == tool] for tool in ("cicc", "ptxas")]
+            by_tool = groupby(sorted(run, key=lambda it: it.tool), key=lambda it: it.tool)
+            groups += [list(group) for _, group in by_tool]  # cicc sorts before ptxas.
         else:
-            stages += [[each] for each in run]
-    stages = [stage for stage in stages if stage]
-    return Replay(variables, preprocess, stages, "".join(messages), lines != output.splitlines())
+            groups += [[each] for each in run]
+    has_threads = lines != output.splitlines()
+    needs_shell = not all(map(_LITERAL_COMMAND.fullmatch, commands))
+    return DryRun(variables, preprocess, groups, "".join(messages), has_threads, needs_shell)
 
 
-def both_sides_at_once(stages: Sequence[Sequence[str]]) -> dict[str, str]:
-    """The first two stages as one, by the file in which each command leaves the module's id.
+def host_and_device_at_once(groups: Sequence[Sequence[Stage]]) -> dict[str, Stage]:
+    """Merges the first two groups, and keys each stage by the file for its module id.
 
     cicc waits for cudafe++ only to read that id. With a seed, it nearly always comes to the same
-    one by itself, and then its output is the same. Empty if the stages have another shape.
+    one by itself, and then its output is the same. Returns nothing for stages of another shape.
     """
-    if len(stages) < 2 or _MAKES_ID not in (host := stages[0][0]) or "--frandom-seed" not in host:
+    if len(groups) < 2:
         return {}
-    file = _ID_FILE.search(host)
-    if not file or _tool(host) or any(_tool(it) != "cicc" or file[0] not in it for it in stages[1]):
+    host, devices = groups[0][0], groups[1]
+    if host.tool != "cudafe++" or not {_MAKES_ID, _ID_FILE, "--frandom-seed"} <= set(host.argv):
         return {}
-    commands = {file[1]: host}
-    for number, device in enumerate(stages[1]):
-        own = f"{file[1]}{number}"
-        commands[own] = device.replace(file[0], f'{_MAKES_ID} --module_id_file_name "{own}"')
-    return commands
+    shared = host.argv[host.argv.index(_ID_FILE) + 1]
+    if any(each.tool != "cicc" or shared not in each.inputs for each in devices):
+        return {}
+    merged = {shared: host}
+    for number, (argv, inputs, outputs) in enumerate(devices):
+        own, at = f"{shared}{number}", argv.index(_ID_FILE)
+        argv = (*argv[:at], _MAKES_ID, _ID_FILE, own, *argv[at + 2 :])
+        merged[own] = Stage(argv, tuple(it for it in inputs if it != shared), (*outputs, own))
+    return merged
 
 
-def tool_name(argv: Sequence[str]) -> str:
-    """Of a command, or of the shell command that it runs."""
-    words = argv[2].replace('"', "").split() if argv[0] == "/bin/sh" and len(argv) == 3 else argv
-    return "preprocessor" if "-E" in words else os.path.basename("".join(words[:1]))
+def _stages(commands: Sequence[str]) -> list[Stage]:
+    try:
+        argvs = [tuple(shlex.split(command)) for command in commands]
+    except ValueError:
+        return []
+    stages: list[Stage] = []
+    for argv in filter(None, argvs):
+        writes = (*_OUTPUT_OPTIONS, _ID_FILE) if _MAKES_ID in argv else _OUTPUT_OPTIONS
+        outputs = [word for before, word in pairwise(argv) if before in writes]
+        outputs += [it.partition("=")[2] for it in argv if it.startswith(_JOINED_OUTPUT_OPTIONS)]
+        named = {word.rpartition(",file=")[2] for word in argv}.difference(outputs)
+        inputs = [file for earlier in stages for file in earlier.outputs if file in named]
+        stages.append(Stage(argv, tuple(inputs), tuple(outputs)))
+    return stages
 
 
-def _tool(command: str) -> str:
-    match = _TOOL.match(command)
-    return match[1] if match else ""
-
-
-def _is_per_arch(command: str) -> bool:
+def _is_per_arch(stage: Stage) -> bool:
     # Whichever tool writes the module's id must finish before the others read it.
-    return bool(_tool(command)) and _MAKES_ID not in command
+    return stage.tool in ("cicc", "ptxas") and _MAKES_ID not in stage.argv

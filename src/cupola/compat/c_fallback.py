@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from cupola.freshness.records import Freshness
 from cupola.model.c_step import CxxOrCStep
 from cupola.model.errors import CupolaError
 from cupola.model.steps import Action, Step
@@ -21,23 +20,22 @@ class CFallback:
             step: step.as_c for step in steps if isinstance(step, CxxOrCStep)
         }
         self._targets = {step.target for step in self._as_c}
-        self.compiles = list(self._as_c.values())
         self._failed: set[str] = set()
         self._in_c: set[str] = set()
 
-    def recall(self, freshness: Freshness) -> None:
+    def recall(self, why_stale: Callable[[Step], str]) -> None:
         """Keeps in C each target that fell back last time and has not changed since."""
         self._in_c = set(self._targets)
         for step in self._steps:
-            if step.target in self._in_c and freshness.why_stale(self.chosen(step)):
+            if step.target in self._in_c and why_stale(self.chosen(step)):
                 self._in_c.remove(step.target)
 
     def chosen(self, step: Step) -> Step:
-        """The form in which a step is to run."""
+        """Returns the form in which a step is to run."""
         return self._as_c.get(step, step) if step.target in self._in_c else step
 
     def takes(self, step: Step, error: CupolaError) -> bool:
-        """Whether C may cure this failure. If so, the step is left for the next round."""
+        """Tells whether C may cure this failure. If so, the step is left for the next round."""
         if step.target not in self._targets or step.target in self._in_c:
             return False
         if step not in self._as_c and step.action is not Action.LINK:

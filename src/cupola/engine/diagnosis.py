@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from cupola.model.errors import CupolaError
+from cupola.model.errors import StepError, UndefinedSymbolError
 from cupola.model.project import Kind
 from cupola.model.report import size
 from cupola.model.steps import Action, Step
+from cupola.model.text import shorten
 from cupola.probe.packages import python_includes
 from cupola.process.processes import Outcome
 
@@ -25,6 +26,7 @@ _MSVC_CODE = re.compile(r"\b(?:C[1237]|LNK[12]|D8)\d{3} ?:|\b((?:C[456]|LNK4|D9)
 _LINKER_ERROR = re.compile(
     r"undefined reference|multiple definition|cannot find|ld[.\w]*: (?!warning)(?!.*:$)"
 )
+_UNDEFINED = re.compile("undefined", re.IGNORECASE)
 _QUOTED_SOURCE = re.compile(r" *\d* \||  ")
 _ORIGIN = re.compile(r"required from here|In file included from|requested here")
 _ERRORS = ("error", "Error", "fatal")
@@ -33,54 +35,51 @@ _MOST_WARNINGS = 5
 _DOING = {Action.COMPILE: "compiling", Action.ARCHIVE: "archiving", Action.COMMAND: "the command"}
 
 
-def failure(step: Step, outcome: Outcome, log: Path) -> CupolaError:
+def failure(step: Step, outcome: Outcome, log: Path) -> StepError:
     doing = _DOING.get(step.action, "linking")
     lines = _COLOR.sub("", outcome.output).splitlines()
-    shown = (
-        _first_error(lines) or lines[-5:] or [f"{step.argv[0]} ended with status {outcome.status}"]
-    )
+    status = f"{step.argv[0]} ended with status {outcome.status}"
+    lines = _first_error(lines) or lines[-5:] or [status]
+    shown = [shorten(line, _LONGEST_LINE) for line in lines]
     if outcome.out_of_memory and step.action is not Action.COMMAND:
-        return CupolaError(
+        return StepError(
             f"{doing} {step.label} ran out of memory, even with nothing else running",
-            evidence=[*map(_shortened, shown), f"it had reached {size(outcome.memory)}"],
+            evidence=[*shown, f"it had reached {size(outcome.memory)}"],
             fix="give the machine or the container more memory, or split the file",
         )
-    return CupolaError(
-        f"{doing} {step.label} failed",
-        evidence=map(_shortened, shown),
-        log=log,
-        fix=_fix(step, shown),
-    )
+    is_undefined = any(map(_UNDEFINED.search, shown))
+    error = UndefinedSymbolError if is_undefined else StepError
+    return error(f"{doing} {step.label} failed", evidence=shown, fix=_fix(step, lines), log=log)
 
 
-def not_written(step: Step, product: Path) -> CupolaError:
+def not_written(step: Step, product: Path) -> StepError:
     if step.action is Action.LINK:
-        return CupolaError(
+        return StepError(
             f"{step.label} exports nothing, so nothing can be linked against it",
             fix="mark its functions with __declspec(dllexport), or remove its `visibility`",
         )
-    return CupolaError(
+    return StepError(
         f"the command {step.label} did not write {product.relative_to(step.output)}",
         evidence=[f"looked for {product}"],
         fix="have it write into the folder {output}, or correct its `outputs`",
     )
 
 
-def undefined(step: Step, names: Sequence[str]) -> CupolaError:
-    more = [f"and {len(names) - 10} more"] * (len(names) > 10)
+def undefined(step: Step, names: Sequence[str]) -> StepError:
     loaded = "imported" if step.makes is Kind.EXTENSION else "loaded"
-    return CupolaError(
+    lines = [f"undefined: {shorten(name, _LONGEST_LINE)}" for name in names]
+    return UndefinedSymbolError(
         f"{step.label} could not be {loaded}, because nothing defines what it calls",
-        evidence=[*(f"undefined: {_shortened(name)}" for name in names[:10]), *more],
+        evidence=_first_few(lines, 10, "more"),
         fix="add the missing source or library, or match the declaration to its definition "
         '(a function of a .c file needs extern "C"); if the program supplies it at run time, '
         "link with -Wl,--unresolved-symbols=ignore-all",
     )
 
 
-def no_entry(step: Step, symbol: str) -> CupolaError:
+def no_entry(step: Step, symbol: str) -> StepError:
     name = symbol.removeprefix("PyInit_")
-    return CupolaError(
+    return StepError(
         f"{step.label} could not be imported, because it does not define {symbol}",
         fix=f"name the module {name} in its source, as in PYBIND11_MODULE({name}, m); "
         'if it has no Python API, give it kind = "plugin"',
@@ -88,25 +87,24 @@ def no_entry(step: Step, symbol: str) -> CupolaError:
 
 
 def own_warnings(output: str, root: Path) -> list[str]:
-    """The first few warnings about the project's own files."""
+    """Returns the first few warnings about the project's own files."""
     found = dict.fromkeys(
-        _shortened(line)
+        shorten(line, _LONGEST_LINE)
         for line, severity in _severities(_COLOR.sub("", output).splitlines())
-        if severity == "warning" and line.startswith(str(root)) >= os.path.isabs(line)
+        if severity == "warning" and (line.startswith(str(root)) or not os.path.isabs(line))
         if "site-packages" not in line.partition(" ")[0]
     )
-    more = [f"and {len(found) - _MOST_WARNINGS} more warnings"] * (len(found) > _MOST_WARNINGS)
-    return [*list(found)[:_MOST_WARNINGS], *more]
+    return _first_few(list(found), _MOST_WARNINGS, "more warnings")
 
 
 def first_error_line(output: str) -> str:
     lines = _COLOR.sub("", output).splitlines()
     errors = (line for line, severity in _severities(lines) if severity in _ERRORS)
-    return _shortened(next(errors, lines[-1] if lines else "no output"))
+    return shorten(next(errors, lines[-1] if lines else "no output"), _LONGEST_LINE)
 
 
 def _severities(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Each line with its severity. Quoted source and a message's own text don't count."""
+    """Yields each line with its severity. Quoted source and a message's own text don't count."""
     for line in lines:
         is_quoted = _QUOTED_SOURCE.match(line)
         if not is_quoted and (match := _SEVERITY.search(line)):
@@ -151,5 +149,5 @@ def _fix(step: Step, shown: Sequence[str]) -> str:
     return ""
 
 
-def _shortened(line: str) -> str:
-    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " ..."
+def _first_few(lines: list[str], limit: int, rest: str) -> list[str]:
+    return [*lines[:limit], f"and {len(lines) - limit} {rest}"] if len(lines) > limit else lines

@@ -1,15 +1,16 @@
-"""How long each step will take, and how much memory it will need."""
+"""Estimates how long each step will take, and how much memory it will need."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 
 from cupola.model.steps import Action, Cost, Step
 
 _GIB = 1 << 30
 _MARGIN = 1.15
-# By whether it is a compile for the GPU, and by how much of torch's headers it reads.
+# The key says whether it is a compile for the GPU, and how much of torch's headers it reads.
 _GUESSES = {
     (False, "none"): Cost(2, 0.4 * _GIB),
     (False, "lean"): Cost(10, 1 * _GIB),
@@ -26,28 +27,28 @@ _PATIENCE_SECONDS = 10
 class Forecast:
     """Goes by the step's last run, else by this build's steps of its sort, else by a guess."""
 
-    def __init__(self, steps: Iterable[Step], last_cost: Callable[[Step], Cost | None]) -> None:
-        self._known = {step: last_cost(step) for step in steps}
-        self._guessed = {step: _guessed_seconds(step) for step in self._known}
+    def __init__(self, last_cost: Callable[[Step], Cost | None]) -> None:
+        self._known = cache(last_cost)
+        self._guessed = cache(_guessed_seconds)
         self._largest: dict[tuple[bool, str], float] = {}
         self._took = self._expected = 0.0
 
     def seconds(self, step: Step) -> float:
-        known = self._known[step]
+        known = self._known(step)
         pace = self._took / self._expected if self._expected else 1
-        return known.seconds if known else self._guessed[step] * pace
+        return known.seconds if known else self._guessed(step) * pace
 
     def memory(self, step: Step, *, lean: bool) -> float:
-        """Of its largest process."""
-        known, sort = self._known[step], _sort(step, lean=lean)
+        """Returns the bytes that its largest process is expected to need."""
+        known, sort = self._known(step), _sort(step, lean=lean)
         guess = _GUESSES[sort].memory if step.action is Action.COMPILE else _OTHER_STEPS.memory
         if known and (lean or not step.lean):
             return known.memory * _MARGIN
-        seen = self._largest.get(sort, 0) * (step.action is Action.COMPILE)
+        seen = self._largest.get(sort, 0) if step.action is Action.COMPILE else 0
         return max(guess, seen * _MARGIN, known.memory * _MARGIN if known else 0)
 
     def unseen_memory(self, step: Step, *, lean: bool) -> float:
-        """What to record of a step whose processes were not this build's to measure."""
+        """Returns what to record for a step whose processes were not this build's to measure."""
         return self.memory(step, lean=lean) / _MARGIN
 
     def learn(self, step: Step, cost: Cost, *, lean: bool) -> None:
@@ -55,11 +56,11 @@ class Forecast:
             sort = _sort(step, lean=lean)
             self._largest[sort] = max(self._largest.get(sort, 0), cost.memory)
             self._took += cost.seconds
-            self._expected += self._guessed[step]
+            self._expected += self._guessed(step)
 
     def time_left(self, ages: Mapping[Step, float], jobs: int) -> float | None:
         """`ages` has, for each step that is not done, the seconds that it has run."""
-        if not (self._expected or all(self._known[step] for step in ages)):
+        if not (self._expected or all(self._known(step) for step in ages)):
             return None
         if any(age > 2 * self.seconds(step) + _PATIENCE_SECONDS for step, age in ages.items()):
             # The forecast was wrong, and nothing tells by how much.

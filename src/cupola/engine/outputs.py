@@ -11,7 +11,7 @@ from cupola.engine import diagnosis
 from cupola.model.steps import Step
 from cupola.model.system import System
 
-_PYTHONS = re.compile(r"_?Py")
+_PYTHON_SYMBOL = re.compile(r"_?Py")
 
 
 def check_output(step: Step, written: Path) -> None:
@@ -21,7 +21,9 @@ def check_output(step: Step, written: Path) -> None:
         return
     if check.system is System.MACOS:
         exported, looked_up = read_symbols(written)
-        names = sorted(each for each in looked_up if not (check.python and _PYTHONS.match(each)))
+        names = sorted(
+            each for each in looked_up if not (check.python and _PYTHON_SYMBOL.match(each))
+        )
         lacks_entry = check.entry and check.entry not in exported
     else:
         names = undefined_symbols(written, search=check.search, providers=check.providers)

@@ -10,12 +10,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from cupola.cache.last_build import keep_last_build
-from cupola.engine.worker import Done
+from cupola.engine.step import Done
+from cupola.files.writing import write_private
 from cupola.model.history import FILE, History, Job
 from cupola.model.redaction import redacted
 from cupola.model.settings import Settings
 from cupola.model.steps import SCRATCH, Plan, Step
-from cupola.probe.places import write_private
+from cupola.model.text import shorten
 from cupola.process.budget import Budget
 
 _MOST_HEADERS = 25
@@ -34,8 +35,8 @@ class Timeline:
         self._readers: Counter[str] = Counter()
 
     def add(self, step: Step, done: Done, since: float) -> None:
-        self._fresh += done.fresh
         if done.fresh:
+            self._fresh += 1
             return
         # nvcc parses the text once for each arch, and twice more.
         passes = step.archs + 2 if step.for_gpu else 1
@@ -57,7 +58,7 @@ class Timeline:
             fallback=done.fallback,
             reads_torch=step.reads_torch,
             archs=step.archs,
-            command=command[:_LONGEST_COMMAND],
+            command=shorten(command, _LONGEST_COMMAND),
             needs=[],
             parts=done.parts,
             remote=done.remote,
@@ -68,11 +69,11 @@ class Timeline:
         """A build with nothing to do leaves the record of the last one that had something."""
         if not self._jobs:
             return
-        places: dict[Step, int] = {}
+        indexes: dict[Step, int] = {}
         jobs = []
         for step, job in self._jobs:
-            jobs.append(replace(job, needs=sorted(places[x] for x in needs[step] if x in places)))
-            places[step] = len(jobs) - 1
+            jobs.append(replace(job, needs=sorted(indexes[x] for x in needs[step] if x in indexes)))
+            indexes[step] = len(jobs) - 1
         text = History(
             root=str(self._plan.root),
             ended=time.time(),

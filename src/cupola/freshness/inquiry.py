@@ -12,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from string import Template
 
 from cupola.command.nvcc_stages import dry_run, parse_dry_run
 from cupola.freshness.driver_output import DriverOutput, parse_driver_output
@@ -96,11 +95,8 @@ class Inquiry:
         chain = wrappers.chain(self._placed(argv), self._path({}), self._root)
         answer.drivers += map(self._outside_scratch, chain)
         replay = parse_dry_run(self._run(dry_run(argv, SCRATCH), {}))
-        lines = [*replay.preprocess.values(), *(line for stage in replay.stages for line in stage)]
-        try:
-            commands = [shlex.split(line) for line in lines]
-        except ValueError:
-            commands = []
+        stages = [*replay.preprocess, *(stage for group in replay.groups for stage in group)]
+        commands = [stage.argv for stage in stages]
         if not (chain and commands and "_HERE_" in replay.variables):
             answer.is_complete = False
             return
@@ -120,8 +116,7 @@ class Inquiry:
             if modes := {"-E", "-c"}.intersection(arguments):
                 hosts.setdefault(min(modes), [program, *arguments])
             else:
-                tool = Template(program).safe_substitute(replay.variables)
-                self._add_program(tool, self._path(replay.variables))
+                self._add_program(program, self._path(replay.variables))
         for mode, command in sorted(hosts.items()):
             output = command.index("-o")
             # nvcc has not made the file that its host compiler would compile.

@@ -27,11 +27,9 @@ from cupola.freshness.files import MISSING, Files, last_change
 from cupola.freshness.renames import RenameWatcher
 from cupola.freshness.routes import folders_to, rerouted
 from cupola.freshness.tools import Tools
-from cupola.lean import trimmer
 from cupola.model.settings import COMPILERS_VARIABLES
 from cupola.model.steps import Action, Cost, Step
 from cupola.probe.programs import changed_at
-from cupola.process.processes import Processes
 
 _SHADOWING = "rivals"  # Stored records use this name.
 
@@ -57,8 +55,6 @@ class DependencyManifest(NamedTuple):
 class Freshness:
     """Keeps a record for each output. A step whose record can't be read is stale."""
 
-    tools: Tools
-
     def __init__(
         self,
         root: Path,
@@ -66,10 +62,9 @@ class Freshness:
         environ: Mapping[str, str],
         files: Files,
         *,
-        tools: Tools | None = None,
+        tools: Tools,
     ) -> None:
-        if tools:
-            self.tools = tools
+        self.tools = tools
         self.files = files
         self._root = root
         self._own_folder = os.path.realpath(build_folder)
@@ -79,10 +74,6 @@ class Freshness:
         self._programs = environ.get("PATH")
         libraries = environ["LIBRARY_PATH"].split(os.pathsep) if "LIBRARY_PATH" in environ else []
         self._libraries = [each or str(root) for each in libraries]
-
-    def ask_tools_through(self, processes: Processes) -> None:
-        """Comes before any question about a step but its cost."""
-        self.tools = Tools(self._root, processes, self.files)
 
     def why_stale(self, step: Step) -> str:
         """Returns the reason for running the step, or "" if its output is fresh."""
@@ -198,9 +189,10 @@ class Freshness:
 
     def environment_fingerprint(self, step: Step) -> list[object]:
         """Returns what affects the output besides the step's arguments, tools and files."""
+        staging = "staged" if step.staged else None
         return [
             self._variables,
-            _trimmer() if step.lean else None,
+            step.lean.trimmer_digest if step.lean else staging,
             _processor() if any("=native" in word for word in step.argv) else None,
         ]
 
@@ -241,13 +233,6 @@ class Freshness:
             own = {step.written, *map(str, step.products)}
             paths = {os.path.join(self._root, each) for each in parts - own}
         yield from filter(os.path.isfile, sorted(paths))
-
-
-@cache
-def _trimmer() -> str:
-    return digest(
-        [path.read_text("utf-8") for path in sorted(Path(trimmer.__file__).parent.glob("*.py"))]
-    )
 
 
 @cache

@@ -28,7 +28,6 @@ from cupola.freshness.inquiry import Answer, Inquiry
 from cupola.freshness.stamps import lasting_variables
 from cupola.model.steps import SCRATCH, STUB_HEADERS, Action, Dialect, Step
 from cupola.model.system import as_text
-from cupola.plan.planner import FORBIDS_LEAN
 from cupola.probe import wrappers
 from cupola.probe.programs import identity
 from cupola.process.processes import Processes
@@ -116,18 +115,6 @@ class Tools:
         paths = (*map(str, step.programs), *known.programs)
         contents = {self._files.of(path, by_content=True).digest for path in paths}
         return digest([sorted(contents), known.variables])
-
-    def can_split(self, step: Step) -> bool:
-        """Whether the compile means the same in two halves, with the flags that it is given."""
-        known = self.of(step)
-        if not step.lean or not (known.is_wrapped or known.answer.is_configured):
-            return True
-        added = set(known.words).difference(step.argv, ["-x"])
-        if not known.answer.can_replay or any(map(FORBIDS_LEAN.fullmatch, added)):
-            return False
-        if step.lean.cut_bodies and any(each.startswith("-flto") for each in added):
-            return False
-        return not step.lean.halves or self.adds_same_flags(step, step.lean.halves)
 
     def _find(self, step: Step) -> Invocation:
         chain = wrappers.chain(step.argv, self._path, self._root)

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cupola.cache.store import Store
-from cupola.freshness.files import digest
+from cupola.files.digests import digest
 from cupola.freshness.records import Freshness
 from cupola.lean.trimmer import operators
 from cupola.model.steps import Step
 
 
-class Written(NamedTuple):
+class StubFolder(NamedTuple):
     folder: str
-    behind: dict[str, list[str]]
+    replaced: dict[str, list[str]]
     """Maps each stub header to the headers of torch whose place it takes."""
 
 
@@ -32,17 +32,16 @@ class _Made(NamedTuple):
 class StubHeaders:
     def __init__(self, scratch: Path, freshness: Freshness, store: Store | None) -> None:
         self._scratch = scratch
-        self._files, self._mentioned = freshness.files, freshness.mentioned
+        self._files, self._path_arguments = freshness.files, freshness.path_arguments
         self._store = store
-        self._latest: dict[str, tuple[_Made, Written]] = {}
+        self._latest: dict[str, tuple[_Made, StubFolder]] = {}
         self._lock = threading.Lock()
 
-    def for_step(self, step: Step) -> Written | None:
+    def for_step(self, step: Step) -> StubFolder | None:
         """Returns None if the step could find another folder's headers under the same names."""
-        if not (step.lean and step.lean.libraries):
-            return None
+        assert step.lean is not None
         library = step.lean.libraries[0]
-        folders = (*step.search, *map(Path, self._mentioned(step)))
+        folders = (*step.search, *map(Path, self._path_arguments(step)))
         offering = {each.resolve() for each in folders if os.path.exists(each / "ATen")}
         if offering != {library.resolve()} or not (library / operators.FOLDER).is_dir():
             return None
@@ -53,12 +52,12 @@ class StubHeaders:
                 self._latest[home] = made, self._write(made, home)
             return self._latest[home][1]
 
-    def _write(self, made: _Made, home: str) -> Written:
-        written = Written(tempfile.mkdtemp(dir=self._scratch), {})
+    def _write(self, made: _Made, home: str) -> StubFolder:
+        written = StubFolder(tempfile.mkdtemp(dir=self._scratch), {})
         Path(written.folder, "ATen").mkdir()
         for name, (text, headers) in made.files.items():
             (path := Path(written.folder, name)).write_text(text, "latin-1")
-            written.behind[str(path)] = [home + each for each in headers]
+            written.replaced[str(path)] = [home + each for each in headers]
         return written
 
     def _recall_or_make(self, home: str) -> _Made:

@@ -32,7 +32,7 @@ _BYTES_NEEDED = 500 << 20
 
 class Trimmed(NamedTuple):
     trimmed: bool = False
-    """False if the files held too little of torch to gain from it."""
+    """It is false if the files held too little of torch to gain from it."""
     error: str = ""
 
 

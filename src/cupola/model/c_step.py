@@ -1,4 +1,4 @@
-"""The compile of a `.c` file in a torch project."""
+"""Describes the compile of a `.c` file in a torch project."""
 
 from __future__ import annotations
 

@@ -38,7 +38,7 @@ class Lean:
 
     libraries: tuple[Path, ...]
     """The folders of the headers that may lose declarations."""
-    trimmer_digest: str = ""
+    trimmer_digest: str
     """Changes with the trimmer's source code, on which the object depends."""
     halves: tuple[Argv, Argv] | None = None
     """The commands that write and compile `PREPROCESSED`. nvcc lists its own stages instead."""
@@ -48,7 +48,7 @@ class Lean:
 
 
 PREPROCESSED = f"{SCRATCH}/lean.ii"
-STUB_HEADERS = f"{SCRATCH}/stand-ins"
+STUB_HEADERS = f"{SCRATCH}/stub-headers"
 """A folder that a lean compile searches before all others. It may be empty."""
 PLAIN_PATHS = "plain-paths"
 """The scratch folder with links to the files and folders whose paths nvcc can't be given."""

@@ -1,24 +1,24 @@
-"""The steps that build a project."""
+"""Plans the steps that build a project."""
 
 from __future__ import annotations
 
-import hashlib
 import os
-import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cupola.command.flags import NEEDS_ONE_STEP, without_dependency_flags
+from cupola.command.flags import without_dependency_flags
 from cupola.compat.lerp import lerp_headers
 from cupola.compat.nvtx import with_nvtx3
+from cupola.files.digests import name_digest
+from cupola.lean.policy import lean_for, may_split
 from cupola.model.c_step import CxxOrCStep
 from cupola.model.errors import CupolaError
 from cupola.model.project import FileOptions, Kind, Language, Project, Target
 from cupola.model.report import Note
 from cupola.model.settings import Settings
-from cupola.model.steps import Action, Lean, Plan, Step
+from cupola.model.steps import Action, Plan, Step
 from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
 from cupola.plan import comparable, gnu, hip, msvc, msvc_flags, nvcc
@@ -36,16 +36,6 @@ from cupola.plan.linking import archive_step, link_step
 from cupola.plan.profile import with_profile
 from cupola.plan.standard import Standard, for_c, for_cxx, take_standard, with_standard_passed_on
 from cupola.plan.unit import Unit, uses_torch
-
-# With these, unused declarations do reach the object, or the text can't be compiled in two halves.
-FORBIDS_LEAN = re.compile(
-    r"-x.*|-[CP]|-CC|--?save-temps.*|--?keep.*|-include-pch|-fmodules.*|-freflection"
-    r"|.*-f(?:keep-(?:inline|static)-functions|directives-only|input-charset|emit-all-decls).*"
-    r"|.*-(?:ftest-)?coverage.*|.*-fprofile-(?:use|instr-use|generate|arcs).*"
-    r"|.*-Xclang.*|.*-fno-(?:implicit-(?:inline-)?templates|implement-inlines).*"
-    r"|.*-fkeep-(?:static-consts|persistent-storage-variables).*"
-    f"|{NEEDS_ONE_STEP}"
-)
 
 
 def plan(
@@ -185,7 +175,9 @@ class _TargetPlanner:
             after = for_c([*target.usage.flags.c, *options.flags.c])
         if compiler.has_msvc_dialect:
             return msvc.compile_step(self._unit(source, before, after), compiler, self._note)
-        before = [*toolchain.apple_flags, *before, *gnu.own_statics(compiler) * target.reloadable]
+        before = [*toolchain.apple_flags, *before]
+        if target.reloadable:
+            before += gnu.own_statics(compiler)
         if self._system is System.WINDOWS and compiler.family == "gcc":
             before.append("-Wa,-mbig-obj")
         if self._comparison:
@@ -217,13 +209,14 @@ class _TargetPlanner:
         if host.has_msvc_dialect:
             flags = msvc_flags.for_nvcc(flags, self._note)
         flags += nvcc.host_flags(self._target, cuda, host)
-        flags += nvcc.stable_names(f"{self._target.name}:{self._place(source)}", flags, cuda)
+        flags += nvcc.stable_names(
+            f"{self._target.name}:{self._relative_name(source)}", flags, cuda
+        )
         if self._comparison:
             flags = comparable.nvcc_flags(flags, cuda, host, self._comparison)
         step = nvcc.compile_step(self._unit(source, (), flags), cuda, host)
-        if step.archs > 1 and not step.lean and self._may_be_split(flags):
-            # Nothing is trimmed, but the archs are compiled side by side.
-            return replace(step, lean=Lean(libraries=()))
+        if step.archs > 1 and not step.lean and may_split(flags, self._settings, self._system):
+            return replace(step, staged=True)
         return step
 
     def _compile_hip(self, source: Path, options: FileOptions) -> Step | None:
@@ -252,12 +245,15 @@ class _TargetPlanner:
         before, after = without_dependency_flags(before), without_dependency_flags(after)
         root, usage, cuda = self._project.root, self._target.usage, self._toolchain.cuda
         # The digest keeps sources of one name apart, and those from outside the project inside.
-        digest = hashlib.sha256(os.fsencode(self._place(source))).hexdigest()[:8]
+        digest = name_digest(self._relative_name(source))[:8]
         macros = [*self._toolchain.python.macros, *usage.macros]
         if self._torch and self._system is System.LINUX:
             macros += [each for each in self._torch.abi_macros if each not in macros]
         sees_cuda = cuda and not set(cuda.includes).isdisjoint(usage.includes)
         _, standard = take_standard(after)
+        lean = None
+        if self._torch and self._target.lean:
+            lean = lean_for([*before, *after], self._torch, self._settings, self._system)
         return Unit(
             root=root,
             target=self._target,
@@ -271,12 +267,12 @@ class _TargetPlanner:
             system_includes=cuda.system_includes if cuda and sees_cuda else (),
             after=after,
             file_names=self._file_names,
-            lean=self._lean([*before, *after]),
+            lean=lean,
             reads_torch=bool(self._torch),
             files=lerp_headers(self._target, standard.year if standard else None, self._note),
         )
 
-    def _place(self, source: Path) -> str:
+    def _relative_name(self, source: Path) -> str:
         path, root = self._project.root / source, self._project.root
         return os.path.relpath(path, root) if path.drive == root.drive else str(path)
 
@@ -288,15 +284,6 @@ class _TargetPlanner:
         # An isolated build's requirements are in a site-packages with a new name each time.
         includes = self._target.usage.includes
         folders |= {up for each in includes for up in each.parents if up.name == "site-packages"}
-        folders |= {project.build_folder} if self._target.generated else set()
+        if self._target.generated:
+            folders.add(project.build_folder)
         return [(folder, "") for folder in sorted(folders)]
-
-    def _may_be_split(self, flags: Sequence[str]) -> bool:
-        is_wanted = self._settings.lean and self._system is System.LINUX
-        return is_wanted and not any(map(FORBIDS_LEAN.fullmatch, flags))
-
-    def _lean(self, flags: Sequence[str]) -> Lean | None:
-        if not (self._torch and self._target.lean and self._may_be_split(flags)):
-            return None
-        # An object made for link-time optimization doesn't show which functions it calls.
-        return Lean(self._torch.includes[:1], cut_bodies=not any("-flto" in flag for flag in flags))

@@ -1,4 +1,4 @@
-"""What sccache and distcc have in common: they run pieces of compiles, and may stop doing so."""
+"""Holds what sccache and distcc share: they run stages of compiles, and may stop doing so."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from cupola.model.steps import Step
+from cupola.model.text import shorten
 from cupola.process.processes import Outcome, Processes
 from cupola.remote.launchers import Installed
 from cupola.remote.stages import RemoteStage
 
 PATIENCE_SECONDS = 10
-"""For an answer that takes no work."""
+"""This is how long to wait for an answer that takes no work."""
 
 
 class Place(enum.Enum):
@@ -36,7 +37,7 @@ class Cluster(ABC):
     def __init__(self, program: Installed, processes: Processes, say: Callable[[str], None]):
         self.name = program.name
         self.slots = 0
-        """How many pieces other machines can run at once, as far as is known."""
+        """How many stages other machines can run at once, as far as is known."""
         self._program = program.path
         self._processes = processes
         self._kept: list[subprocess.Popen[bytes]] = []
@@ -60,20 +61,20 @@ class Cluster(ABC):
         return not self._is_lost
 
     def run(
-        self, step: Step, piece: RemoteStage, variables: Mapping[str, str], key: str, need: float
+        self, step: Step, stage: RemoteStage, variables: Mapping[str, str], key: str, need: float
     ) -> tuple[Outcome, Place]:
         """`key` changes with anything that has a say in the result."""
         admitted: AbstractContextManager[object] = self._free or self._processes.slot(need)
         try:
             with admitted:
                 if not self._is_lost:
-                    return self._run(step, piece, variables, key, need)
+                    return self._run(step, stage, variables, key, need)
         except UnusableError as error:
             self._give_up(error)
         return Outcome(1, f"{self.name} is no longer used\n"), Place.LOCAL
 
     def note_failure(self, step: Step, reason: str) -> None:
-        """Of a compile that then worked here."""
+        """Records that a remote compile failed although the local retry succeeded."""
         if not self._is_lost:
             self._note("failure", f"could not compile {step.label} elsewhere ({reason})")
 
@@ -89,7 +90,7 @@ class Cluster(ABC):
 
     @abstractmethod
     def _run(
-        self, step: Step, piece: RemoteStage, variables: Mapping[str, str], key: str, need: float
+        self, step: Step, stage: RemoteStage, variables: Mapping[str, str], key: str, need: float
     ) -> tuple[Outcome, Place]: ...
 
     def _give_up(self, error: UnusableError) -> None:
@@ -97,7 +98,7 @@ class Cluster(ABC):
         self._note("lost", f"is not used ({error})")
 
     def _note(self, kind: str, text: str, remedy: str = ", so this machine does the work") -> None:
-        """One of each kind is enough."""
+        """Prints the first note of each kind."""
         with self._saying:
             if kind not in self._said and not self._processes.stopped:
                 self._said.add(kind)
@@ -121,4 +122,4 @@ class Cluster(ABC):
 
 
 def last_line(output: str) -> str:
-    return "".join(output.strip().splitlines()[-1:]).strip()[:300] or "it gave no reason"
+    return shorten("".join(output.strip().splitlines()[-1:]).strip(), 300) or "it gave no reason"

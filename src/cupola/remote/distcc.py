@@ -1,4 +1,4 @@
-"""distcc, for files with no GPU code."""
+"""Runs stages through distcc, for files with no GPU code."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ class Distcc(Cluster):
         return int(self._ask("-j", self._variables | _QUIET).split()[-1])
 
     def _run(
-        self, step: Step, piece: RemoteStage, variables: Mapping[str, str], key: str, need: float
+        self, step: Step, stage: RemoteStage, variables: Mapping[str, str], key: str, need: float
     ) -> tuple[Outcome, Place]:
-        log = piece.source.with_name("distcc.log")
+        log = stage.source.with_name("distcc.log")
         log.write_bytes(b"")
         own = {"DISTCC_LOG": str(log), "DISTCC_VERBOSE": "1", "DISTCC_SKIP_LOCAL_RETRY": "1"}
         environ = {**self._processes.environ, **variables, **self._variables, **own}
-        with self._start(piece.argv(piece.output), environ, piece.folder) as client:
+        with self._start(stage.argv(stage.output), environ, stage.folder) as client:
             output = os.fsdecode(client.communicate()[0])
         told = os.fsdecode(log.read_bytes())
         if client.returncode:
@@ -48,8 +48,7 @@ class Distcc(Cluster):
             return Outcome(0, output), Place.LOCAL
         # A server runs whatever it has of that name. Compilers sign their objects.
         release = _RELEASE.search(step.tools)
-        if release and release[0].encode() not in piece.output.read_bytes():
-            return Outcome(
-                1, f"the server's compiler is not of release {release[0]}\n"
-            ), Place.LOCAL
+        if release and release[0].encode() not in stage.output.read_bytes():
+            mismatch = f"the server's compiler is not of release {release[0]}\n"
+            return Outcome(1, mismatch), Place.LOCAL
         return Outcome(0, output), Place.REMOTE

@@ -1,8 +1,7 @@
-"""Gives a cluster the parts of one attempt that it can take, and runs the others here."""
+"""Gives a cluster the stages of one attempt that it can take, and runs the others here."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import shutil
@@ -10,38 +9,46 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from cupola.cache.normalized_command import NormalizedCommand
-from cupola.freshness.files import digest
+from cupola.command.nvcc_stages import Stage
+from cupola.files.digests import bytes_digest, digest
+from cupola.freshness.records import Freshness
+from cupola.lean.policy import CLANG_SECOND_HALF
 from cupola.lean.trimmer.hazards import refuse_lossy_pragmas
 from cupola.lean.trimmer.text import Reader, UnsureError
 from cupola.model.steps import Action, Step
 from cupola.process.processes import Outcome
 from cupola.remote.cluster import Cluster, Place
-from cupola.remote.stages import STAYS_HERE, RemoteStage, gpu_stage, host_stage, shell_words
+from cupola.remote.stages import LOCAL_ONLY_FLAG, RemoteStage, gpu_stage, host_stage
 
 _ASSEMBLER_READS = re.compile(rb'\.inc(?:bin|lude\s+\\?")')
-# clang objects to prefix maps on preprocessed text, and to what macros left there.
-# It would also expand predefined macros again, even one that the source undefined.
-_QUIET = ["-Qunused-arguments", "-Wno-parentheses-equality", "-Wno-gnu-line-marker", "-undef"]
 
 
 def is_for_nvcc(step: Step) -> bool:
     return step.for_gpu and "-ccbin" in step.argv
 
 
-def can_hand_off(step: Step, root: Path, cluster: Cluster) -> bool:
-    if step.action is not Action.COMPILE:
-        return False
+def remote_execution(
+    cluster: Cluster, step: Step, root: Path, freshness: Freshness
+) -> RemoteExecution | None:
+    """Returns None if the whole step has to run on this machine."""
+    if step.action is not Action.COMPILE or any(map(LOCAL_ONLY_FLAG.fullmatch, step.argv)):
+        return None
     if step.for_gpu and not (cluster.takes_gpu_code and is_for_nvcc(step)):
-        return False
-    is_whole = any(map(STAYS_HERE.fullmatch, step.argv))
-    return not is_whole and NormalizedCommand(step, root).is_cacheable and cluster.is_usable()
+        return None
+    if not (NormalizedCommand(step, root).is_cacheable and cluster.is_usable()):
+        return None
+    # Another machine would run a wrapper without this one's variables and files.
+    if freshness.tools.of(step).is_wrapped:
+        return None
+    tools = digest([freshness.tools.summary(step), freshness.environment_fingerprint(step)])
+    return RemoteExecution(cluster, step, root, tools)
 
 
 class RemoteExecution:
     def __init__(self, cluster: Cluster, step: Step, root: Path, tools: str) -> None:
         """`tools` changes when a tool or a variable of theirs does."""
         self.places: list[Place] = []
-        """Of the pieces that the launcher was given."""
+        """Says where each stage ran that the launcher was given."""
         self.log: list[str] = []
         self._cluster = cluster
         self._step = step
@@ -50,57 +57,56 @@ class RemoteExecution:
 
     def run(
         self,
-        argv: Sequence[str],
+        local: Stage,
         variables: Mapping[str, str],
         scratch: Path,
         need: float,
         here: Callable[[Sequence[str]], Outcome],
     ) -> Outcome:
-        piece = self._piece(argv, variables, scratch)
-        if piece is None or not self._cluster.is_usable():
-            return here(argv)
-        before = here(piece.preprocess) if piece.preprocess else Outcome(0, "")
+        stage = self._for_remote(local, variables, scratch)
+        if stage is None or not self._cluster.is_usable():
+            return here(local.argv)
+        before = here(stage.preprocess) if stage.preprocess else Outcome(0, "")
         if before.status:
-            return here(argv)
-        text = piece.source.read_bytes()
+            return here(local.argv)
+        text = stage.source.read_bytes()
         if _ASSEMBLER_READS.search(text):
-            return here(argv)
-        if piece.preprocess and not is_for_nvcc(self._step) and _has_lossy_pragma(text):
-            return here(argv)
-        if piece.source.suffix != ".ptx":
+            return here(local.argv)
+        if stage.preprocess and not is_for_nvcc(self._step) and _has_lossy_pragma(text):
+            return here(local.argv)
+        if stage.source.suffix != ".ptx":
             # The scratch folder's name would keep a cache from ever finding the result again.
             marker = re.compile(rb'(?m)^(#(?:line)? \d+ ")' + re.escape(os.fsencode(f"{scratch}/")))
-            piece.source.write_bytes(text := marker.sub(rb"\1", text))
+            stage.source.write_bytes(text := marker.sub(rb"\1", text))
         # sccache leaves some words out of its own key, and knows gcc by its driver alone.
-        key = digest([self._tools, piece.flags, hashlib.sha256(text).hexdigest()])
-        outcome, place = self._cluster.run(self._step, piece, variables, key, need)
+        key = digest([self._tools, stage.flags, bytes_digest(text)])
+        outcome, place = self._cluster.run(self._step, stage, variables, key, need)
         self.places.append(place)
-        tool = os.path.basename(piece.program)
+        tool = os.path.basename(stage.program)
         self.log.append(f"# through {self._cluster.name}, {place.name.lower()}: {tool}")
         return before.then(outcome)
 
-    def _piece(
-        self, argv: Sequence[str], variables: Mapping[str, str], scratch: Path
+    def _for_remote(
+        self, local: Stage, variables: Mapping[str, str], scratch: Path
     ) -> RemoteStage | None:
-        words = shell_words(argv[2], variables) if is_for_nvcc(self._step) else argv
-        if piece := gpu_stage(words, self._root, scratch):
-            found = shutil.which(piece.program, path=variables.get("PATH"))
-            return piece._replace(program=os.path.realpath(found)) if found else None
-        piece = host_stage(words, self._root, scratch)
-        if piece and "Clang " in self._step.tools:
-            return piece._replace(flags=[*_QUIET, *piece.flags])
-        if piece and is_for_nvcc(self._step):
+        if stage := gpu_stage(local, self._root, scratch):
+            found = shutil.which(stage.program, path=variables.get("PATH"))
+            return stage._replace(program=os.path.realpath(found)) if found else None
+        stage = host_stage(local.argv, self._root, scratch)
+        if stage and "Clang " in self._step.tools:
+            return stage._replace(flags=[*CLANG_SECOND_HALF, *stage.flags])
+        if stage and is_for_nvcc(self._step):
             # gcc lays out unoptimized jumps by source position, which expanding the macros of
             # nvcc's stubs would change. The user's macros are long gone from this text.
             flags, preprocess = (
-                [*it, "-fdirectives-only"] for it in (piece.flags, piece.preprocess)
+                [*it, "-fdirectives-only"] for it in (stage.flags, stage.preprocess)
             )
-            return piece._replace(flags=flags, preprocess=preprocess)
-        return piece
+            return stage._replace(flags=flags, preprocess=preprocess)
+        return stage
 
 
 def _has_lossy_pragma(text: bytes) -> bool:
-    """Whether the text may mean something else than its source does when compiled in one step."""
+    """Tells whether preprocessing lost something that a compile in one run would see."""
     try:
         refuse_lossy_pragmas(Reader([]).sections(text))
     except UnsureError:

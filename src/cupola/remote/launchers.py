@@ -35,7 +35,7 @@ class Installed(NamedTuple):
 
     @property
     def objection(self) -> str:
-        """Why it must not be used."""
+        """Says why it must not be used, if it is too old."""
         oldest, reason = _OLDEST.get(self.name, ((0, 0), ""))
         if self.version >= oldest:
             return ""
@@ -59,7 +59,7 @@ def find_launcher(launcher: Launcher, environ: Mapping[str, str]) -> Installed:
 
 
 def find_program(program: str, environ: Mapping[str, str], needed_by: str) -> str:
-    """On `PATH`, or where pip puts it in an environment that is not active."""
+    """Looks on `PATH`, and where pip puts it in an environment that is not active."""
     folders = os.pathsep.join([environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
     if found := shutil.which(os.path.expanduser(program), path=folders):
         return os.path.abspath(found)

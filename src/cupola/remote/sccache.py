@@ -1,8 +1,8 @@
-"""sccache, with sccache-dist as its cluster.
+"""Runs stages through sccache, with sccache-dist as its cluster.
 
 The user's daemon would outlive the build with its variables, keep compilers running after a
 Ctrl-C, and mix other builds' counts with this one's. So each build has a server of its own, in its
-process group, with the user's configuration. That server's log tells where each piece ran.
+process group, with the user's configuration. That server's log tells where each stage ran.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from cupola.remote.cluster import PATIENCE_SECONDS, Cluster, Place, UnusableErro
 from cupola.remote.launchers import Installed
 from cupola.remote.stages import RemoteStage
 
-_EVENT = re.compile(r"\] \[(piece\d+)\.\w+\]: (.*)")
+_EVENT = re.compile(r"\] \[(stage\d+)\.\w+\]: (.*)")
 _FELL_BACK = "Could not perform distributed compile, falling back to local: "
 _PLACES = {
     "Cache hit": Place.CACHE,
@@ -86,7 +86,7 @@ class Sccache(Cluster):
             raise UnusableError(f"its server ended: {last_line(''.join(errors[:1]))}")
 
     def _cores(self) -> int:
-        """Of the cluster. With none configured, sccache is a cache."""
+        """Returns the cluster's cores. With no cluster configured, sccache is only a cache."""
         try:
             [(state, details)] = json.loads(
                 last_line(self._ask("--dist-status", self._address))
@@ -102,7 +102,7 @@ class Sccache(Cluster):
         return cores
 
     def _run(
-        self, step: Step, piece: RemoteStage, variables: Mapping[str, str], key: str, need: float
+        self, step: Step, stage: RemoteStage, variables: Mapping[str, str], key: str, need: float
     ) -> tuple[Outcome, Place]:
         self._check_server()
         inherited = self._processes.environ
@@ -113,8 +113,8 @@ class Sccache(Cluster):
         }
         environ |= {**variables, **self._address, _BUSTER: key + inherited.get(_BUSTER, "")}
         # The log knows a job by its output's name alone.
-        written = piece.source.with_name(f"piece{next(self._numbers)}{piece.output.suffix}")
-        with self._start(piece.argv(written), environ, piece.folder) as client:
+        written = stage.source.with_name(f"stage{next(self._numbers)}{stage.output.suffix}")
+        with self._start(stage.argv(written), environ, stage.folder) as client:
             try:
                 output = self._await(client, written.stem, need)
             finally:
@@ -125,7 +125,7 @@ class Sccache(Cluster):
             elif event.startswith(("Cache read error", "Cache timed out")):
                 self._note("cache", "can't read its cache", remedy="")
         if client.returncode == 0:
-            shutil.move(written, piece.output)
+            shutil.move(written, stage.output)
         return Outcome(client.returncode, output), self._place(written.stem) or Place.LOCAL
 
     def _await(self, client: subprocess.Popen[bytes], name: str, need: float) -> str:
@@ -145,7 +145,7 @@ class Sccache(Cluster):
         raise UnusableError
 
     def _check_scheduler(self) -> None:
-        """sccache itself would wait twenty minutes for one that hangs."""
+        """Notices a scheduler that hangs, for which sccache would wait twenty minutes."""
         if time.monotonic() - self._checked > _CHECK_SECONDS and self._checking.acquire(False):
             try:
                 self._cores()

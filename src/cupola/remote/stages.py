@@ -1,28 +1,29 @@
-"""Commands that depend on their words and on one file, so that any machine can run them."""
+"""Finds the stages that depend only on their flags and one file, which any machine can run."""
 
 from __future__ import annotations
 
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from cupola.command.arguments import take
 from cupola.command.flags import NEEDS_ONE_STEP
+from cupola.command.nvcc_stages import Stage
+from cupola.command.options import FOR_PREPROCESSOR
 from cupola.model.settings import LAUNCHERS
 
 _PREPROCESSED_AS = {".c": ".i", ".cc": ".ii", ".cpp": ".ii", ".cxx": ".ii", ".ii": ".ii"}
-_FOR_PREPROCESSOR = re.compile(
-    r"(-[IDU]|-isystem|-iquote|-idirafter|-include|-imacros|-M[FT])(.*)|-MD|-Wp,.*",
-    re.DOTALL,
-)
-# With these, the result depends on the machine or on more files, or can't be had in two halves.
-STAYS_HERE = re.compile(
-    r"-x(?!$|cu$).*|-[CPv]|-CC|-Xclang|-Wa,.*"
-    r"|(?!-[DI]).*(?:=native|-f(?:plugin|sanitize|directives-only|input-charset|reflection)).*"
-    f"|{NEEDS_ONE_STEP}"
+# With one such as -march=native, the result depends on the machine, more files or a single run.
+LOCAL_ONLY_FLAG = re.compile(
+    rf"""
+      -x(?!$|cu$).* | -[CPv] | -CC | -Xclang | -Wa,.* | {NEEDS_ONE_STEP}
+    | (?!-[DI]).*(?:=native|-f(?:plugin|sanitize|directives-only|input-charset|reflection)).*
+    """,
+    re.VERBOSE,
 )
 # For each of nvcc's tools, the options with the files that sccache knows it to read or write.
 _FILE_OPTIONS = {
@@ -51,52 +52,42 @@ class RemoteStage(NamedTuple):
     """The command that makes its source, here."""
 
     def argv(self, output: Path) -> list[str]:
-        """In the order that sccache expects, which a later nvcc's is not."""
+        """Returns the command in the order that sccache expects, which a later nvcc's is not."""
         source = self.source.name if self.source.parent == self.folder else str(self.source)
         option = _output_option(os.path.basename(self.program))
         files = [source, option, str(output)] if option == "-o" else [option, str(output), source]
         return [self.program, *self.flags, *files]
 
 
-def shell_words(command: str, variables: Mapping[str, str]) -> list[str]:
-    """Of a line of nvcc's dry run. Empty if it takes a shell to tell them."""
-    command = command.replace("$CICC_PATH/", variables.get("CICC_PATH", "$") + "/")
-    return [] if re.search(r"[$`]", command) else shlex.split(command)
-
-
 def host_stage(words: Sequence[str], root: Path, scratch: Path) -> RemoteStage | None:
-    """Of `COMPILER FLAGS -c SOURCE -o OUTPUT`, where `-c` may be anywhere."""
+    """Recognizes `COMPILER FLAGS -c SOURCE -o OUTPUT`, where `-c` may be anywhere."""
     leading = list(takewhile(lambda word: not word.startswith(("-", "@")), words))
     programs = [each for each in leading if os.path.basename(each) not in LAUNCHERS]
     rest = list(_expanded(words[len(leading) :], scratch))
     if len(programs) != 1 or rest.count("-c") != 1 or rest[-2:-1] != ["-o"]:
         return None
     *flags, source, _, output = (each for each in rest if each != "-c")
-    languages = {name for flag, name in pairwise(flags) if flag == "-x"}
+    kept, dropped = take(flags, (*FOR_PREPROCESSOR, "-x"))
+    languages = {each.value for each in dropped if each.name == "-x"}
     suffix = _PREPROCESSED_AS.get(Path(source).suffix)
-    kept = list(_for_compiler(flags))
     if not suffix or languages - {"c++"} or (languages and suffix != ".ii"):
         return None
     # A C++ driver takes a .c file for C++, but its preprocessed text for C.
     if suffix == ".i" and "++" in os.path.basename(programs[0]):
         return None
-    if any(map(STAYS_HERE.fullmatch, flags)) or any(_names_file(each, root) for each in kept):
+    if any(map(LOCAL_ONLY_FLAG.fullmatch, flags)) or any(_names_file(each, root) for each in kept):
         return None
     if source.endswith(".ii"):
-        is_ours = Path(source).parent == scratch
-        return (
-            RemoteStage(programs[0], [*kept, "-c"], Path(source), root / output, root)
-            if is_ours
-            else None
-        )
+        stage = RemoteStage(programs[0], [*kept, "-c"], Path(source), root / output, root)
+        return stage if stage.source.parent == scratch else None
     text = scratch / f"whole{suffix}"
     preprocess = [programs[0], *flags, source, "-E", "-o", str(text)]
     return RemoteStage(programs[0], [*kept, "-c"], text, root / output, root, preprocess=preprocess)
 
 
-def gpu_stage(words: Sequence[str], root: Path, scratch: Path) -> RemoteStage | None:
-    """Of one of nvcc's inner tools. None if it names a file in a way that is not known here."""
-    tool = os.path.basename("".join(words[:1]))
+def gpu_stage(stage: Stage, root: Path, scratch: Path) -> RemoteStage | None:
+    """Recognizes one of nvcc's inner tools, unless it names a file that sccache would miss."""
+    words, tool = stage.argv, stage.tool
     if tool not in _FILE_OPTIONS:
         return None
     # The scratch folder's name would keep a cache from ever finding the result again.
@@ -109,13 +100,16 @@ def gpu_stage(words: Sequence[str], root: Path, scratch: Path) -> RemoteStage | 
             is_loose = not (word.startswith("-") or before.startswith("-"))
             if not is_label and (is_loose or str(scratch) in word or _names_file(word, root)):
                 return None
-            flags += [word] * (word != _output_option(tool))
+            if word != _output_option(tool):
+                flags.append(word)
         elif before == _output_option(tool):
             outputs.append(Path(word))
         elif before in _FILE_OPTIONS[tool]:
             flags.append(Path(word).name if folder == scratch else word)
-        else:
+        elif word in stage.inputs:
             sources.append(Path(word))
+        else:
+            return None
     if len(sources) != 1 or len(outputs) != 1 or sources[0].suffix not in _GPU_SOURCES:
         return None
     return RemoteStage(words[0], flags, sources[0], outputs[0], folder, for_gpu=True)
@@ -126,21 +120,11 @@ def _output_option(tool: str) -> str:
 
 
 def _expanded(words: Sequence[str], scratch: Path) -> Iterator[str]:
-    """With the words of the plan's response files, whose escapes launchers don't read."""
+    """Expands the plan's response files, whose escapes launchers don't read."""
     for word in words:
         if word.startswith(f"@{scratch}/"):
             yield from shlex.split(os.fsdecode(Path(word[1:]).read_bytes()))
         else:
-            yield word
-
-
-def _for_compiler(flags: Sequence[str]) -> Iterator[str]:
-    words = iter(flags)
-    for word in words:
-        found = _FOR_PREPROCESSOR.fullmatch(word)
-        if word == "-x" or (found and found[1] and not found[2]):
-            next(words, "")
-        elif not found:
             yield word
 
 

@@ -42,9 +42,9 @@ def verify(
     steps: list[Step] = []
     files: list[list[_Pair]] = []
     for step, unoptimized in zip(own.steps, lowest.steps, strict=True):
-        plain = replace(step, lean=None)
+        plain = replace(step, lean=None, staged=False)
         steps.append(plain)
-        if not (step.lean and step.lean.libraries):
+        if not step.lean:
             continue
         pairs = [_Pair(plain, _twin(step, "lean", step.lean))]
         if unoptimized.argv != step.argv:
@@ -96,7 +96,7 @@ def _shown(label: str, found: Sequence[Comparison], console: Console) -> Report:
 
 
 def _twin(step: Step, name: str, lean: Lean | None) -> Step:
-    """The same compile, into an object that nothing links."""
+    """Returns the same compile, into an object that nothing links."""
     output = step.output.with_suffix(f".{name}.o")
     written = step.written.replace(str(step.output), str(output))
 

@@ -1,0 +1,215 @@
+"""Runs one try at a step, plain or lean, in a scratch folder of its own."""
+
+from __future__ import annotations
+
+import filecmp
+import os
+import re
+import shlex
+import shutil
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import reduce
+from itertools import count
+from pathlib import Path
+
+from cupola.binary.coff import export_list
+from cupola.command.depfile import listed_files, traced_file
+from cupola.command.long_commands import within_limit
+from cupola.command.nvcc_stages import Stage, dry_run, host_and_device_at_once, parse_dry_run
+from cupola.engine.context import Context
+from cupola.files.writing import replacing
+from cupola.lean.policy import LeanLevel
+from cupola.lean.stub_headers import StubFolder
+from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, STUB_HEADERS, Action, Step
+from cupola.process.processes import Outcome
+from cupola.process.scratch import lay_out
+from cupola.remote.execution import RemoteExecution, is_for_nvcc
+
+_LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*')
+
+
+class Attempt:
+    def __init__(
+        self, step: Step, level: LeanLevel, context: Context, remote: RemoteExecution | None
+    ) -> None:
+        self._level = level
+        self._lean = None if level is LeanLevel.PLAIN else step.lean
+        self._need = context.forecast.memory(step, lean=bool(self._lean))
+        self._context = context
+        self._remote = remote
+        self.places = remote.places if remote else []
+        self.remote_log = remote.log if remote else []
+        stubs = context.stub_headers.for_step(step) if self._lean else None
+        self._step = context.freshness.tools.as_run(step)
+        self._scratch = Path(tempfile.mkdtemp(dir=context.processes.scratch))
+        self._stubs = stubs or StubFolder(str(self._scratch / "empty"), {})
+        self.written = Path(self._placed(step.written))
+        self._traced: list[str] = []
+        self._lean_text: Path | None = None
+        self.outcome = Outcome(0, "")
+        self.commands: list[str] = []
+        self.parts: list[tuple[str, float]] = []
+        self.trimmed = False
+        lay_out(step, self._scratch)
+        if step.exported:
+            Path(self._placed(EXPORTS)).write_bytes(export_list(step.exported).encode())
+        if step.action is Action.COMMAND:
+            # What an earlier run wrote must not pass for this one's.
+            shutil.rmtree(step.output, ignore_errors=True)
+            step.output.mkdir(parents=True)
+        for path in (step.output, *step.products):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for path in step.products:
+            path.unlink(missing_ok=True)
+
+    def __enter__(self) -> Attempt:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.written != self._step.output:
+            self.written.unlink(missing_ok=True)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome.status == 0
+
+    def run(self) -> None:
+        if self._lean:
+            Path(self._stubs.folder).mkdir(exist_ok=True)
+        if self._lean and self._lean.halves:
+            preprocess, resume = self._lean.halves
+            self._run([Stage(preprocess)])
+            self._trim([PREPROCESSED])
+            if self.trimmed:
+                self._run([Stage(resume)], anywhere=True)
+            elif self.succeeded and not self._lean.or_nothing:
+                self.outcome = self.outcome._replace(output="")
+                self._run([Stage(self._step.argv)], anywhere=True)
+        elif self._level is not LeanLevel.PLAIN or (self._remote and is_for_nvcc(self._step)):
+            self._run_nvcc_stages()
+        else:
+            self._run([Stage(self._step.argv)], anywhere=True)
+        if self._step.action is Action.LINK:
+            self._separate_trace()
+
+    def keep_output(self) -> list[str]:
+        """Moves the output into place, and returns the files that went into it."""
+        output = self._step.output
+        # Windows does not let a file be replaced while a program has it loaded.
+        may_be_same = self._step.always and output.is_file()
+        is_same = may_be_same and filecmp.cmp(self.written, output, shallow=False)
+        if self.written != output and not is_same:
+            with replacing(output) as partial:
+                shutil.move(self.written, partial)
+        replaced, listed = self._stubs.replaced, listed_files(self._scratch)
+        read = (*self._traced, *(real for path in listed for real in replaced.get(path, [path])))
+        if not read and self._step.action is Action.COMPILE:
+            # What names a file that does not exist is never fresh.
+            return [f"{output}.unlisted"]
+        own = os.path.normcase(self._context.processes.scratch)
+        return [path for path in read if not os.path.normcase(path).startswith(own)]
+
+    def text_by_file(self, read: Iterable[str]) -> dict[str, int]:
+        """Returns how many bytes of each file one pass of the compiler had to parse."""
+        sizes: Counter[str] = Counter()
+        if self._lean_text:
+            parts = _LINE_MARKER.split(self._lean_text.read_bytes())
+            for name, text in zip(parts[1::2], parts[2::2], strict=True):
+                sizes[os.fsdecode(name)] += len(text)
+        else:
+            with suppress(OSError):
+                sizes.update({path: os.path.getsize(self._context.root / path) for path in read})
+        return sizes
+
+    def _run_nvcc_stages(self) -> None:
+        self._run([Stage(tuple(dry_run(self._step.argv, SCRATCH)))])
+        if not self.succeeded:
+            return
+        listed = parse_dry_run(self.outcome.output)
+        self.outcome = self.outcome._replace(output=listed.messages)
+        if listed.needs_shell or not listed.preprocess:
+            self._run([Stage(self._step.argv)])
+            return
+        search_first = [STUB_HEADERS] if self._lean else []
+        self._run([each.with_depfile(search_first) for each in listed.preprocess], listed.variables)
+        self._trim([each.outputs[0] for each in listed.preprocess])
+        if self._lean and self._lean.or_nothing and not self.trimmed:
+            return
+        groups = listed.groups
+        if not self._remote and (merged := host_and_device_at_once(groups)):
+            said = self.outcome.output
+            self._run(list(merged.values()), listed.variables)
+            if self.succeeded and len({Path(module_id).read_bytes() for module_id in merged}) > 1:
+                self.outcome = self.outcome._replace(output=said)
+            else:
+                groups = groups[2:]
+        for group in groups:
+            self._run(group, listed.variables, anywhere=True)
+
+    def _trim(self, files: Sequence[str]) -> None:
+        if not (self.succeeded and (lean := self._lean)):
+            return
+        placed, started = list(map(self._placed, files)), time.monotonic()
+        said = self.outcome.output.replace(self._stubs.folder, str(lean.libraries[0]))
+        # Where no stub was read, the text is whole, and need not be trimmed.
+        read_a_stub = any(path in self._stubs.replaced for path in listed_files(self._scratch))
+        self.trimmed, error = self._context.trimmers.trim(
+            placed,
+            lean.libraries,
+            self._stubs.folder if read_a_stub else "",
+            cut_bodies=self._level is LeanLevel.BODIES,
+            split=bool(lean.halves),
+        )
+        self.outcome = self.outcome._replace(status=1 if error else 0, output=error or said)
+        self.parts.append(("trimmer", time.monotonic() - started))
+        self._lean_text = Path(placed[0]) if self.trimmed else None
+
+    def _run(
+        self,
+        stages: Sequence[Stage],
+        variables: Mapping[str, str] | None = None,
+        *,
+        anywhere: bool = False,
+    ) -> None:
+        """Runs the stages side by side, unless an earlier one has failed."""
+        if not self.succeeded:
+            return
+        placed = [each._replace(argv=tuple(map(self._placed, each.argv))) for each in stages]
+        self.commands += (shlex.join(each.argv) for each in placed)
+        files = (self._scratch / f"arguments{index}.rsp" for index in count())
+        # A project's own command may not be one that can run twice.
+        name = "" if self._step.action is Action.COMMAND else self._step.label
+
+        def run(stage: Stage, file: Path) -> Outcome:
+            def here(argv: Sequence[str]) -> Outcome:
+                short = within_limit(argv, self._step.dialect, file)
+                own = {**dict(self._step.variables), **(variables or {})}
+                return self._context.processes.run(short, own, self._need, retry_as=name)
+
+            if anywhere and self._remote:
+                return self._remote.run(stage, variables or {}, self._scratch, self._need, here)
+            return here(stage.argv)
+
+        with ThreadPoolExecutor(len(placed)) as pool:
+            outcomes = list(pool.map(run, placed, files))
+        self.parts += ((stage.tool, it.cpu) for stage, it in zip(placed, outcomes, strict=True))
+        self.outcome = reduce(Outcome.then, outcomes, self.outcome)
+
+    def _separate_trace(self) -> None:
+        messages = []
+        for line in self.outcome.output.splitlines():
+            if os.path.isfile(self._context.root / traced_file(line)):
+                self._traced.append(traced_file(line))
+            else:
+                messages.append(f"{line}\n")
+        self.outcome = self.outcome._replace(output="".join(messages))
+
+    def _placed(self, word: str) -> str:
+        """Puts this attempt's folders in place of the placeholders in a planned argument."""
+        return word.replace(STUB_HEADERS, self._stubs.folder).replace(SCRATCH, str(self._scratch))

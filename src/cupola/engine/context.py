@@ -1,0 +1,102 @@
+"""Holds what the steps of one build share: processes, records, caches, the cluster and logs."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+
+from cupola.cache.objects import Cache
+from cupola.cache.storage import Storage
+from cupola.cache.store import Store
+from cupola.engine.forecast import Forecast
+from cupola.files.writing import write_private
+from cupola.freshness.files import Files
+from cupola.freshness.records import Freshness
+from cupola.freshness.tools import Tools
+from cupola.lean.stub_headers import StubHeaders
+from cupola.lean.trimmers import Trimmers
+from cupola.model.redaction import redacted
+from cupola.model.settings import Settings
+from cupola.probe.resources import available_memory, cores
+from cupola.process.budget import Budget
+from cupola.process.processes import Processes
+from cupola.remote.ccache import CcacheStorage
+from cupola.remote.cluster import Cluster
+from cupola.remote.distcc import Distcc
+from cupola.remote.launchers import find_launcher
+from cupola.remote.sccache import Sccache
+
+_CLUSTERS: dict[str, type[Sccache | Distcc]] = {"sccache": Sccache, "distcc": Distcc}
+
+
+class Context:
+    """Runs commands in `root`, and keeps records and logs in `folder`, which the caller locks."""
+
+    def __init__(
+        self,
+        root: Path,
+        folder: Path,
+        settings: Settings,
+        environ: Mapping[str, str],
+        say: Callable[[str], None],
+        files: Files | None = None,
+        encoding: str = sys.getfilesystemencoding(),
+    ) -> None:
+        launcher = settings.launcher and find_launcher(settings.launcher, environ)
+        files, jobs = files or Files(), settings.jobs or cores()
+        self.root = root
+        self.log = folder / "build.log"
+        write_private(self.log, "")
+        # Attempts that were thrown away have their own log, since their errors are not real.
+        self.discarded_log = folder / "discarded.log"
+        self.discarded_log.unlink(missing_ok=True)
+        self._logging = threading.Lock()
+        self.budget = Budget(jobs, settings.memory or available_memory(), available_memory)
+        self.processes = processes = Processes(self.budget, root, environ, say, encoding)
+        self.freshness = Freshness(
+            root, folder, environ, files, tools=Tools(root, processes, files)
+        )
+        self.forecast = Forecast(self.freshness.last_cost)
+        self.trimmers = Trimmers(jobs, processes, settings)
+        self.stub_headers = StubHeaders(processes.scratch, self.freshness, self.trimmers.store)
+        self.cluster: Cluster | None = None
+        self._store = Store(settings, say)
+        nearest_first: list[Storage] = [self._store] if settings.cache else []
+        if launcher and launcher.objection:
+            say(f"note: {launcher.objection}")
+        elif launcher and launcher.name in _CLUSTERS:
+            self.cluster = _CLUSTERS[launcher.name](launcher, processes, say)
+        elif launcher:
+            nearest_first.append(CcacheStorage(launcher, processes, say))
+        self.caches = [Cache(each, root, self.freshness) for each in nearest_first]
+
+    def __enter__(self) -> Context:
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        with closing(self._store), closing(self.trimmers):
+            try:
+                if not failure:
+                    # Waiting for them here keeps their time in this process's accounts.
+                    self.trimmers.close()
+            finally:
+                self.stop()
+
+    def stop(self) -> None:
+        """Ends every process, so that any thread that is running a step returns."""
+        if not self.processes.stopped:
+            self.processes.stop()
+            if self.cluster:
+                self.cluster.close()
+
+    def append_to(self, log: Path, commands: Iterable[str], output: str) -> None:
+        text = "".join(f"$ {each}\n" for each in commands) + f"{output}\n"
+        with self._logging:
+            # Not every secret in a command can be recognized, so a log is private too.
+            log.touch(0o600)
+            with log.open("ab") as file:
+                file.write(os.fsencode(redacted(text)))

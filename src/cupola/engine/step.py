@@ -1,0 +1,173 @@
+"""Brings one step's output up to date: it is fresh already, or cached, or made lean or plain."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from cupola.cache.objects import CacheManifest, Result
+from cupola.engine import diagnosis
+from cupola.engine.attempt import Attempt
+from cupola.engine.context import Context
+from cupola.engine.outputs import check_output
+from cupola.files.writing import replacing
+from cupola.lean.policy import LeanLevel, first_level, retry_after
+from cupola.lean.trimmer import emptied_function
+from cupola.model.steps import Action, Cost, Step
+from cupola.remote.cluster import Place
+from cupola.remote.execution import remote_execution
+
+
+@dataclass(frozen=True)
+class Done:
+    why: str = ""
+    """Why it was not fresh."""
+    cached: bool = False
+    lean: bool = False
+    fallback: str = ""
+    """Why a lean compile was not kept."""
+    needed_body: str = ""
+    """A function that was wrongly emptied, so that the file was compiled again with all bodies."""
+    output: str = ""
+    cpu: float = 0
+    memory: float = 0
+    text: dict[str, int] = field(default_factory=dict)
+    """How many bytes the compiler got from each file."""
+    parts: list[tuple[str, float]] = field(default_factory=list)
+    places: frozenset[Place] = frozenset()
+    """Where a launcher had its stages done."""
+
+    @property
+    def remote(self) -> bool:
+        return Place.REMOTE in self.places
+
+    @property
+    def fresh(self) -> bool:
+        return not self.why
+
+
+def run_step(step: Step, context: Context, *, plain_because: str = "") -> Done:
+    """Compiles or links one step, with no plan around it. Raises `StepError` if that fails.
+
+    With `plain_because`, it compiles with full headers whatever the records say.
+    """
+    if not (why := plain_because or context.freshness.why_stale(step)):
+        return Done()
+    started, stale = time.monotonic(), _StaleStep(step, context, plain_because)
+    done = stale.restore() or stale.make()
+    if not done.cached:
+        unseen = context.forecast.unseen_memory(step, lean=done.lean) if done.places else 0
+        cost = Cost(time.monotonic() - started, max(done.memory, unseen))
+        context.freshness.note_cost(step, cost)
+        context.forecast.learn(step, cost, lean=done.lean)
+    return replace(done, why=why)
+
+
+class _RemoteError(Exception):
+    """An attempt failed in which a launcher had a part."""
+
+
+class _StaleStep:
+    def __init__(self, step: Step, context: Context, plain_because: str) -> None:
+        self._step = step
+        self._context = context
+        self._level, self._reason = first_level(step, context.freshness, plain_because)
+        self._before = context.freshness.before(step)
+        lean = self._level is not LeanLevel.PLAIN
+        manifests = (cache.manifest(step, self._before, lean=lean) for cache in context.caches)
+        self._manifests = list(filter(None, manifests))
+
+    def restore(self) -> Done | None:
+        """Takes the output from the nearest cache that has it, and fills the nearer ones."""
+        step, context = self._step, self._context
+        for index, manifest in enumerate(self._manifests):
+            if found := manifest.find():
+                data, read, result = found
+                with replacing(step.output) as partial:
+                    partial.write_bytes(data)
+                self._record(read, result, self._manifests[:index])
+                output = result.output
+                context.append_to(context.log, [f"# {step.label} came from the cache"], output)
+                return Done(cached=True, lean=result.lean, fallback=result.fallback, output=output)
+        return None
+
+    def make(self) -> Done:
+        try:
+            return self._try_levels(local=False)
+        except _RemoteError as failure:
+            # Only this machine can tell an error in the source from one of the cluster.
+            done = self._try_levels(local=True)
+            if self._context.cluster and done.fallback in ("", self._reason):
+                self._context.cluster.note_failure(self._step, str(failure))
+            return done
+
+    def _try_levels(self, *, local: bool) -> Done:
+        step, context = self._step, self._context
+        level, reason, wasted, needed_body = self._level, self._reason, 0.0, ""
+        only_lean = step.lean and step.lean.or_nothing
+        while level is not LeanLevel.PLAIN:
+            with self._attempt(level, local=local) as attempt:
+                self._run(attempt)
+                outcome, trimmed = attempt.outcome, attempt.trimmed
+                if only_lean and attempt.succeeded and not trimmed:
+                    break
+                retry = retry_after(level, outcome, attempt.written if trimmed else None)
+                if not retry:
+                    done = self._accept(attempt, Result(outcome.output, trimmed, level.value, ""))
+                    return replace(done, cpu=done.cpu + wasted, needed_body=needed_body)
+            context.append_to(context.discarded_log, attempt.commands, retry.evidence)
+            level, wasted = retry.level, wasted + outcome.cpu
+            if level is LeanLevel.PLAIN:
+                reason = diagnosis.first_error_line(retry.evidence)
+            else:
+                needed_body = emptied_function(retry.evidence)
+        if only_lean:
+            step.output.unlink(missing_ok=True)
+            return Done()
+        with self._attempt(level, local=local) as attempt:
+            self._run(attempt)
+            fallback = reason if step.lean else ""
+            done = self._accept(
+                attempt, Result(attempt.outcome.output, False, level.value, fallback)
+            )
+            return replace(done, cpu=done.cpu + wasted)
+
+    def _attempt(self, level: LeanLevel, *, local: bool) -> Attempt:
+        step, context, remote = self._step, self._context, None
+        if context.cluster and not local:
+            remote = remote_execution(context.cluster, step, context.root, context.freshness)
+        return Attempt(step, level, context, remote)
+
+    def _run(self, attempt: Attempt) -> None:
+        attempt.run()
+        if attempt.places and not attempt.succeeded:
+            output = attempt.outcome.output
+            self._context.append_to(self._context.discarded_log, attempt.commands, output)
+            raise _RemoteError(diagnosis.first_error_line(output))
+
+    def _accept(self, attempt: Attempt, result: Result) -> Done:
+        step, context, outcome = self._step, self._context, attempt.outcome
+        context.append_to(context.log, attempt.commands + attempt.remote_log, outcome.output)
+        if not attempt.succeeded:
+            raise diagnosis.failure(step, outcome, context.log)
+        check_output(step, attempt.written)
+        read = attempt.keep_output()
+        self._record(read, result, self._manifests)
+        return Done(
+            cached=set(attempt.places) == {Place.CACHE},
+            places=frozenset(attempt.places),
+            lean=result.lean,
+            fallback=result.fallback,
+            output=outcome.output,
+            cpu=outcome.cpu,
+            memory=outcome.memory,
+            parts=attempt.parts,
+            text=attempt.text_by_file(read) if step.action is Action.COMPILE else {},
+        )
+
+    def _record(self, read: list[str], result: Result, keep_in: Sequence[CacheManifest]) -> None:
+        freshness = self._context.freshness
+        if dependencies := freshness.record(self._step, self._before, read, result.level):
+            for manifest in keep_in:
+                manifest.keep(dependencies, result)
