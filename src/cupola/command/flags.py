@@ -7,8 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from cupola.command.arguments import Argument, option_awaiting_value, parse, unparse
-from cupola.command.arguments import option_values as option_values
+from cupola.command.arguments import Argument, option_awaiting_value, option_values, parse, unparse
 from cupola.command.options import Phase
 from cupola.model.project import Flags, Macro, Target
 

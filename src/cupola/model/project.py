@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import enum
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -13,20 +12,6 @@ from typing import Literal, NamedTuple
 from cupola.model.settings import Variable
 
 Flags = tuple[str, ...]
-
-_OPTION_AND_VALUE = re.compile(
-    r"(-gencode|--generate-code|-arch|-code|-std|-ccbin|-X\w+|--[\w-]+|-isystem|-include|-[IDULl])"
-    r"\s+(\S.*)"
-)
-
-
-def as_flags(items: Iterable[str]) -> Flags:
-    """People write an option and its value as one item, as in `"-Xcompiler -fopenmp"`."""
-    flags: list[str] = []
-    for flag in filter(None, map(str.strip, items)):
-        pair = _OPTION_AND_VALUE.fullmatch(flag)
-        flags += pair.groups() if pair else [flag]
-    return tuple(flags)
 
 
 class Kind(enum.Enum):
