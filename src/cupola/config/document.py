@@ -156,9 +156,6 @@ class LoadArguments(Document):
             raise CupolaError(f"{argument} {error.problem}", fix=error.fix) from None
 
 
-Arguments = LoadArguments
-
-
 def _tagged_lines(value: object, place: KeyPath) -> Iterator[int]:
     first, *rest = place
     if isinstance(value, list) and isinstance(first, int) and first < len(value):

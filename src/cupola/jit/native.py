@@ -122,7 +122,7 @@ def _describe(
     name: str, keys: Mapping[str, Any], texts: Mapping[str, str], here: Path | None, work: Path
 ) -> Described:
     from cupola.config.dependencies import TORCHES
-    from cupola.config.document import Arguments
+    from cupola.config.document import LoadArguments
     from cupola.config.resolved import ResolvedProject
     from cupola.config.workspace import Workspace
     from cupola.model.project import Destination
@@ -137,16 +137,16 @@ def _describe(
     }
 
     def resolve(target: Mapping[str, Any]) -> ResolvedProject:
-        document = Arguments(here or work, target)
+        document = LoadArguments(here or work, target)
         with document.locating_errors():
             settings = {"build-dir": str(work / "build")}
             workspace = Workspace(document, settings, os.environ)
-            return ResolvedProject(workspace, Destination.IN_PLACE, [Arguments.TARGET])
+            return ResolvedProject(workspace, Destination.IN_PLACE, [LoadArguments.TARGET])
 
     resolved = resolve(target)
     with_torch = not TORCHES.isdisjoint(resolved.used)
     has_runtime = with_torch or any(each.startswith("cuda.cudart") for each in resolved.used)
-    if resolved.usages.sources(Arguments.TARGET).has_cuda and not has_runtime:
+    if resolved.usages.sources(LoadArguments.TARGET).has_cuda and not has_runtime:
         # It then loads on any machine that has a driver.
         resolved = resolve({**target, "uses": [*target["uses"], "cuda.cudart-static"]})
     facts = resolved.workspace.facts

@@ -59,17 +59,6 @@ def is_private(folder: Path) -> bool:
     return False
 
 
-def write_private(path: Path, text: str) -> None:
-    """Replaces the file with one that only this user may read."""
-    descriptor, partial = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
-    try:
-        with open(descriptor, "w", encoding="utf-8", errors="replace") as file:
-            file.write(text)
-        os.replace(partial, path)
-    finally:
-        Path(partial).unlink(missing_ok=True)
-
-
 def folder_until_exit(prefix: str) -> Path:
     """Makes a temporary folder that is removed when this process exits, but not a forked child."""
     made, owner = tempfile.mkdtemp(prefix=prefix), os.getpid()
