@@ -22,7 +22,7 @@ fcntl.flock = fcntl.lockf = refuse
 """
 HOLDER = """
 import os, pathlib, sys
-from cupola.engine.locks import lock
+from cupola.process.locks import lock
 with lock(pathlib.Path(sys.argv[1])):
     if os.fork():
         print("held", flush=True)
