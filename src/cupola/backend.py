@@ -20,17 +20,6 @@ from cupola.wheels.metadata import Metadata
 from cupola.wheels.sdist import write_sdist
 from cupola.wheels.wheel import write_editable, write_wheel
 
-__all__ = [
-    "build_editable",
-    "build_sdist",
-    "build_wheel",
-    "get_requires_for_build_editable",
-    "get_requires_for_build_sdist",
-    "get_requires_for_build_wheel",
-    "prepare_metadata_for_build_editable",
-    "prepare_metadata_for_build_wheel",
-]
-
 
 def get_requires_for_build_sdist(config_settings: ConfigSettings | None = None) -> list[str]:
     return []

@@ -3,7 +3,6 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from cupola.freshness.stamps import file_time
 from cupola.pyproject.shortcut import build_dir_of, project_root, request_key, unchanged_build
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     names, prefix = arguments.targets, arguments.prefix
     request = [names, arguments.config_settings]
     if not prefix and (line := unchanged_build(request, environ)):

@@ -1,7 +1,6 @@
 """`cupola cache` shows the cache's size and hits, or clears it."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 
 from cupola.cache.store import Store
 from cupola.model.errors import writing
@@ -10,7 +9,7 @@ from cupola.model.settings import Settings
 from cupola.probe.places import cache_folder
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     settings = Settings.from_variables(environ)
     store = Store(settings, print)
     usage = store.usage()

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
 from pathlib import Path
 
 from cupola.model.errors import CupolaError, writing
@@ -13,7 +12,7 @@ from cupola.model.errors import CupolaError, writing
 _TEMPLATE = Path(__file__).with_name("template")
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     folder: Path = arguments.folder
     given = os.path.basename(os.path.abspath(folder))
     name = re.sub(r"[^a-z0-9]+", "_", given.lower()).strip("_")

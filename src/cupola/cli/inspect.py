@@ -2,13 +2,12 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Mapping
 from pathlib import Path
 
 from cupola.explain.inspection import inspect
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     found = list(inspect(Path(os.path.expanduser(arguments.file)), environ))
     print(*found, sep="\n\n")
     return 1 if any(each.problems for each in found) else 0

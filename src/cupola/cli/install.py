@@ -1,7 +1,6 @@
 """`cupola install` builds a project against this environment's torch, and installs it."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 
 from cupola.installer.building import built_wheel
 from cupola.installer.install import install_wheel
@@ -9,7 +8,7 @@ from cupola.installer.session import Session
 from cupola.model.settings import Settings
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     session = Session(environ, Settings.from_variables(environ))
     with built_wheel(arguments.spec, arguments.config_settings, session) as (wheel, extras):
         install_wheel(wheel, extras, environ, session.terminal.say)

@@ -2,7 +2,6 @@
 
 import signal
 from argparse import Namespace
-from collections.abc import Mapping
 
 from cupola.matrix.cells import read_cells
 from cupola.matrix.run import MatrixRun, check_arguments
@@ -11,7 +10,7 @@ from cupola.model.settings import Settings
 from cupola.process.watchdog import temporary_folder
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     gpu = Settings.from_variables(environ).gpu
     cells = read_cells(arguments.pythons, arguments.torches, arguments.cudas, gpu, environ)
     extra, config_settings = arguments.extra, arguments.config_settings

@@ -2,7 +2,6 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Mapping
 from pathlib import Path
 
 from cupola.cache.last_build import last_build_file
@@ -17,7 +16,7 @@ from cupola.probe.places import is_private
 from cupola.pyproject.shortcut import build_dir_of, project_root
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     output, record = arguments.output, _last_record(Settings.from_variables(environ), environ)
     try:
         history = History.from_json(record.read_bytes())
@@ -36,7 +35,7 @@ def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
     return 0
 
 
-def _last_record(settings: Settings, environ: Mapping[str, str]) -> Path:
+def _last_record(settings: Settings, environ: dict[str, str]) -> Path:
     """Returns the record of this folder's project, or else that of the last build anywhere."""
     root = Path.cwd() if Path("setup.py").is_file() else project_root()
     build = build_dir_of(root, environ)

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from cupola.installer.session import Session
@@ -13,7 +13,7 @@ from cupola.model.report import Report
 from cupola.model.settings import Settings
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     command = [arguments.program, *arguments.arguments]
     if arguments.prebuild:
         folder = Path(os.path.expanduser(arguments.prebuild)).absolute()
@@ -31,10 +31,8 @@ def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
 
 def _nothing_built(command: Sequence[str]) -> str:
     text = shlex.join(command)
-    if (
-        re.search(r"\bpip[\d.]*\b.* (?:install|wheel)\b", text)
-        and "--no-build-isolation" not in text
-    ):
+    pip_builds = re.search(r"\bpip[\d.]*\b.* (?:install|wheel)\b", text)
+    if pip_builds and "--no-build-isolation" not in text:
         return (
             "note: Cupola built nothing. An isolated build hides both Cupola and your torch;\n"
             "use `cupola install` with the same project, or\n"

@@ -1,7 +1,6 @@
 """`cupola test` builds and runs the tests of the project in this folder."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 
 from cupola.engine.console import open_console
 from cupola.model.project import Destination
@@ -10,7 +9,7 @@ from cupola.pyproject.selection import chosen_tests, default_targets, open_works
 from cupola.pyproject.testing import run_tests
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     console = open_console()
     with open_workspace(arguments.config_settings, environ) as workspace:
         wanted = tests = chosen_tests(arguments.targets, workspace)

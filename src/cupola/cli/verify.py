@@ -1,7 +1,6 @@
 """`cupola verify` builds with and without lean headers, and compares the code."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 
 from cupola.installer.building import built_wheel
 from cupola.installer.session import Session
@@ -11,7 +10,7 @@ from cupola.model.settings import Settings
 from cupola.verify.verification import VERIFY_VARIABLE
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     session = Session({**environ, VERIFY_VARIABLE: "1"}, Settings.from_variables(environ))
     with built_wheel(arguments.spec, arguments.config_settings, session):
         report = session.report

@@ -1,7 +1,6 @@
 """`cupola wheel` builds a project's wheel against this environment's torch."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 
 from cupola.engine.console import open_console
 from cupola.installer.building import built_wheel
@@ -11,7 +10,7 @@ from cupola.model.errors import CupolaError, writing
 from cupola.model.settings import Settings
 
 
-def main(arguments: Namespace, environ: Mapping[str, str]) -> int:
+def main(arguments: Namespace, environ: dict[str, str]) -> int:
     spec, output = arguments.spec, arguments.output
     try:
         make_output_folder(output)

@@ -113,10 +113,8 @@ class BuildExtension(build_ext):
             self._report += Report(without_gpu=_environment.why_without_gpu(sources))
         self._remove_former_modules()
         # A subclass's own `build_extension` may use the module as soon as ours returns.
-        overridden = (
-            getattr(self.build_extension, "__func__", None) is not BuildExtension.build_extension
-        )
-        self._waiting = None if overridden else []
+        method = getattr(self.build_extension, "__func__", None)
+        self._waiting = [] if method is BuildExtension.build_extension else None
         for extension in self.extensions:
             self.build_extension(extension)
         targets, self._waiting = self._waiting, None
@@ -181,11 +179,8 @@ class BuildExtension(build_ext):
         destination = Destination.IN_PLACE if self._in_place else Destination.WHEEL
         project = Project(Path.cwd(), self._folder(), tuple(targets), destination)
         with _shown_plainly():
-            needed = any(
-                target.language(each) is Language.CUDA
-                for target in targets
-                for each in target.sources
-            )
+            languages = {target.language(each) for target in targets for each in target.sources}
+            needed = Language.CUDA in languages
             cuda = _environment.required_toolkit() if needed else _environment.toolkit_if_sound()
             asked = {"CXX": "g++"} if self.compiler.compiler_type == "mingw32" else {}
             environ = {**asked, **os.environ}

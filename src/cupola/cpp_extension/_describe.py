@@ -17,15 +17,7 @@ from cupola.command.flags import as_flags, macro_flag
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._extensions import TorchFreeExtension
 from cupola.model.errors import CupolaError
-from cupola.model.project import (
-    FileOptions,
-    Flags,
-    Language,
-    LanguageFlags,
-    Macro,
-    Target,
-    Usage,
-)
+from cupola.model.project import FileOptions, Flags, Language, LanguageFlags, Macro, Target, Usage
 from cupola.model.settings import words
 from cupola.model.system import split_words
 from cupola.model.toolchain import Torch, TorchBuilder

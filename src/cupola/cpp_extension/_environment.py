@@ -54,8 +54,9 @@ def cuda_home() -> str | None:
     """Returns None under a torch without CUDA, which tells projects to build for the CPU."""
     cuda = None if torch_lacks_cuda() else toolkit()
     if cuda is None and _gpu() is Gpu.CUDA:
-        check = require_gpu_in_torch if torch_lacks_cuda() else required_toolkit
-        check()
+        if torch_lacks_cuda():
+            require_gpu_in_torch()
+        required_toolkit()
     return str(cuda.root) if cuda else None
 
 

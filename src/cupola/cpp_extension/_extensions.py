@@ -25,9 +25,9 @@ def CppExtension(name: str, sources: Sources, *args: Any, **kwargs: Any) -> Exte
     """Describes a module that uses torch. Takes the arguments of `setuptools.Extension`."""
     if _torch.unsupported():
         return cast(Extension, _torch.original("CppExtension")(name, sources, *args, **kwargs))
-    _required_torch("CppExtension", "PyCPUExtension")
+    torch = _required_torch("CppExtension", "PyCPUExtension")
     extension = _extension(Extension, name, sources, *args, **kwargs)
-    _add(extension, include_paths(), library_paths(), _torch_libraries(extension))
+    _add(extension, include_paths(), library_paths(), _torch_libraries(torch, extension))
     return extension
 
 
@@ -35,10 +35,10 @@ def CUDAExtension(name: str, sources: Sources, *args: Any, **kwargs: Any) -> Ext
     """Describes a module that uses torch and CUDA. Also takes `dlink` and `dlink_libraries`."""
     if _torch.unsupported():
         return cast(Extension, _torch.original("CUDAExtension")(name, sources, *args, **kwargs))
-    _required_torch("CUDAExtension", "PyCudaExtension")
+    torch = _required_torch("CUDAExtension", "PyCudaExtension")
     _environment.require_gpu_in_torch()
     extension = _cuda_extension(Extension, name, sources, *args, **kwargs)
-    libraries = [*_torch_libraries(extension), *gpu_libraries()]
+    libraries = [*_torch_libraries(torch, extension), *gpu_libraries()]
     _add(extension, include_paths("cuda"), library_paths("cuda"), libraries)
     return extension
 
@@ -112,9 +112,7 @@ def _add(
     extension.libraries = [*extension.libraries, *libraries]
 
 
-def _torch_libraries(extension: Extension) -> list[str]:
-    torch = _torch.installed()
-    assert torch is not None
+def _torch_libraries(torch: Torch, extension: Extension) -> list[str]:
     if extension.py_limited_api and not torch.builder.limited_api_links_python:
         return list(torch.libraries)
     return [*torch.libraries, "torch_python"]

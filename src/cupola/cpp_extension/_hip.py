@@ -75,9 +75,7 @@ def for_this_gpu(target: Target, *, uses_torch: bool) -> Target:
     return replace(
         target,
         usage=replace(
-            usage,
-            flags=replace(usage.flags, cuda=(), hip=flags),
-            run_folders=tuple(run_folders),
+            usage, flags=replace(usage.flags, cuda=(), hip=flags), run_folders=tuple(run_folders)
         ),
         inherited=replace(
             inherited, c=(*inherited.c, *common), cxx=(*inherited.cxx, *common), cuda=(), hip=hip

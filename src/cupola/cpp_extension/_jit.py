@@ -39,7 +39,7 @@ def load(
     into `torch.ops`, or with `is_standalone` that of a program.
     """
     given = dict(locals())
-    if _is_for_torch(sycl=with_sycl or any(each.endswith(".sycl") for each in as_list(sources))):
+    if _is_for_torch(given):
         return _torch.call_original("load", given)
     return load_module(given, {})
 
@@ -47,10 +47,7 @@ def load(
 def _jit_compile(*args: Any, **kwargs: Any) -> Any:
     """Stands for torch's private form of `load`, which libraries call."""
     given = _torch.bound("_jit_compile", args, kwargs)
-    sycl = given.get("with_sycl") or any(
-        each.endswith(".sycl") for each in as_list(given.get("sources"))
-    )
-    if _is_for_torch(sycl=sycl, unknown=_unknown("_jit_compile", given, load)):
+    if _is_for_torch(given, _unknown("_jit_compile", given, load)):
         return _torch.original("_jit_compile")(*args, **kwargs)
     return load_module(given, {})
 
@@ -62,7 +59,7 @@ def as_torchs(name: str) -> Callable[..., Any]:
     @wraps(ours)
     def call(*args: object, **kwargs: object) -> Any:
         given = _torch.bound(name, args, kwargs)
-        if (unknown := _unknown(name, given, ours)) and _is_for_torch(unknown=unknown):
+        if (unknown := _unknown(name, given, ours)) and _is_for_torch(given, unknown):
             return _torch.original(name)(*args, **kwargs)
         known = signature(ours).parameters
         return ours(**{key: value for key, value in given.items() if key in known})
@@ -101,7 +98,7 @@ def load_inline(
 ) -> Any:
     """Loads source text. `functions` names those to bind, or maps them to docstrings."""
     given = dict(locals())
-    if _is_for_torch(sycl=with_sycl or sycl_sources):
+    if _is_for_torch(given):
         return _torch.call_original("load_inline", given)
 
     def includes(*headers: str) -> str:
@@ -138,12 +135,14 @@ def _named(argument: str, given: Texts) -> dict[str, str]:
     return named
 
 
-def _is_for_torch(*, sycl: object = False, unknown: Sequence[str] = ()) -> bool:
+def _is_for_torch(given: Mapping[str, Any], unknown: Sequence[str] = ()) -> bool:
     """Begins every call, and returns whether torch's own builder must do the work."""
     _process.hide_tracebacks()
     required_torch()
     replaced = _torch.replaced_functions().keys() - {"load", "load_inline", "_jit_compile"}
-    reason = "Cupola does not build SYCL" if sycl else _torch.unsupported()
+    has_sycl_file = any(each.endswith(".sycl") for each in as_list(given.get("sources")))
+    is_sycl = has_sycl_file or given.get("with_sycl") or given.get("sycl_sources")
+    reason = "Cupola does not build SYCL" if is_sycl else _torch.unsupported()
     if unknown:
         reason = f"Cupola does not know torch's argument {', '.join(unknown)}"
     if replaced:

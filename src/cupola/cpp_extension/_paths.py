@@ -1,7 +1,5 @@
 """Lists the folders and libraries of torch and of the toolkit."""
 
-from __future__ import annotations
-
 import os
 import sys
 
@@ -41,9 +39,8 @@ def library_paths(
 ) -> list[str]:
     """Returns torch's library folder, if it is installed, and with `cuda` the toolkit's."""
     if cross_target_platform:
-        return list(
-            _torch.original("library_paths")(device_type, torch_include_dirs, cross_target_platform)
-        )
+        torchs = _torch.original("library_paths")
+        return list(torchs(device_type, torch_include_dirs, cross_target_platform))
     if _is_left_to_torch(device_type):
         return list(_torch.original("library_paths")(device_type))
     torch = _torch.installed()

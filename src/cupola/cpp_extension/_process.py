@@ -40,9 +40,8 @@ def prepare_path() -> None:
 def _without_nvcc(folder: str) -> str:
     """Mirrors a folder of programs, such as /usr/bin, with links to all of them but nvcc."""
     real = Path(folder).absolute()
-    (mirror := folder_until_exit(MIRROR).joinpath(*real.parts[1:])).mkdir(
-        parents=True, exist_ok=True
-    )
+    mirror = folder_until_exit(MIRROR).joinpath(*real.parts[1:])
+    mirror.mkdir(parents=True, exist_ok=True)
     for program in real.iterdir():
         if program.name != "nvcc":
             (mirror / program.name).symlink_to(program)

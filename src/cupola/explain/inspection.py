@@ -134,9 +134,7 @@ class _Machine:
                 shown.append(f"and {more} more")
             cause, fix = self._likely_cause(contents)
             yield CupolaError(
-                f"nothing defines what it calls, probably because {cause}",
-                evidence=shown,
-                fix=fix,
+                f"nothing defines what it calls, probably because {cause}", evidence=shown, fix=fix
             )
         for gpu in self._gpus if _is_for_nvidia(contents) else ():
             if not any(_runs_on(image, gpu) for image in contents.images):

@@ -1,7 +1,5 @@
 """Turns what the user named into a wheel in a temporary folder."""
 
-from __future__ import annotations
-
 import shutil
 import signal
 import tempfile
@@ -25,8 +23,10 @@ def built_wheel(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     keep = False
     with removed_if_killed(Path(tempfile.mkdtemp(prefix="cupola-"))) as work:
+        # The `build` package makes temporary folders too, which a kill would leave behind.
+        former, tempfile.tempdir = tempfile.tempdir, str(work)
         try:
-            with session, _as_temporary_folder(work):
+            with session:
                 source = obtain(spec, work, session.environ)
                 session.terminal.say(f"building {spec}")
                 built = WheelBuilder(session, source.folder, work).build(config_settings)
@@ -36,15 +36,6 @@ def built_wheel(
             keep = bool(shown.log and shown.log.is_relative_to(work))
             raise shown from None
         finally:
+            tempfile.tempdir = former
             if not keep:
                 shutil.rmtree(work, ignore_errors=True)
-
-
-@contextmanager
-def _as_temporary_folder(folder: Path) -> Iterator[None]:
-    """Redirects the temporary folders of the `build` package, which a kill would leave behind."""
-    former, tempfile.tempdir = tempfile.tempdir, str(folder)
-    try:
-        yield
-    finally:
-        tempfile.tempdir = former

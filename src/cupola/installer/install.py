@@ -1,7 +1,5 @@
 """Installs a wheel and what it depends on, leaving alone the torch that it was built against."""
 
-from __future__ import annotations
-
 import zipfile
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress

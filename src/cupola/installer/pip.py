@@ -1,7 +1,5 @@
 """Calls this environment's pip, so that the user's indexes and credentials apply."""
 
-from __future__ import annotations
-
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence

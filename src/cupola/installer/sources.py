@@ -9,8 +9,8 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
@@ -21,10 +21,10 @@ from cupola.model.errors import CupolaError
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 _EXTRAS = re.compile(r"(.+?)(\[[\w\s,.-]*\])?")
 _MARKERS = ("setup.py", "pyproject.toml")
+_DAMAGED = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, OverflowError, zlib.error)
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     folder: Path
     extras: Collection[str]
 
@@ -76,14 +76,7 @@ def _unpack(archive: Path, work: Path) -> Path:
             shutil.unpack_archive(archive, folder, "zip")
         else:
             unpack_tar(archive, folder)
-    except (
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        EOFError,
-        OSError,
-        OverflowError,
-        zlib.error,
-    ) as error:
+    except _DAMAGED as error:
         raise CupolaError(
             f"{archive} can't be unpacked as an sdist",
             evidence=str(error).splitlines()[:1],

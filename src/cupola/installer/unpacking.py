@@ -3,8 +3,6 @@
 `tarfile`'s own filter is missing before 3.10.12 and 3.11.4, and Debian 12 has 3.11.2.
 """
 
-from __future__ import annotations
-
 import os
 import shutil
 import tarfile

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import os
+import re
 import shutil
 import subprocess
 import warnings
@@ -35,7 +37,6 @@ class WheelBuilder:
         self._session = session
         self._folder = folder
         self._work = work
-        self._tools = work / "requirements"
         self._log = work / "setup.log"
         self._fetched: set[str] = set()
 
@@ -96,7 +97,7 @@ class WheelBuilder:
             for each in json.loads(report.read_bytes())["install"]
             if canonicalize_name(each["metadata"]["name"]) != "torch"
         ]
-        folder = self._tools / str(len(self._fetched))
+        folder = self._work / "requirements" / str(len(self._fetched))
         pins = map(_pinned, chosen)
         run_pip(["install", "--no-deps", f"--target={folder}", *pins], session.environ)
         self._fetched.update(canonicalize_name(each["metadata"]["name"]) for each in chosen)
@@ -105,11 +106,8 @@ class WheelBuilder:
 
     def _is_missing(self, requirement: Requirement) -> bool:
         name = canonicalize_name(requirement.name)
-        if (
-            name in self._fetched
-            or name == "cupola"
-            or (requirement.marker and not requirement.marker.evaluate())
-        ):
+        applies = not requirement.marker or requirement.marker.evaluate()
+        if not applies or name in self._fetched or name == "cupola":
             return False
         try:
             version = metadata.version(name)
@@ -128,35 +126,22 @@ class WheelBuilder:
     def _backend_failure(self, error: Exception) -> CupolaError:
         output = as_text(self._log.read_bytes()) if self._log.is_file() else ""
         lines = [line for line in output.splitlines() if line.strip()] or [str(error)]
+        failure = functools.partial(CupolaError, evidence=_final_error(lines), log=self._log)
         if "null bytes" in lines[-1] or lines[-1].startswith("UnicodeDecodeError: 'utf-8'"):
-            return CupolaError(
-                "the project's build script, or a file that it reads, is not UTF-8",
-                evidence=_final_error(lines),
-                log=self._log,
-                fix="save it as UTF-8",
-            )
+            message = "the project's build script, or a file that it reads, is not UTF-8"
+            return failure(message, fix="save it as UTF-8")
         if "No module named 'torch'" in lines[-1]:
             return _no_torch()
-        torch = self._session.torch
-        if (
-            self._session.cuda is None
-            and torch
-            and torch.cuda
-            and any(word in " ".join(lines[-_LINES_SHOWN:]).lower() for word in ("cuda", "nvcc"))
-        ):
+        torch, ending = self._session.torch, " ".join(lines[-_LINES_SHOWN:]).lower()
+        if torch and torch.cuda and not self._session.cuda and re.search("cuda|nvcc", ending):
             missing = no_toolkit(torch)
-            return CupolaError(
-                missing.message,
-                evidence=[*missing.evidence, f"setup.py said: {lines[-1]}"],
-                fix=missing.fix,
-            )
-        fix = "install that module, which the project needs but does not declare"
-        return CupolaError(
-            "the project's own build script failed",
-            evidence=_final_error(lines),
-            log=self._log,
-            fix=fix if "No module named" in lines[-1] else "",
-        )
+            evidence = [*missing.evidence, f"setup.py said: {lines[-1]}"]
+            return CupolaError(missing.message, evidence=evidence, fix=missing.fix)
+        message = "the project's own build script failed"
+        if "No module named" in lines[-1]:
+            fix = "install that module, which the project needs but does not declare"
+            return failure(message, fix=fix)
+        return failure(message)
 
 
 def make_output_folder(output: Path) -> None:
@@ -178,9 +163,7 @@ def _final_error(lines: Sequence[str]) -> Sequence[str]:
     """Returns the final message, and the place in the project's script that it came from."""
     places = [line.strip() for line in lines if line.startswith("  File ")]
     own = [line for line in places if "<string>" in line or "setup.py" in line]
-    start = (
-        max((index for index, line in enumerate(lines) if line.startswith("  ")), default=-1) + 1
-    )
+    start = max((n for n, line in enumerate(lines, 1) if line.startswith("  ")), default=0)
     message = lines[start:] if places and lines[start:] else lines
     return [*(each.replace("<string>", "setup.py") for each in own[-1:]), *message[-_LINES_SHOWN:]]
 

@@ -1,7 +1,5 @@
 """Builds one cell's wheel, with the Cupola in its environment."""
 
-from __future__ import annotations
-
 import configparser
 import json
 from collections.abc import Callable, Mapping, Sequence

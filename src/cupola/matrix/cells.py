@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 import platform
 import re
@@ -10,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from packaging.version import InvalidVersion, Version
 
@@ -76,19 +77,15 @@ def read_cells(
     if gpu is Gpu.NONE and not cudas:
         cudas = ["cpu"]
     for_python = _axis("--python", pythons, _python, str) or [sys.executable]
-    for_torch: Sequence[Version | None] = _axis(
-        "--torch", torches, _torch, lambda each: torch_part(each.release)
-    )
-    for_cuda: Sequence[CudaChoice | None] = _axis(
-        "--cuda", cudas, lambda word: _cuda(word, environ), lambda each: each.label
-    )
-    for_torch, for_cuda = for_torch or [None], for_cuda or [None]
-    if (size := len(for_python) * len(for_torch) * len(for_cuda)) > _MOST_CELLS:
+    for_torch = _axis("--torch", torches, _torch, lambda each: torch_part(each.release))
+    for_cuda = _axis("--cuda", cudas, lambda word: _cuda(word, environ), lambda each: each.label)
+    axes: list[Sequence[Any]] = [for_python, for_torch or [None], for_cuda or [None]]
+    if (size := math.prod(map(len, axes))) > _MOST_CELLS:
         raise CupolaError(
             f"this matrix has {size} cells, and the most is {_MOST_CELLS}",
             fix="split it into several commands",
         )
-    return [Cell(*each) for each in itertools.product(for_python, for_torch, for_cuda)]
+    return [Cell(*each) for each in itertools.product(*axes)]
 
 
 def _axis(

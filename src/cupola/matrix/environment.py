@@ -77,9 +77,8 @@ class Environment:
 
     @property
     def _packages(self) -> Path:
-        return next(
-            self._folder.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages")
-        )
+        pattern = "Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"
+        return next(self._folder.glob(pattern))
 
     def _torch_pin(self) -> str:
         """Returns the version of torch's wheel, which can lack the local part of torch's own."""

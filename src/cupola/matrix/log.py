@@ -1,7 +1,5 @@
 """Runs a cell's commands, and keeps all that they print."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import subprocess

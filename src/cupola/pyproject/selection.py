@@ -1,7 +1,5 @@
 """Opens the project of the current folder, and chooses the targets that a command works on."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 

@@ -1,7 +1,5 @@
 """Runs a project's test targets, one after another, from the project's folder."""
 
-from __future__ import annotations
-
 import os
 import platform
 import shutil
@@ -109,17 +107,12 @@ def _environment(
     prepend("PATH", workspace.build_dir / "bin", os.path.dirname(sys.executable))
     if runtime := next((name for each, name in _RUNTIMES.items() if each in to_preload), None):
         compiler = workspace.facts.compiler
-        file = (
-            f"libclang_rt.{runtime}-{platform.machine()}"
-            if compiler.family == "clang"
-            else f"lib{runtime}"
-        )
+        file = f"lib{runtime}"
+        if compiler.family == "clang":
+            file = f"libclang_rt.{runtime}-{platform.machine()}"
         # The runtime looks for C++'s way of throwing as it starts, before a module would load it.
-        found = (
-            ask([*compiler.command, f"-print-file-name={each}.so"], environ)
-            for each in (file, "libstdc++")
-        )
-        prepend("LD_PRELOAD", *(path.strip() for _, path in found))
+        commands = ([*compiler.command, f"-print-file-name={it}.so"] for it in (file, "libstdc++"))
+        prepend("LD_PRELOAD", *(ask(each, environ)[1].strip() for each in commands))
         # Python does not free all its memory at exit.
         prepend("ASAN_OPTIONS", "detect_leaks=0")
         prepend("LSAN_OPTIONS", "detect_leaks=0")
