@@ -33,10 +33,9 @@ def build(
     planned: Callable[[Plan], None] = lambda _: None,
     files: Files | None = None,
     *,
-    settings: Settings | None = None,
+    settings: Settings,
 ) -> Report:
     """Calls `planned` before any step runs, and adds every file that is read to `files`."""
-    settings = settings or Settings.from_variables(environ)
     nvcc_flags = NvccFlags(project.root, project.build_folder)
     project = nvcc_flags.of_project(project)
     settings = replace(

@@ -50,7 +50,8 @@ def test_odd_characters_in_paths_work(small_torch, tmp_path, folder):
         files, f"include_dirs=[os.path.abspath({folder + '/inc'!r})]", kind="CUDAExtension"
     )
     project.variables["LD_LIBRARY_PATH"] = small_torch.torch / "lib"
-    assert project.build().last_line.endswith("3 files compiled, 2 lean")
+    report = project.build().report
+    assert (report.compiled, report.lean, report.fell_back) == (3, 2, 0)
     assert project.build().compiled() == []
     project.write({f"{folder}/inc/text.h": '#define TEXT "two"'})
     assert len(project.build().compiled()) == 2
@@ -78,7 +79,7 @@ def test_all_extensions_share_one_job_limit(project, tmp_path):
     )
     project.write({"a.cpp": answering('"a"')})
     project.setup(", ".join(f'PyCPUExtension("{name}", ["module.cpp", "a.cpp"])' for name in "xy"))
-    assert "built 2 modules" in project.build(CXX=meeting, CUPOLA_JOBS=2).last_line
+    assert project.build(CXX=meeting, CUPOLA_JOBS=2).report.modules == 2
 
 
 def test_no_more_compilers_run_than_the_limit(project, tmp_path):

@@ -71,7 +71,7 @@ def test_the_first_error_is_found_whatever_the_messages_say(
 ):
     folder = tmp_path_factory.mktemp("messages")
     (folder / "a.cpp").write_text("\n".join([*before, fault, *after, "int two = other;\n"]))
-    flags = ["-fsyntax-only", "a.cpp", *["-fdiagnostics-color=always"] * color]
+    flags = ["-fsyntax-only", "a.cpp", f"-fdiagnostics-color={'always' if color else 'never'}"]
     output = run([require(*COMPILERS[family]), *flags], folder, check=False).output
     assert first_error_line(output).startswith(f"a.cpp:{len(before) + 1}:")
     warned = {each.split(":")[1] for each in own_warnings(output, folder) if ":" in each}

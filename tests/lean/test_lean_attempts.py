@@ -8,6 +8,10 @@ from projects import answering, meddler, require
 INCLUDE = "#include <ATen/ATen.h>"
 
 
+def counts(run):
+    return run.report.compiled, run.report.lean, run.report.fell_back, run.report.fresh
+
+
 @pytest.mark.parametrize("name", ["a.cpp", "a.cu"])
 def test_the_last_line_counts_lean_files_and_the_switch_turns_them_off(small_torch, name):
     small_torch.extension({name: answering("at::first()", INCLUDE)}, kind="CUDAExtension")
@@ -19,7 +23,7 @@ def test_the_last_line_counts_lean_files_and_the_switch_turns_them_off(small_tor
 def test_an_edit_that_starts_using_another_function_gets_it(small_torch):
     for name in ("first", "second"):
         small_torch.extension({"a.cpp": answering(f"at::{name}()", INCLUDE)}, kind="CppExtension")
-        assert "compiled, 1 lean" in small_torch.build().last_line
+        assert small_torch.build().report.lean == 1
         assert small_torch.answer() == name
 
 
@@ -28,7 +32,7 @@ def test_a_function_wrongly_guessed_to_be_unused_is_put_back(small_torch):
         {"a.cpp": answering("at::takes_braces({1})", INCLUDE)}, kind="CppExtension"
     )
     built = small_torch.build()
-    assert built.last_line.endswith("1 lean")
+    assert counts(built) == (2, 1, 0, 0)
     assert "a.cpp was compiled twice, since it needs the body of takes_braces" in built.output
     assert small_torch.answer() == "braces"
     [discarded] = small_torch.folder.rglob("discarded.log")
@@ -45,7 +49,8 @@ def test_a_failed_lean_compile_falls_back_and_is_remembered(small_torch, tmp_pat
     )
     for name in ("first", "second"):
         small_torch.extension({"a.cpp": answering(f"at::{name}()", INCLUDE)}, kind="CppExtension")
-        assert "0 lean, 1 fell back to full headers" in small_torch.build(CXX=picky).last_line
+        report = small_torch.build(CXX=picky).report
+        assert (report.lean, report.fell_back) == (0, 1)
         assert small_torch.answer() == name
     assert tries.read_text() == "x\n"
 
@@ -54,7 +59,7 @@ def test_only_the_full_builds_errors_are_shown(small_torch):
     small_torch.extension({"a.cpp": answering("at::frist()", INCLUDE)}, kind="CppExtension")
     assert "did you mean" in small_torch.failure()
     small_torch.write({"a.cpp": answering("at::first()", INCLUDE)})
-    assert "compiled, 1 lean" in small_torch.build().last_line
+    assert small_torch.build().report.lean == 1
 
 
 def test_a_definition_that_goes_missing_at_link_time_retries_the_whole_target(small_torch):
@@ -84,29 +89,31 @@ def test_a_real_link_error_does_not_turn_lean_off_for_good(small_torch):
     )
     assert "undefined: lost()" in small_torch.failure()
     small_torch.write({"a.cpp": answering("at::first()", INCLUDE)})
-    assert small_torch.build().last_line.endswith("compiled, 1 lean")
+    assert counts(small_torch.build())[1:] == (1, 0, 0)
 
 
 def test_nvccs_threads_do_not_stop_a_lean_compile(small_torch):
     source = answering("at::first()", "#include <ATen/ATen.h>\n__global__ void k() {}")
     options = 'extra_compile_args={"nvcc": ["--threads", "2"]}'
     small_torch.extension({"k.cu": source}, options, kind="CUDAExtension")
-    assert small_torch.build().last_line.endswith("2 files compiled, 1 lean")
+    assert counts(small_torch.build()) == (2, 1, 0, 0)
 
 
 @pytest.mark.parametrize(
-    ("flags", "said"),
+    ("flags", "answer", "lean"),
     [
-        (["-Xpreprocessor", "-funsigned-char"], "unsigned, 0 lean"),
-        (["-Wp,-DA,-funsigned-char"], "unsigned, 0 lean"),
-        (["-Wp,-DA,-U_FORTIFY_SOURCE", "-fsigned-char"], "first, 1 lean"),
+        (["-Xpreprocessor", "-funsigned-char"], "unsigned", 0),
+        (["-Wp,-DA,-funsigned-char"], "unsigned", 0),
+        (["-Wp,-DA,-U_FORTIFY_SOURCE", "-fsigned-char"], "first", 1),
     ],
 )
-def test_a_flag_that_reaches_the_compiler_through_the_preprocessor_counts(small_torch, flags, said):
+def test_a_flag_that_reaches_the_compiler_through_the_preprocessor_counts(
+    small_torch, flags, answer, lean
+):
     source = answering('char(-1) > 0 ? "unsigned" : at::first()', INCLUDE)
     small_torch.extension({"a.cpp": source}, f"extra_compile_args={flags}", kind="CppExtension")
-    counts = small_torch.build().last_line
-    assert f"{small_torch.answer()}, {counts[-6:]}" == said
+    assert counts(small_torch.build()) == (2, lean, 0, 0)
+    assert small_torch.answer() == answer
 
 
 @pytest.mark.parametrize(
@@ -160,5 +167,5 @@ def test_nvcc_checks_the_names_of_types_on_both_sides(small_torch, kind, is_lean
     template <class T> __host__ __device__ const char* name() {{ return __PRETTY_FUNCTION__; }}
     __global__ void k(const char** out) {{ *out = name<int>(); }}"""
     small_torch.extension({"a.cu": answering(f"name<{kind}>()", before)}, kind="CUDAExtension")
-    assert small_torch.build().last_line.endswith("1 lean") == is_lean
+    assert (small_torch.build().report.lean == 1) == is_lean
     assert kind in small_torch.answer()

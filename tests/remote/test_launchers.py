@@ -35,6 +35,13 @@ def notes(run):
     return [line for line in run.output.splitlines() if line.startswith("note: ")]
 
 
+def places(run, launcher="sccache"):
+    """Returns how many files were compiled here, taken from a cache, and compiled remotely."""
+    report = run.report
+    assert report.launcher == launcher
+    return report.compiled - report.remote, report.cached, report.remote
+
+
 def objects(project):
     return sorted(project.folder.glob("build/*/cupola/objects/**/*.o"))
 
@@ -64,14 +71,14 @@ def building(project, **variables):
 
 
 def held_compiler(server):
-    """It is stopped, so that it can't finish before the fault."""
+    """Stops the server's compiler, so that it can't finish before the fault."""
     [first, *_] = wait_until(lambda: descendants(server, "cc1plus"))
     os.kill(first, signal.SIGSTOP)
     return first
 
 
 def slow_project(folder, **variables):
-    """Of one file."""
+    """Returns a project with one file, which is slow to compile."""
     project = Project(folder, **variables)
     source = (folder / "module.cpp").read_text() + answering('"right"', SLOW)
     return project.write({"module.cpp": source}).extension({})
@@ -97,6 +104,7 @@ def test_sccache_runs_every_tool_remotely_on_lean_text_and_gives_the_same_code(
     local = [Path(shutil.copy(each, tmp_path)) for each in objects(small_torch)]
 
     run = afresh(small_torch).build(**through_cluster, CUPOLA_JOBS=1)
+    # This is the one check of how the last line words a launcher's work.
     assert run.last_line.endswith(
         "3 files compiled, 2 lean; with sccache: 0 local, 0 cached, 3 remote"
     )
@@ -109,7 +117,7 @@ def test_sccache_runs_every_tool_remotely_on_lean_text_and_gives_the_same_code(
     assert small_torch.answer() == "first"
 
     again = afresh(small_torch).build(**through_cluster)
-    assert again.last_line.endswith("with sccache: 0 local, 3 cached, 0 remote")
+    assert places(again) == (0, 3, 0)
 
 
 def test_remote_jobs_are_not_held_to_the_local_limits(project, cluster, through_cluster):
@@ -120,7 +128,7 @@ def test_remote_jobs_are_not_held_to_the_local_limits(project, cluster, through_
             wait_until(lambda: set(descendants(cluster.servers[0], "cc1plus")) - {first})
         finally:
             os.kill(first, signal.SIGCONT)
-    assert build.result.last_line.endswith("0 local, 0 cached, 3 remote")
+    assert places(build.result) == (0, 0, 3)
 
 
 def test_an_error_in_the_source_is_shown_as_without_a_launcher(project, through_cluster):
@@ -135,18 +143,18 @@ def test_what_another_machine_would_compile_differently_stays_here(project, thro
     source = answering("text", f'{embedded}\nextern "C" const char text[];')
     project.extension({"a.cpp": source}).write({"text": "embedded"})
     run = project.build(**through_cluster)
-    assert run.last_line.endswith("1 local, 0 cached, 1 remote")
+    assert places(run) == (1, 0, 1)
     assert (project.answer(), notes(run)) == ("embedded", [])
     run = project.build(**through_cluster, CPPFLAGS="-march=native")
-    assert run.last_line.endswith("2 local, 0 cached, 0 remote")
+    assert places(run) == (2, 0, 0)
 
 
 def test_what_means_more_in_one_step_than_in_two_stays_here(project, through_cluster):
     source = 'extern "C" const char* answer() { return sizeof \'a\' == 1 ? "C++" : "C"; }'
     run = project.extension({"a.c": source}).build(**through_cluster, CC="g++")
-    assert (project.answer(), run.last_line[-27:]) == ("C++", "1 local, 0 cached, 1 remote")
+    assert (project.answer(), places(run)) == ("C++", (1, 0, 1))
     run = project.build(**through_cluster, CC="g++", CPPFLAGS="-Wp,-DA,-funsigned-char")
-    assert run.last_line.endswith("2 local, 0 cached, 0 remote")
+    assert places(run) == (2, 0, 0)
 
 
 def test_a_build_sends_no_secret_and_leaves_no_process_even_if_killed(
@@ -180,7 +188,7 @@ def test_a_scheduler_that_hangs_before_or_during_a_build_is_given_up(
     for project, run in ((during, build.result), (before, other)):
         [note] = notes(run)
         assert re.match(r"note: sccache is not used .*no answer", note)
-        assert run.last_line.endswith("1 local, 0 cached, 0 remote")
+        assert places(run) == (1, 0, 0)
         assert project.answer() == "right"
 
 
@@ -193,7 +201,7 @@ def test_a_build_outlives_its_server_and_then_its_scheduler(tmp_path):
             os.kill(doomed.servers[0], signal.SIGKILL)
         [note] = notes(build.result)
         assert note.startswith("note: sccache could not compile module.cpp elsewhere")
-        assert build.result.last_line.endswith("1 local, 0 cached, 0 remote")
+        assert places(build.result) == (1, 0, 0)
         assert project.answer() == "right"
         variables["SCCACHE_CONF"] = config = tmp_path / "config.toml"
         config.write_text(
@@ -220,8 +228,9 @@ def test_a_second_checkout_is_served_from_redis_until_that_is_gone(small_torch, 
 
     with servers.redis(tmp_path) as redis:
         first, second = checkout("first"), checkout("second")
-        assert first.build().last_line.endswith("2 lean; with ccache: 3 local, 0 cached, 0 remote")
-        assert second.build().last_line.endswith("with ccache: 0 local, 3 cached, 0 remote")
+        run = first.build()
+        assert (run.report.lean, places(run, "ccache")) == (2, (3, 0, 0))
+        assert places(second.build(), "ccache") == (0, 3, 0)
         assert [each.read_bytes() for each in objects(first)] == [
             each.read_bytes() for each in objects(second)
         ]
@@ -235,7 +244,7 @@ def test_a_second_checkout_is_served_from_redis_until_that_is_gone(small_torch, 
     assert notes(run) == [
         "note: ccache can't use its remote storage, so this machine does the work"
     ]
-    assert run.last_line.endswith("3 local, 0 cached, 0 remote")
+    assert places(run, "ccache") == (3, 0, 0)
     assert third.answer() == "first"
 
 
@@ -243,9 +252,9 @@ def test_ccaches_own_settings_are_honoured(project):
     require("ccache")
     project.variables |= {"CUPOLA_LAUNCHER": "ccache", "CCACHE_DIR": ".ccache"}
     project.extension({"a.cpp": answering('"a"')}).build(CCACHE_READONLY=1)
-    assert "0 cached" in afresh(project).build().last_line
-    assert "0 cached" in afresh(project).build(CCACHE_NAMESPACE="another").last_line
-    assert "2 cached" in afresh(project).build(CCACHE_PREFIX="distcc", LANG="de_DE").last_line
+    assert afresh(project).build().report.cached == 0
+    assert afresh(project).build(CCACHE_NAMESPACE="another").report.cached == 0
+    assert afresh(project).build(CCACHE_PREFIX="distcc", LANG="de_DE").report.cached == 2
 
 
 def test_distcc_takes_host_files_until_its_server_is_killed(project, tmp_path):
@@ -253,7 +262,7 @@ def test_distcc_takes_host_files_until_its_server_is_killed(project, tmp_path):
     with servers.distccd() as server:
         variables = servers.distcc_variables(tmp_path, server)
         run = project.extension(files, kind="PyCudaExtension").build(**variables, DISTCC_VERBOSE=1)
-        assert run.last_line.endswith("with distcc: 1 local, 0 cached, 3 remote")
+        assert places(run, "distcc") == (1, 0, 3)
         assert (project.answer(), notes(run)) == ("a", [])
 
         slow = slow_project(tmp_path / "slow", **variables)
@@ -264,7 +273,7 @@ def test_distcc_takes_host_files_until_its_server_is_killed(project, tmp_path):
                     os.kill(each, signal.SIGKILL)
     [note] = notes(build.result)
     assert note.startswith("note: distcc could not compile module.cpp elsewhere")
-    assert build.result.last_line.endswith("1 local, 0 cached, 0 remote")
+    assert places(build.result, "distcc") == (1, 0, 0)
     assert slow.answer() == "right"
 
 
@@ -273,7 +282,7 @@ def test_an_sccache_that_is_known_to_be_stale_is_not_used(project, tmp_path):
     run = project.extension({"a.cpp": answering('"a"')}).build(CUPOLA_LAUNCHER=old)
     [note] = notes(run)
     assert note.startswith("note: sccache 0.4.0 is not used")
-    assert run.last_line.endswith("with sccache: 2 local, 0 cached, 0 remote")
+    assert places(run) == (2, 0, 0)
 
 
 @pytest.mark.parametrize(
@@ -286,4 +295,5 @@ def test_an_sccache_that_is_known_to_be_stale_is_not_used(project, tmp_path):
 def test_a_launcher_that_is_unknown_or_missing_is_an_error(described, arguments, error):
     described.describe('targets.a = { kind = "shared", sources = ["a.c"] }', {"a.c": ""})
     assert error in described.failure(*arguments)
-    assert described.build("--launcher", " None ").last_line.endswith("1 file compiled, 0 lean")
+    report = described.build("--launcher", " None ").report
+    assert (report.compiled, report.lean, report.launcher) == (1, 0, "")

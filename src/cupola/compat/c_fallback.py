@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from cupola.model.c_step import CxxOrCStep
 from cupola.model.errors import CupolaError
 from cupola.model.steps import Action, Step
 
@@ -16,9 +15,7 @@ class CFallback:
     def __init__(self, steps: Sequence[Step], say: Callable[[str], None]) -> None:
         self._steps = steps
         self._say = say
-        self._as_c: dict[Step, Step] = {
-            step: step.as_c for step in steps if isinstance(step, CxxOrCStep)
-        }
+        self._as_c = {step: step.as_c for step in steps if step.as_c}
         self._targets = {step.target for step in self._as_c}
         self._failed: set[str] = set()
         self._in_c: set[str] = set()

@@ -28,20 +28,19 @@ from cupola.lean.stub_headers import StubFolder
 from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, STUB_HEADERS, Action, Step
 from cupola.process.processes import Outcome
 from cupola.process.scratch import lay_out
-from cupola.remote.execution import RemoteExecution, is_for_nvcc
+from cupola.remote.execution import is_for_nvcc, remote_execution
 
 _LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*')
 
 
 class Attempt:
-    def __init__(
-        self, step: Step, level: LeanLevel, context: Context, remote: RemoteExecution | None
-    ) -> None:
+    def __init__(self, step: Step, level: LeanLevel, context: Context, *, local: bool) -> None:
         self._level = level
         self._lean = None if level is LeanLevel.PLAIN else step.lean
         self._need = context.forecast.memory(step, lean=bool(self._lean))
         self._context = context
-        self._remote = remote
+        cluster = None if local else context.cluster
+        self._remote = remote = remote_execution(cluster, step, context.root, context.freshness)
         self.places = remote.places if remote else []
         self.remote_log = remote.log if remote else []
         stubs = context.stub_headers.for_step(step) if self._lean else None

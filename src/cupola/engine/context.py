@@ -57,9 +57,8 @@ class Context:
         self._logging = threading.Lock()
         self.budget = Budget(jobs, settings.memory or available_memory(), available_memory)
         self.processes = processes = Processes(self.budget, root, environ, say, encoding)
-        self.freshness = Freshness(
-            root, folder, environ, files, tools=Tools(root, processes, files)
-        )
+        tools = Tools(root, processes, files)
+        self.freshness = Freshness(root, folder, environ, files, tools=tools)
         self.forecast = Forecast(self.freshness.last_cost)
         self.trimmers = Trimmers(jobs, processes, settings)
         self.stub_headers = StubHeaders(processes.scratch, self.freshness, self.trimmers.store)

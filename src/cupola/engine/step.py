@@ -16,7 +16,6 @@ from cupola.lean.policy import LeanLevel, first_level, retry_after
 from cupola.lean.trimmer import emptied_function
 from cupola.model.steps import Action, Cost, Step
 from cupola.remote.cluster import Place
-from cupola.remote.execution import remote_execution
 
 
 @dataclass(frozen=True)
@@ -106,45 +105,28 @@ class _StaleStep:
         step, context = self._step, self._context
         level, reason, wasted, needed_body = self._level, self._reason, 0.0, ""
         only_lean = step.lean and step.lean.or_nothing
-        while level is not LeanLevel.PLAIN:
-            with self._attempt(level, local=local) as attempt:
-                self._run(attempt)
+        while not (only_lean and level is LeanLevel.PLAIN):
+            with Attempt(step, level, context, local=local) as attempt:
+                attempt.run()
                 outcome, trimmed = attempt.outcome, attempt.trimmed
+                if attempt.places and not attempt.succeeded:
+                    context.append_to(context.discarded_log, attempt.commands, outcome.output)
+                    raise _RemoteError(diagnosis.first_error_line(outcome.output))
                 if only_lean and attempt.succeeded and not trimmed:
                     break
-                retry = retry_after(level, outcome, attempt.written if trimmed else None)
-                if not retry:
-                    done = self._accept(attempt, Result(outcome.output, trimmed, level.value, ""))
-                    return replace(done, cpu=done.cpu + wasted, needed_body=needed_body)
+                if not (retry := retry_after(level, outcome, attempt.written if trimmed else None)):
+                    fallback = reason if step.lean else ""
+                    result = Result(outcome.output, trimmed, level.value, fallback)
+                    done = self._accept(attempt, result)
+                    return replace(done, cpu=outcome.cpu + wasted, needed_body=needed_body)
             context.append_to(context.discarded_log, attempt.commands, retry.evidence)
             level, wasted = retry.level, wasted + outcome.cpu
             if level is LeanLevel.PLAIN:
-                reason = diagnosis.first_error_line(retry.evidence)
+                reason, needed_body = diagnosis.first_error_line(retry.evidence), ""
             else:
                 needed_body = emptied_function(retry.evidence)
-        if only_lean:
-            step.output.unlink(missing_ok=True)
-            return Done()
-        with self._attempt(level, local=local) as attempt:
-            self._run(attempt)
-            fallback = reason if step.lean else ""
-            done = self._accept(
-                attempt, Result(attempt.outcome.output, False, level.value, fallback)
-            )
-            return replace(done, cpu=done.cpu + wasted)
-
-    def _attempt(self, level: LeanLevel, *, local: bool) -> Attempt:
-        step, context, remote = self._step, self._context, None
-        if context.cluster and not local:
-            remote = remote_execution(context.cluster, step, context.root, context.freshness)
-        return Attempt(step, level, context, remote)
-
-    def _run(self, attempt: Attempt) -> None:
-        attempt.run()
-        if attempt.places and not attempt.succeeded:
-            output = attempt.outcome.output
-            self._context.append_to(self._context.discarded_log, attempt.commands, output)
-            raise _RemoteError(diagnosis.first_error_line(output))
+        step.output.unlink(missing_ok=True)
+        return Done()
 
     def _accept(self, attempt: Attempt, result: Result) -> Done:
         step, context, outcome = self._step, self._context, attempt.outcome
@@ -160,7 +142,6 @@ class _StaleStep:
             lean=result.lean,
             fallback=result.fallback,
             output=outcome.output,
-            cpu=outcome.cpu,
             memory=outcome.memory,
             parts=attempt.parts,
             text=attempt.text_by_file(read) if step.action is Action.COMPILE else {},

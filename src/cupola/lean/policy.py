@@ -107,7 +107,7 @@ def first_level(step: Step, freshness: Freshness, plain_because: str) -> tuple[L
 
 def retry_after(level: LeanLevel, outcome: Outcome, trimmed_object: Path | None) -> Retry | None:
     """Returns how to compile again, or None if the attempt's outcome stands."""
-    if outcome.status:
+    if outcome.status and level is not LeanLevel.PLAIN:
         # Only full headers tell whether an error is real, but they need even more memory.
         return None if outcome.out_of_memory else Retry(LeanLevel.PLAIN, outcome.output)
     if level is LeanLevel.BODIES and trimmed_object:

@@ -70,11 +70,11 @@ class Trimmers:
                 _tell(process, json.dumps(request))
                 answer = self._serve(process)
             served += 1
-            if answer.startswith(b"{") and served < _REQUESTS_PER_PROCESS:
-                return Trimmed(**json.loads(answer))
-            rest = self._finish(process)
-            process, served = None, 0
-            if answer.startswith(b"{"):
+            has_answered = answer.startswith(b"{")
+            if not has_answered or served >= _REQUESTS_PER_PROCESS:
+                rest = self._finish(process)
+                process, served = None, 0
+            if has_answered:
                 return Trimmed(**json.loads(answer))
             return Trimmed(error=f"the trimmer stopped: {(answer + rest)[-200:]!r}")
         finally:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cupola.command.flags import as_operand, macro_flag
+from cupola.command.flags import as_operand, flags_if, forwarded, macro_flag
 from cupola.lean.policy import with_halves
 from cupola.model.project import Language
 from cupola.model.steps import DEPFILE, SCRATCH, Step
@@ -29,7 +29,7 @@ def compile_step(unit: Unit, compiler: Compiler, language: Language) -> Step:
         *(f"-I{as_operand(folder)}" for folder in unit.includes),
         *unit.prefix_maps(),
         *unit.after,
-        *([f"-I{SCRATCH}"] if unit.files else []),
+        *flags_if(bool(unit.files), f"-I{SCRATCH}"),
         *(f"-isystem{folder}" for folder in unit.system_includes),
     )
     source = [as_operand(unit.label)]
@@ -37,7 +37,7 @@ def compile_step(unit: Unit, compiler: Compiler, language: Language) -> Step:
     if unit.source.suffix not in _OWN_SUFFIXES[language]:
         source[:0] = ["-x", _X_NAMES.get(language, language.value)]
     has_passes = language is Language.HIP or (*compiler.command, *flags).count("-arch") > 1
-    listing = [word for each in _EVERY_HEADER for word in ("-Xclang", each)] if has_passes else []
+    listing = forwarded("-Xclang", _EVERY_HEADER) if has_passes else []
     reading = (*listing, "-MD", "-MT", "object", "-MF", DEPFILE, *source)
     written = f"{unit.output}.part"
     argv = (*compiler.command, *flags, *reading, "-c", "-o", written)

@@ -13,7 +13,6 @@ from cupola.compat.lerp import lerp_headers
 from cupola.compat.nvtx import with_nvtx3
 from cupola.files.digests import name_digest
 from cupola.lean.policy import lean_for, may_split
-from cupola.model.c_step import CxxOrCStep
 from cupola.model.errors import CupolaError
 from cupola.model.project import FileOptions, Kind, Language, Project, Target
 from cupola.model.report import Note
@@ -158,7 +157,7 @@ class _TargetPlanner:
         step = self._compile_host(source, language, options)
         # MSVC goes by the suffix, also under torch's builder.
         if language is Language.C and target.tries_c_as_cxx and not toolchain.cxx.has_msvc_dialect:
-            return CxxOrCStep(**vars(self._compile_host(source, Language.CXX, options)), as_c=step)
+            return replace(self._compile_host(source, Language.CXX, options), as_c=step)
         return step
 
     def _compile_host(self, source: Path, language: Language, options: FileOptions) -> Step:

@@ -8,7 +8,6 @@ import subprocess
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from cupola.model.steps import Step
@@ -64,9 +63,8 @@ class Cluster(ABC):
         self, step: Step, stage: RemoteStage, variables: Mapping[str, str], key: str, need: float
     ) -> tuple[Outcome, Place]:
         """`key` changes with anything that has a say in the result."""
-        admitted: AbstractContextManager[object] = self._free or self._processes.slot(need)
         try:
-            with admitted:
+            with self._free or self._processes.slot(need):
                 if not self._is_lost:
                     return self._run(step, stage, variables, key, need)
         except UnusableError as error:

@@ -28,14 +28,15 @@ def is_for_nvcc(step: Step) -> bool:
 
 
 def remote_execution(
-    cluster: Cluster, step: Step, root: Path, freshness: Freshness
+    cluster: Cluster | None, step: Step, root: Path, freshness: Freshness
 ) -> RemoteExecution | None:
     """Returns None if the whole step has to run on this machine."""
-    if step.action is not Action.COMPILE or any(map(LOCAL_ONLY_FLAG.fullmatch, step.argv)):
+    if not cluster or step.action is not Action.COMPILE:
         return None
     if step.for_gpu and not (cluster.takes_gpu_code and is_for_nvcc(step)):
         return None
-    if not (NormalizedCommand(step, root).is_cacheable and cluster.is_usable()):
+    is_local = any(map(LOCAL_ONLY_FLAG.fullmatch, step.argv))
+    if is_local or not (NormalizedCommand(step, root).is_cacheable and cluster.is_usable()):
         return None
     # Another machine would run a wrapper without this one's variables and files.
     if freshness.tools.of(step).is_wrapped:
@@ -67,10 +68,7 @@ class RemoteExecution:
         if stage is None or not self._cluster.is_usable():
             return here(local.argv)
         before = here(stage.preprocess) if stage.preprocess else Outcome(0, "")
-        if before.status:
-            return here(local.argv)
-        text = stage.source.read_bytes()
-        if _ASSEMBLER_READS.search(text):
+        if before.status or _ASSEMBLER_READS.search(text := stage.source.read_bytes()):
             return here(local.argv)
         if stage.preprocess and not is_for_nvcc(self._step) and _has_lossy_pragma(text):
             return here(local.argv)
@@ -98,10 +96,8 @@ class RemoteExecution:
         if stage and is_for_nvcc(self._step):
             # gcc lays out unoptimized jumps by source position, which expanding the macros of
             # nvcc's stubs would change. The user's macros are long gone from this text.
-            flags, preprocess = (
-                [*it, "-fdirectives-only"] for it in (stage.flags, stage.preprocess)
-            )
-            return stage._replace(flags=flags, preprocess=preprocess)
+            only = "-fdirectives-only"
+            return stage._replace(flags=[*stage.flags, only], preprocess=[*stage.preprocess, only])
         return stage
 
 
