@@ -81,7 +81,7 @@ def test_archs_are_compiled_side_by_side_into_the_same_code(described):
         described.build(CUPOLA_ARCHS="8.0 9.0", CUPOLA_LEAN=lean, **UNCOMPRESSED)
         [library] = described.folder.glob("build/*/in-place/tiny/lib/*.so")
         log = next(described.folder.glob("build/*/build.log")).read_text()
-        assert (log.count('/cicc"'), archs_in(library)) == (2 * lean, ["sm_80", "sm_90"])
+        assert (log.count("/cicc "), archs_in(library)) == (2 * lean, ["sm_80", "sm_90"])
         libraries.append(library.read_bytes())
     assert libraries[0] == libraries[1]
 
