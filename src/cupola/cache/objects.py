@@ -55,12 +55,10 @@ class Cache:
             sorted((command.path(path), content) for path, content in before.inputs.items()),
             freshness.tools.summary(step),
             freshness.environment_fingerprint(step),
-            step.lean and lean and step.lean.cut_bodies,
+            (lean and step.lean.cut_bodies) if step.lean else None,
             lean,
         ]
         return CacheManifest(self, digest(parts), step, command)
-
-    slot = manifest
 
 
 class CacheManifest:

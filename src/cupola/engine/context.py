@@ -58,7 +58,7 @@ class Context:
         self.budget = Budget(jobs, settings.memory or available_memory(), available_memory)
         self.processes = processes = Processes(self.budget, root, environ, say, encoding)
         tools = Tools(root, processes, files)
-        self.freshness = Freshness(root, folder, environ, files, tools=tools)
+        self.freshness = Freshness(root, folder, environ, tools)
         self.forecast = Forecast(self.freshness.last_cost)
         self.trimmers = Trimmers(jobs, processes, settings)
         self.stub_headers = StubHeaders(processes.scratch, self.freshness, self.trimmers.store)

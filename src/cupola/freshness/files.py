@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import BinaryIO, NamedTuple
 
-from cupola.files.digests import digest as digest
+from cupola.files.digests import digest
 from cupola.freshness.has_include import (
     USUAL_WORDS,
     Directive,

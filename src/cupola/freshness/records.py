@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 from cupola.command.path_arguments import paths_in, words_of
 from cupola.files.digests import digest
-from cupola.freshness.files import MISSING, Files, last_change
+from cupola.freshness.files import MISSING, last_change
 from cupola.freshness.renames import RenameWatcher
 from cupola.freshness.routes import folders_to, rerouted
 from cupola.freshness.tools import Tools
@@ -56,16 +56,10 @@ class Freshness:
     """Keeps a record for each output. A step whose record can't be read is stale."""
 
     def __init__(
-        self,
-        root: Path,
-        build_folder: Path,
-        environ: Mapping[str, str],
-        files: Files,
-        *,
-        tools: Tools,
+        self, root: Path, build_folder: Path, environ: Mapping[str, str], tools: Tools
     ) -> None:
         self.tools = tools
-        self.files = files
+        self.files = tools.files
         self._root = root
         self._own_folder = os.path.realpath(build_folder)
         self._renames = RenameWatcher()
@@ -184,8 +178,6 @@ class Freshness:
             words += self._libraries
         paths = paths_in(words[1:], self._root) | self.tools.of(step).paths
         return paths.difference(map(str, step.products))
-
-    mentioned = path_arguments
 
     def environment_fingerprint(self, step: Step) -> list[object]:
         """Returns what affects the output besides the step's arguments, tools and files."""

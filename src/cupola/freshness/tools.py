@@ -62,7 +62,7 @@ class Tools:
     def __init__(self, root: Path, processes: Processes, files: Files) -> None:
         self._root = root
         self._processes = processes
-        self._files = files
+        self.files = files
         self._variables = lasting_variables(processes.environ)
         self._path = processes.environ.get("PATH")
         self._known: dict[Step, Invocation] = {}
@@ -113,7 +113,7 @@ class Tools:
             return ""
         known = self.of(step)
         paths = (*map(str, step.programs), *known.programs)
-        contents = {self._files.of(path, by_content=True).digest for path in paths}
+        contents = {self.files.of(path, by_content=True).digest for path in paths}
         return digest([sorted(contents), known.variables])
 
     def _find(self, step: Step) -> Invocation:
@@ -169,10 +169,10 @@ class Tools:
             variables |= self._variables
         programs = list(dict.fromkeys(programs))
         if answer.wrappers or unasked or answer.has_hidden_files or not answer.is_complete:
-            self._files.saw_volatile = True
-        self._files.seen.update(programs, answer.watched)
+            self.files.saw_volatile = True
+        self.files.seen.update(programs, answer.watched)
         if any(map(wrappers.is_launcher, answer.drivers)):
-            self._files.seen.update(_ccache_settings(self._variables))
+            self.files.seen.update(_ccache_settings(self._variables))
         summary = digest(sorted(variables.items()))
         return Invocation(
             words=tuple(answer.words),

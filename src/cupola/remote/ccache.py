@@ -109,7 +109,3 @@ class CcacheStorage:
                 self._say(
                     "note: ccache can't use its remote storage, so this machine does the work"
                 )
-
-
-def Ccache(program: Installed, processes: Processes, _: object, say: Callable[[str], None]) -> Any:
-    return CcacheStorage(program, processes, say)
