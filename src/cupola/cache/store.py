@@ -41,7 +41,7 @@ _OWN_FILE = re.compile(
 _WORK_LINK = re.compile(r"[0-9a-f]{32}\.path")
 
 
-class Usage(NamedTuple):
+class CacheUsage(NamedTuple):
     entries: int
     size: int
     """It counts both the entries and the just-in-time folders."""
@@ -117,12 +117,14 @@ class Store:
             with self._writing(), self._ledger() as ledger:
                 ledger.update(self._counts)
 
-    def usage(self) -> Usage:
+    def usage(self) -> CacheUsage:
         entries, works = self._files("entries"), self._work_folders()
         work_size = sum(map(work_folders.size_of, works))
         size = sum(each.size for each in entries) + work_size
         ledger = self._read_ledger() or Counter()
-        return Usage(len(entries), size, len(works), work_size, ledger["hits"], ledger["misses"])
+        return CacheUsage(
+            len(entries), size, len(works), work_size, ledger["hits"], ledger["misses"]
+        )
 
     def clear(self) -> None:
         """Leaves the just-in-time folders that are being built, and the binaries in use."""
