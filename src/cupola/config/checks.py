@@ -63,8 +63,6 @@ def _check_not_hidden(name: str, workspace: Workspace, module: str) -> None:
     for package in workspace.packages:
         path = package.parent.joinpath(*module.split("."), "__init__.py")
         if path.is_relative_to(package) and path.is_file() and not is_loader(path):
-            raise ConfigError(
-                target_key(name),
-                f"is the module {module}, which the package of that name would hide",
-                f'give it another `module`, such as "{module}._native"',
-            )
+            problem = f"is the module {module}, which the package of that name would hide"
+            fix = f'give it another `module`, such as "{module}._native"'
+            raise ConfigError(target_key(name), problem, fix)

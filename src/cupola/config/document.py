@@ -96,9 +96,8 @@ class Document:
                 fix = "write paths with /, or in 'single quotes'"
             message = f"{self.path} is not valid TOML: {error}"
             raise CupolaError(message, evidence=filter(None, [line]), fix=fix) from None
-        raise CupolaError(
-            f"{self.path} is nested more than {MAX_DEPTH} levels deep", fix="flatten it"
-        )
+        message = f"{self.path} is nested more than {MAX_DEPTH} levels deep"
+        raise CupolaError(message, fix="flatten it")
 
     def _check_minimum_version(self) -> None:
         """Runs before parsing, since a project for a newer Cupola may use unknown keys."""

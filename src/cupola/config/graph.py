@@ -119,11 +119,9 @@ class TargetGraph:
             if name in self.targets or name not in declared:
                 found.append(built_in_name(name) or name)
             elif self.kind(user) is not Kind.GROUP:
-                raise ConfigError(
-                    target_key(user),
-                    f"uses {name}, whose `if` does not hold on this machine",
-                    f"give {user} the same `if`, or move that use into a `when` that has it",
-                )
+                problem = f"uses {name}, whose `if` does not hold on this machine"
+                fix = f"give {user} the same `if`, or move that use into a `when` that has it"
+                raise ConfigError(target_key(user), problem, fix)
         return found
 
 
