@@ -1,4 +1,4 @@
-"""Memory, order, progress and a full disk."""
+"""A build keeps within memory, starts slow jobs first, shows progress and survives a full disk."""
 
 import json
 import os
@@ -23,7 +23,7 @@ FILES = {"a.c": printing("%d", "b + c", "extern int b, c;"), "b.c": "int b=1;", 
 
 
 def compiler(folder, before):
-    """gcc, with a line of shell before each compile."""
+    """Returns a gcc that runs a line of shell before each compile."""
     return meddler(folder / "cc", "gcc", f'case "$*" in *" -c "*) {before};; esac; exec gcc "$@"')
 
 

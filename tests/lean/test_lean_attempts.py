@@ -1,4 +1,4 @@
-"""What the engine does around the trimmer, tried with a small library in torch's place."""
+"""Tests what the engine does around the trimmer, with a small library in torch's place."""
 
 import re
 

@@ -53,7 +53,7 @@ def afresh(project):
 
 @contextmanager
 def building(project, **variables):
-    """Gives the process, and then its `result`."""
+    """Yields the build's process, which has a `result` once the block ends."""
     with subprocess.Popen(
         [sys.executable, "setup.py", "build_ext", "--inplace"],
         cwd=project.folder,
