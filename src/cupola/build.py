@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cupola.command.nvcc_flags import NvccFlags
-from cupola.compat.lerp import with_lerp_noted
+from cupola.compat.lerp import with_lerp_detected
 from cupola.compat.translation import translated
 from cupola.engine.console import Console
 from cupola.engine.scheduler import run_plan
@@ -45,7 +45,7 @@ def build(
     )
     check_sources(project)
     project = replace(
-        project, targets=tuple(with_lerp_noted(project.root, each) for each in project.targets)
+        project, targets=tuple(with_lerp_detected(project.root, each) for each in project.targets)
     )
     if torch:
         project = _with_translations(project, torch, files or Files())

@@ -18,7 +18,7 @@ def compile_of(root, text):
     (root / "a.cpp").write_text(text)
     written = str(root / "a.o.part")
     argv = (require("g++"), "-MD", "-MT", "object", "-MF", DEPFILE, "-c", "a.cpp", "-o", written)
-    step = Step(Action.COMPILE, "a", "a.cpp", argv, root / "a.o", written, tools="g++")
+    step = Step(Action.COMPILE, "a", "a.cpp", argv, root / "a.o", written, tools_identity="g++")
     return replace(step, inputs=(root / "a.cpp",), search=(root,), dialect=Dialect.GNU)
 
 
@@ -55,5 +55,5 @@ def test_a_failed_link_says_by_its_type_whether_a_symbol_is_missing(tmp_path, fl
     output = compile_.output.with_name("program")
     argv = (require("g++"), "a.o", flag, "-o", str(output))
     with pytest.raises(StepError) as caught:
-        ran(Step(Action.LINK, "a", "a", argv, output, str(output), tools="g++"))
+        ran(Step(Action.LINK, "a", "a", argv, output, str(output), tools_identity="g++"))
     assert isinstance(caught.value, UndefinedSymbolError) == is_undefined

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 from projects import answering, meddler, script
 
-from cupola.freshness.routes import folders_to
+from cupola.freshness.path_changes import folders_to
 
 
 def text(value):

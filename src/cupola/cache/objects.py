@@ -98,7 +98,7 @@ class CacheManifest:
         # These names are part of the stored format.
         conditions = {
             "inputs": {command.path(path): held for path, held in dependencies.inputs.items()},
-            "rivals": self._digest_of(dependencies.shadowing),
+            "shadowing": self._digest_of(dependencies.shadowing),
             "pinned": sorted(set(self._named_folders(dependencies, data))),
         }
         facts = {**conditions, "result": normalized._asdict()}
@@ -115,7 +115,7 @@ class CacheManifest:
                 return []
             inputs.append(path)
         shadowing = self._freshness.shadowing_files(self._step, set(inputs))
-        return inputs if self._digest_of(shadowing) == facts["rivals"] else []
+        return inputs if self._digest_of(shadowing) == facts["shadowing"] else []
 
     def _digest_of(self, shadowing: dict[str, str]) -> str:
         return digest(sorted((self._command.path(path), held) for path, held in shadowing.items()))

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from cupola.model.steps import PLAIN_PATHS
+from cupola.model.steps import SHELL_SAFE_LINKS
 
 LINK_DEPFILE = "link.inputs"
 # gcc doubles the backslashes before a space or a tab. clang leaves a tab as it is.
@@ -27,7 +27,7 @@ def listed_files(folder: Path) -> Iterator[str]:
     inside = os.path.join(folder, "")
     for path in _listed(folder):
         # A link in the folder may stand for a toolkit whose own path nvcc can't take.
-        yield os.path.realpath(path) if path.startswith(f"{inside}{PLAIN_PATHS}") else path
+        yield os.path.realpath(path) if path.startswith(f"{inside}{SHELL_SAFE_LINKS}") else path
 
 
 def _listed(folder: Path) -> Iterator[str]:

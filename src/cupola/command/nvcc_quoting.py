@@ -14,10 +14,10 @@ from cupola.command.arguments import Argument, parse
 from cupola.command.flags import response_file
 from cupola.command.options import Phase, Value
 from cupola.model.errors import CupolaError
-from cupola.model.steps import PLAIN_PATHS, SCRATCH, Dialect
+from cupola.model.steps import SCRATCH, SHELL_SAFE_LINKS, Dialect
 from cupola.model.toolchain import Cuda
 
-PLAIN_PATH = re.compile(r"[\w/.+=@:%~# -]*")
+SHELL_SAFE_PATH = re.compile(r"[\w/.+=@:%~# -]*")
 SHELL_SYNTAX = re.compile(r"[`$;&|<>()\n]")
 _ACTIVE_IN_QUOTES = re.compile(r'[`$"\\]')
 _FORWARDED = re.compile(r"-[fWmiB].*|--(?:sysroot|param)=.*", re.DOTALL)
@@ -67,7 +67,7 @@ class Quoting:
     def _option(self, argument: Argument) -> Iterator[str]:
         """Quotes an option whose value is a path, or flags for another tool."""
         words, option, value = argument
-        is_plain = bool(PLAIN_PATH.fullmatch(value.replace(SCRATCH, "")))
+        is_plain = bool(SHELL_SAFE_PATH.fullmatch(value.replace(SCRATCH, "")))
         if option.name == "-ccbin" and " " in Path(value).name:
             is_plain = False
         if is_plain or (option.value is Value.FLAGS and not SHELL_SYNTAX.search(value)):
@@ -111,7 +111,7 @@ class Quoting:
         return self._link(path, "g++")
 
     def _link(self, path: Path, name: str) -> str:
-        place = f"{PLAIN_PATHS}/{len(self.links)}/{name}"
+        place = f"{SHELL_SAFE_LINKS}/{len(self.links)}/{name}"
         self.links[place] = path
         return f"{SCRATCH}/{place}"
 

@@ -38,7 +38,7 @@ def lerp_headers(target: Target, cxx_year: int | None, note: Note) -> list[tuple
     return [("math.h", _MATH_WITHOUT_LERP)]
 
 
-def with_lerp_noted(root: Path, target: Target) -> Target:
+def with_lerp_detected(root: Path, target: Target) -> Target:
     """Reads the sources, and the headers that they include from inside the project."""
     flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
     named = (*target.usage.includes, *map(Path, option_values(flags, INCLUDE_FOLDERS)))

@@ -153,7 +153,7 @@ class ResolvedProject:
             kind=Kind.COMMAND,
             command=usages.placeholders(name).fill_command(given.command, sources),
             products=usages.products(name),
-            always=not is_known,
+            always_runs=not is_known,
         )
 
     def _readable_files(self, name: str) -> Iterator[Path]:

@@ -40,7 +40,7 @@ class BuildExtension(build_ext):
     """Builds all of a project's extensions at once. Pass it as `cmdclass={"build_ext": ...}`."""
 
     _in_place = False
-    _torchs: Any = None
+    _torch_builder: Any = None
     """Once torch's own builder has taken over, this gives its methods."""
     _waiting: list[Target] | None = None
     _report = Report()
@@ -88,8 +88,8 @@ class BuildExtension(build_ext):
             open_console().finished(self._report)
 
     def get_ext_filename(self, fullname: str) -> str:
-        if self._torchs:
-            return str(self._torchs.get_ext_filename(fullname))
+        if self._torch_builder:
+            return str(self._torch_builder.get_ext_filename(fullname))
         filename: str = super().get_ext_filename(fullname)  # type: ignore[no-untyped-call]
         folder, name = os.path.split(filename)
         if self.no_python_abi_suffix:
@@ -105,7 +105,7 @@ class BuildExtension(build_ext):
             reason = self._reason_to_use_torch()
         if reason:
             self._switch_to_torch(reason)
-            self._torchs.build_extensions()
+            self._torch_builder.build_extensions()
             return
         self.check_extensions_list(self.extensions)
         with _shown_plainly():
@@ -122,8 +122,8 @@ class BuildExtension(build_ext):
             self._build(targets)
 
     def build_extension(self, ext: Extension) -> None:
-        if self._torchs:
-            self._torchs.build_extension(ext)
+        if self._torch_builder:
+            self._torch_builder.build_extension(ext)
         elif isinstance(ext, Library):
             super().build_extension(ext)
         elif self._waiting is None:
@@ -228,7 +228,7 @@ class BuildExtension(build_ext):
         # overrides. They get one that derives from both classes, and shares this one's attributes.
         both: Any = object.__new__(type(type(self).__name__, (type(self), theirs), {}))
         both.__dict__ = vars(self)
-        self._torchs = super(BuildExtension, both)
+        self._torch_builder = super(BuildExtension, both)
         self._report = Report(handed_over=1)
         self.use_ninja = self.use_ninja and _torch.real().is_ninja_available()
 

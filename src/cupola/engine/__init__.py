@@ -1,1 +1,1 @@
-"""Runs a plan: schedules its steps, judges what is fresh, and explains what fails."""
+"""Runs a plan: schedules its steps, skips those that are fresh, and explains what fails."""

@@ -52,7 +52,7 @@ class Attempt:
         self._lean_text: Path | None = None
         self.outcome = Outcome(0, "")
         self.commands: list[str] = []
-        self.parts: list[tuple[str, float]] = []
+        self.seconds_by_tool: list[tuple[str, float]] = []
         self.trimmed = False
         lay_out(step, self._scratch)
         if step.exported:
@@ -87,7 +87,7 @@ class Attempt:
             self._trim([PREPROCESSED])
             if self.trimmed:
                 self._run([Stage(resume)], anywhere=True)
-            elif self.succeeded and not self._lean.or_nothing:
+            elif self.succeeded and not self._lean.skip_unless_lean:
                 self.outcome = self.outcome._replace(output="")
                 self._run([Stage(self._step.argv)], anywhere=True)
         elif self._level is not LeanLevel.PLAIN or (self._remote and is_for_nvcc(self._step)):
@@ -101,7 +101,7 @@ class Attempt:
         """Moves the output into place, and returns the files that went into it."""
         output = self._step.output
         # Windows does not let a file be replaced while a program has it loaded.
-        may_be_same = self._step.always and output.is_file()
+        may_be_same = self._step.always_runs and output.is_file()
         is_same = may_be_same and filecmp.cmp(self.written, output, shallow=False)
         if self.written != output and not is_same:
             with replacing(output) as partial:
@@ -109,7 +109,7 @@ class Attempt:
         replaced, listed = self._stubs.replaced, listed_files(self._scratch)
         read = (*self._traced, *(real for path in listed for real in replaced.get(path, [path])))
         if not read and self._step.action is Action.COMPILE:
-            # What names a file that does not exist is never fresh.
+            # A path that does not exist keeps the step from ever being fresh.
             return [f"{output}.unlisted"]
         own = os.path.normcase(self._context.processes.scratch)
         return [path for path in read if not os.path.normcase(path).startswith(own)]
@@ -138,7 +138,7 @@ class Attempt:
         search_first = [STUB_HEADERS] if self._lean else []
         self._run([each.with_depfile(search_first) for each in listed.preprocess], listed.variables)
         self._trim([each.outputs[0] for each in listed.preprocess])
-        if self._lean and self._lean.or_nothing and not self.trimmed:
+        if self._lean and self._lean.skip_unless_lean and not self.trimmed:
             return
         groups = listed.groups
         if not self._remote and (merged := host_and_device_at_once(groups)):
@@ -155,18 +155,18 @@ class Attempt:
         if not (self.succeeded and (lean := self._lean)):
             return
         placed, started = list(map(self._placed, files)), time.monotonic()
-        said = self.outcome.output.replace(self._stubs.folder, str(lean.libraries[0]))
+        said = self.outcome.output.replace(self._stubs.folder, str(lean.header_folders[0]))
         # Where no stub was read, the text is whole, and need not be trimmed.
         read_a_stub = any(path in self._stubs.replaced for path in listed_files(self._scratch))
         self.trimmed, error = self._context.trimmers.trim(
             placed,
-            lean.libraries,
+            lean.header_folders,
             self._stubs.folder if read_a_stub else "",
-            cut_bodies=self._level is LeanLevel.BODIES,
+            cut_bodies=self._level is LeanLevel.CUT_BODIES,
             split=bool(lean.halves),
         )
         self.outcome = self.outcome._replace(status=1 if error else 0, output=error or said)
-        self.parts.append(("trimmer", time.monotonic() - started))
+        self.seconds_by_tool.append(("trimmer", time.monotonic() - started))
         self._lean_text = Path(placed[0]) if self.trimmed else None
 
     def _run(
@@ -197,7 +197,9 @@ class Attempt:
 
         with ThreadPoolExecutor(len(placed)) as pool:
             outcomes = list(pool.map(run, placed, files))
-        self.parts += ((stage.tool, it.cpu) for stage, it in zip(placed, outcomes, strict=True))
+        self.seconds_by_tool += (
+            (stage.tool, it.cpu) for stage, it in zip(placed, outcomes, strict=True)
+        )
         self.outcome = reduce(Outcome.then, outcomes, self.outcome)
 
     def _separate_trace(self) -> None:

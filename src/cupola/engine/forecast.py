@@ -79,4 +79,4 @@ def _guessed_seconds(step: Step) -> float:
     seconds = _GUESSES[_sort(step, lean=bool(step.lean))].seconds
     with suppress(OSError):
         seconds += step.inputs[0].stat().st_size / _BYTES_A_SECOND
-    return seconds * (max(step.archs, 1) + 2) / 3
+    return seconds * (max(step.arch_count, 1) + 2) / 3

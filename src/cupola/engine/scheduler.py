@@ -15,7 +15,7 @@ from cupola.compat.c_fallback import CFallback
 from cupola.engine.console import Console
 from cupola.engine.context import Context
 from cupola.engine.diagnosis import own_warnings
-from cupola.engine.step import Done, run_step
+from cupola.engine.step import StepResult, run_step
 from cupola.engine.timeline import Timeline
 from cupola.freshness.files import Files
 from cupola.lean.policy import link_suspects
@@ -40,7 +40,7 @@ def run_plan(
     for note in plan.notes:
         console.say(f"note: {note}")
     with writing(), lock(plan.build_folder / "lock", console.say):
-        make_links(plan.links)
+        make_links(plan.symlinks)
         root, folder = plan.root, plan.build_folder
         with Context(root, folder, settings, environ, console.say, files, plan.encoding) as context:
             done = _Schedule(plan, settings, console, context).run()
@@ -76,7 +76,7 @@ class _Schedule:
         self._timeline = Timeline(plan, settings, context.budget)
         self._status_due = 0.0
         self._console = console
-        self._done: dict[Step, Done] = {}
+        self._done: dict[Step, StepResult] = {}
         self._needs_full: dict[Step, str] = {}
         self._abandoned: set[str] = set()
         makers = {path: step for step in plan.steps for path in (step.output, *step.products)}
@@ -86,7 +86,7 @@ class _Schedule:
         }
         self._indexes = {step: index for index, step in enumerate(plan.steps)}
 
-    def run(self) -> dict[Step, Done]:
+    def run(self) -> dict[Step, StepResult]:
         self._c_files.recall(self._context.freshness.why_stale)
         # The pool starts a thread only when it has none that is idle.
         with ThreadPoolExecutor(len(self._plan.steps) + 1) as pool:
@@ -119,7 +119,7 @@ class _Schedule:
         )
         graph.prepare()
         ready: list[tuple[tuple[bool, float], int]] = []
-        running: dict[Future[Done], tuple[Step, float]] = {}
+        running: dict[Future[StepResult], tuple[Step, float]] = {}
         while True:
             for step in graph.get_ready():
                 # Links first, to find errors early; then the compiles that take longest.
@@ -161,8 +161,8 @@ class _Schedule:
             estimate = f"about {amount} left: "
         self._console.status(f"{self._position()} {estimate}{names}")
 
-    def _finish(self, step: Step, done: Done, since: float) -> None:
-        self._done[step] = replace(done, text={})
+    def _finish(self, step: Step, done: StepResult, since: float) -> None:
+        self._done[step] = replace(done, bytes_by_file={})
         self._timeline.add(step, done, since)
         if done.fresh or not step.output.exists():
             return

@@ -19,9 +19,8 @@ from cupola.remote.cluster import Place
 
 
 @dataclass(frozen=True)
-class Done:
-    why: str = ""
-    """Why it was not fresh."""
+class StepResult:
+    stale_reason: str = ""
     cached: bool = False
     lean: bool = False
     fallback: str = ""
@@ -31,9 +30,8 @@ class Done:
     output: str = ""
     cpu: float = 0
     memory: float = 0
-    text: dict[str, int] = field(default_factory=dict)
-    """How many bytes the compiler got from each file."""
-    parts: list[tuple[str, float]] = field(default_factory=list)
+    bytes_by_file: dict[str, int] = field(default_factory=dict)
+    seconds_by_tool: list[tuple[str, float]] = field(default_factory=list)
     places: frozenset[Place] = frozenset()
     """Where a launcher had its stages done."""
 
@@ -43,16 +41,16 @@ class Done:
 
     @property
     def fresh(self) -> bool:
-        return not self.why
+        return not self.stale_reason
 
 
-def run_step(step: Step, context: Context, *, plain_because: str = "") -> Done:
+def run_step(step: Step, context: Context, *, plain_because: str = "") -> StepResult:
     """Compiles or links one step, with no plan around it. Raises `StepError` if that fails.
 
     With `plain_because`, it compiles with full headers whatever the records say.
     """
     if not (why := plain_because or context.freshness.why_stale(step)):
-        return Done()
+        return StepResult()
     started, stale = time.monotonic(), _StaleStep(step, context, plain_because)
     done = stale.restore() or stale.make()
     if not done.cached:
@@ -60,7 +58,7 @@ def run_step(step: Step, context: Context, *, plain_because: str = "") -> Done:
         cost = Cost(time.monotonic() - started, max(done.memory, unseen))
         context.freshness.note_cost(step, cost)
         context.forecast.learn(step, cost, lean=done.lean)
-    return replace(done, why=why)
+    return replace(done, stale_reason=why)
 
 
 class _RemoteError(Exception):
@@ -77,7 +75,7 @@ class _StaleStep:
         manifests = (cache.manifest(step, self._before, lean=lean) for cache in context.caches)
         self._manifests = list(filter(None, manifests))
 
-    def restore(self) -> Done | None:
+    def restore(self) -> StepResult | None:
         """Takes the output from the nearest cache that has it, and fills the nearer ones."""
         step, context = self._step, self._context
         for index, manifest in enumerate(self._manifests):
@@ -88,10 +86,12 @@ class _StaleStep:
                 self._record(read, result, self._manifests[:index])
                 output = result.output
                 context.append_to(context.log, [f"# {step.label} came from the cache"], output)
-                return Done(cached=True, lean=result.lean, fallback=result.fallback, output=output)
+                return StepResult(
+                    cached=True, lean=result.lean, fallback=result.fallback, output=output
+                )
         return None
 
-    def make(self) -> Done:
+    def make(self) -> StepResult:
         try:
             return self._try_levels(local=False)
         except _RemoteError as failure:
@@ -101,10 +101,10 @@ class _StaleStep:
                 self._context.cluster.note_failure(self._step, str(failure))
             return done
 
-    def _try_levels(self, *, local: bool) -> Done:
+    def _try_levels(self, *, local: bool) -> StepResult:
         step, context = self._step, self._context
         level, reason, wasted, needed_body = self._level, self._reason, 0.0, ""
-        only_lean = step.lean and step.lean.or_nothing
+        only_lean = step.lean and step.lean.skip_unless_lean
         while not (only_lean and level is LeanLevel.PLAIN):
             with Attempt(step, level, context, local=local) as attempt:
                 attempt.run()
@@ -126,9 +126,9 @@ class _StaleStep:
             else:
                 needed_body = emptied_function(retry.evidence)
         step.output.unlink(missing_ok=True)
-        return Done()
+        return StepResult()
 
-    def _accept(self, attempt: Attempt, result: Result) -> Done:
+    def _accept(self, attempt: Attempt, result: Result) -> StepResult:
         step, context, outcome = self._step, self._context, attempt.outcome
         context.append_to(context.log, attempt.commands + attempt.remote_log, outcome.output)
         if not attempt.succeeded:
@@ -136,15 +136,15 @@ class _StaleStep:
         check_output(step, attempt.written)
         read = attempt.keep_output()
         self._record(read, result, self._manifests)
-        return Done(
+        return StepResult(
             cached=set(attempt.places) == {Place.CACHE},
             places=frozenset(attempt.places),
             lean=result.lean,
             fallback=result.fallback,
             output=outcome.output,
             memory=outcome.memory,
-            parts=attempt.parts,
-            text=attempt.text_by_file(read) if step.action is Action.COMPILE else {},
+            seconds_by_tool=attempt.seconds_by_tool,
+            bytes_by_file=attempt.text_by_file(read) if step.action is Action.COMPILE else {},
         )
 
     def _record(self, read: list[str], result: Result, keep_in: Sequence[CacheManifest]) -> None:

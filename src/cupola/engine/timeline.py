@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from cupola.cache.last_build import keep_last_build
-from cupola.engine.step import Done
+from cupola.engine.step import StepResult
 from cupola.files.writing import write_private
 from cupola.model.history import FILE, History, Job
 from cupola.model.redaction import redacted
@@ -34,13 +34,15 @@ class Timeline:
         self._bytes: Counter[str] = Counter()
         self._readers: Counter[str] = Counter()
 
-    def add(self, step: Step, done: Done, since: float) -> None:
+    def add(self, step: Step, done: StepResult, since: float) -> None:
         if done.fresh:
             self._fresh += 1
             return
         # nvcc parses the text once for each arch, and twice more.
-        passes = step.archs + 2 if step.for_gpu else 1
-        headers = {name: size * passes for name, size in done.text.items() if name != step.label}
+        passes = step.arch_count + 2 if step.for_gpu else 1
+        headers = {
+            name: size * passes for name, size in done.bytes_by_file.items() if name != step.label
+        }
         self._bytes.update(headers)
         self._readers.update(headers.keys())
         # The profile's page is made to be passed around.
@@ -53,14 +55,14 @@ class Timeline:
             seconds=time.monotonic() - since,
             cpu=done.cpu,
             memory=done.memory,
-            why=done.why,
+            why=done.stale_reason,
             how="cache" if done.cached else "lean" if done.lean else "plain",
             fallback=done.fallback,
             reads_torch=step.reads_torch,
-            archs=step.archs,
+            archs=step.arch_count,
             command=shorten(command, _LONGEST_COMMAND),
             needs=[],
-            parts=done.parts,
+            parts=done.seconds_by_tool,
             remote=done.remote,
         )
         self._jobs.append((step, job))

@@ -24,14 +24,12 @@ from typing import NamedTuple
 from cupola.command.path_arguments import paths_in, words_of
 from cupola.files.digests import digest
 from cupola.freshness.files import MISSING, last_change
+from cupola.freshness.path_changes import folders_to, rerouted
 from cupola.freshness.renames import RenameWatcher
-from cupola.freshness.routes import folders_to, rerouted
 from cupola.freshness.tools import Tools
 from cupola.model.settings import COMPILERS_VARIABLES
 from cupola.model.steps import Action, Cost, Step
 from cupola.probe.programs import changed_at
-
-_SHADOWING = "rivals"  # Stored records use this name.
 
 
 class Snapshot(NamedTuple):
@@ -73,9 +71,9 @@ class Freshness:
         """Returns the reason for running the step, or "" if its output is fresh."""
         record = self._load(step)
         inputs = record.get("inputs")
-        if step.always and step.action is Action.LINK:
+        if step.always_runs and step.action is Action.LINK:
             return "linkers for Windows don't say what they read"
-        if step.always:
+        if step.always_runs:
             return "it does not list both its sources and its outputs"
         if not record:
             return "it was not built here before"
@@ -91,7 +89,7 @@ class Freshness:
                 return f"{self._shown(path)} {'is gone' if now == MISSING else 'changed'}"
         if record.get("output") != self._outputs(step):
             return "its output changed or is gone"
-        if record.get(_SHADOWING) != digest(sorted(self.shadowing_files(step, inputs).items())):
+        if record.get("shadowing") != digest(sorted(self.shadowing_files(step, inputs).items())):
             return "a file came or went that could take the place of one that it reads"
         return ""
 
@@ -161,7 +159,7 @@ class Freshness:
         )
         if is_sound:
             record["inputs"] = inputs
-            record[_SHADOWING] = digest(sorted(shadowing.items()))
+            record["shadowing"] = digest(sorted(shadowing.items()))
             record["output"] = self._outputs(step)
         self._path(step).write_text(json.dumps(record))
         return DependencyManifest(inputs, shadowing) if is_sound else None
@@ -203,7 +201,7 @@ class Freshness:
         return {}
 
     def _command(self, step: Step) -> str:
-        texts = [step.argv, step.scratch_files, step.tools, list(map(str, step.inputs))]
+        texts = [step.argv, step.scratch_files, step.tools_identity, list(map(str, step.inputs))]
         links = [str(path) for _, path in step.scratch_links]
         tools = self.tools.of(step).fingerprint
         return digest([str(self._root), *texts, links, tools, *self.environment_fingerprint(step)])

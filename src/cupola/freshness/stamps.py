@@ -87,7 +87,7 @@ def stamp_build(
     Whatever the build read inside `build_dir` is its own output, and may be newer. Those files
     are not watched if `is_dir_shared`, because other builds rewrite them.
     """
-    from cupola.freshness.routes import rerouted
+    from cupola.freshness.path_changes import rerouted
 
     # On Windows, an edit that keeps a file's size and date leaves no trace in what `stat` gives.
     if sys.platform == "win32" or files.saw_volatile:

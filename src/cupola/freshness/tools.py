@@ -23,8 +23,8 @@ from cupola.command.nvcc_quoting import SHELL_SYNTAX, refusal
 from cupola.command.path_arguments import paths_in
 from cupola.files.digests import digest
 from cupola.freshness.command_reads import CommandReads
+from cupola.freshness.driver_query import Answer, DriverQuery
 from cupola.freshness.files import Files
-from cupola.freshness.inquiry import Answer, Inquiry
 from cupola.freshness.stamps import lasting_variables
 from cupola.model.steps import SCRATCH, STUB_HEADERS, Action, Dialect, Step
 from cupola.model.system import as_text
@@ -97,7 +97,7 @@ class Tools:
                 variables["CCACHE_RECACHE"] = "1"
         elif step.action is Action.LINK and self._lists_inputs(known.answer.linker):
             argv = (*argv, "-Xlinker", f"--dependency-file={SCRATCH}/{LINK_DEPFILE}")
-        elif step.action is Action.COMMAND and not step.always:
+        elif step.action is Action.COMMAND and not step.always_runs:
             reads = CommandReads(step, self._root, processes.scratch, processes.environ)
             self._command_reads[step], variables = reads, reads.variables
         return replace(step, argv=argv, variables=tuple(variables.items()))
@@ -134,7 +134,7 @@ class Tools:
             return self._invocation(Answer(drivers=chain[:-1], programs=chain[-1:]), {})
         if step.dialect is Dialect.MSVC:
             return self._invocation(Answer(), {})
-        with self._inquiry(step) as inquiry:
+        with self._query(step) as inquiry:
             if step.dialect is Dialect.NVCC:
                 self._refuse_shell_code(step)
                 inquiry.ask_nvcc(_with_scratch_output(step.argv, step))
@@ -191,7 +191,7 @@ class Tools:
         differing = (set.union(*own) - set.intersection(*own)) | {"-I", "-dumpdir"}
         recording = ["-frecord-command-line"] if "-cc1" in self.of(step).words else []
         scratch, received = str(self._processes.scratch), []
-        with self._inquiry(step) as inquiry:
+        with self._query(step) as inquiry:
             for command in commands:
                 options = inquiry.driver_output([*command, *recording], {}).options
                 received.append([it for it in options if it not in differing and scratch not in it])
@@ -204,13 +204,13 @@ class Tools:
         return "--dependency-file" in self._processes.run([linker, "--help"], {}, 0).output
 
     @contextmanager
-    def _inquiry(self, step: Step) -> Iterator[Inquiry]:
+    def _query(self, step: Step) -> Iterator[DriverQuery]:
         folder = Path(tempfile.mkdtemp(dir=self._processes.scratch))
         try:
             lay_out(step, folder)
             for name in ("empty.o", "lean.ii"):
                 (folder / name).touch()
-            yield Inquiry(self._processes, self._root, folder)
+            yield DriverQuery(self._processes, self._root, folder)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 

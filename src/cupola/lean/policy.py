@@ -53,9 +53,9 @@ _FEWER_COLLECTIONS = "--param=ggc-min-heapsize=350000"
 class LeanLevel(enum.Enum):
     """Says how much of torch's headers a compile leaves out. Records store the values."""
 
-    BODIES = ""
+    CUT_BODIES = ""
     """Unused declarations go, and so do the bodies of functions that seem never to be called."""
-    DECLARATIONS = "declarations"
+    CUT_DECLARATIONS = "declarations"
     STAGED = "staged"
     """Nothing goes, but Cupola runs nvcc's stages. See `Step.staged`."""
     PLAIN = "nothing"
@@ -100,9 +100,9 @@ def first_level(step: Step, freshness: Freshness, plain_because: str) -> tuple[L
         return LeanLevel.PLAIN, "it needed them last time"
     if not step.lean:
         return LeanLevel.STAGED, ""
-    if remembered == LeanLevel.DECLARATIONS.value or not step.lean.cut_bodies:
-        return LeanLevel.DECLARATIONS, ""
-    return LeanLevel.BODIES, ""
+    if remembered == LeanLevel.CUT_DECLARATIONS.value or not step.lean.cut_bodies:
+        return LeanLevel.CUT_DECLARATIONS, ""
+    return LeanLevel.CUT_BODIES, ""
 
 
 def retry_after(level: LeanLevel, outcome: Outcome, trimmed_object: Path | None) -> Retry | None:
@@ -110,12 +110,12 @@ def retry_after(level: LeanLevel, outcome: Outcome, trimmed_object: Path | None)
     if outcome.status and level is not LeanLevel.PLAIN:
         # Only full headers tell whether an error is real, but they need even more memory.
         return None if outcome.out_of_memory else Retry(LeanLevel.PLAIN, outcome.output)
-    if level is LeanLevel.BODIES and trimmed_object:
+    if level is LeanLevel.CUT_BODIES and trimmed_object:
         with reading(trimmed_object):
             symbols = Elf.open(trimmed_object).symbols
         # An emptied function leaves such a symbol in any object that turns out to need it.
         if absent := [symbol.name for symbol in symbols if trimmer.ABSENT in symbol.name]:
-            return Retry(LeanLevel.DECLARATIONS, "\n".join(demangle(absent)))
+            return Retry(LeanLevel.CUT_DECLARATIONS, "\n".join(demangle(absent)))
     return None
 
 

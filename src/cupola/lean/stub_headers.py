@@ -40,7 +40,7 @@ class StubHeaders:
     def for_step(self, step: Step) -> StubFolder | None:
         """Returns None if the step could find another folder's headers under the same names."""
         assert step.lean is not None
-        library = step.lean.libraries[0]
+        library = step.lean.header_folders[0]
         folders = (*step.search, *map(Path, self._path_arguments(step)))
         offering = {each.resolve() for each in folders if os.path.exists(each / "ATen")}
         if offering != {library.resolve()} or not (library / operators.FOLDER).is_dir():

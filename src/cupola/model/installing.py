@@ -1,4 +1,4 @@
-"""Words the commands that bring a CUDA toolkit, or a torch that suits one."""
+"""Formats the install commands that errors suggest, for a CUDA toolkit or a torch."""
 
 from __future__ import annotations
 

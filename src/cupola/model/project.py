@@ -178,7 +178,7 @@ class Target:
     command: Flags = ()
     products: tuple[Path, ...] = ()
     """The command writes these, in the folder that is the target's output."""
-    always: bool = False
+    always_runs: bool = False
     """What the command reads is not known, so it runs in every build."""
     entry: str = ""
     """It must export this symbol."""

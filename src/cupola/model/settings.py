@@ -1,4 +1,4 @@
-"""Parses the settings of a build. An entry point does so once, and passes the value on."""
+"""Parses the settings. An entry point does so once for each build, and passes the value on."""
 
 from __future__ import annotations
 

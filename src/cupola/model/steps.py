@@ -13,7 +13,7 @@ from cupola.model.system import System
 Argv = tuple[str, ...]
 
 SCRATCH = "\0"
-"""In an argument, stands for a private folder with a plain name. No user's text can hold it."""
+"""In an argument, this stands for a private, shell-safe folder. No user's text can hold it."""
 
 
 class Action(enum.Enum):
@@ -25,7 +25,7 @@ class Action(enum.Enum):
 
 
 class Dialect(enum.Enum):
-    """Says how a tool reads its arguments from a file."""
+    """Says which syntax of options and response files a tool takes."""
 
     GNU = "gnu"
     MSVC = "msvc"
@@ -36,21 +36,21 @@ class Dialect(enum.Enum):
 class Lean:
     """Says how to preprocess, trim unused declarations, and compile. `lean.policy` makes these."""
 
-    libraries: tuple[Path, ...]
+    header_folders: tuple[Path, ...]
     """The folders of the headers that may lose declarations."""
     trimmer_digest: str
     """Changes with the trimmer's source code, on which the object depends."""
     halves: tuple[Argv, Argv] | None = None
     """The commands that write and compile `PREPROCESSED`. nvcc lists its own stages instead."""
     cut_bodies: bool = True
-    or_nothing: bool = False
+    skip_unless_lean: bool = False
     """If the compile can't be lean, the step ends without an output."""
 
 
 PREPROCESSED = f"{SCRATCH}/lean.ii"
 STUB_HEADERS = f"{SCRATCH}/stub-headers"
 """A folder that a lean compile searches before all others. It may be empty."""
-PLAIN_PATHS = "plain-paths"
+SHELL_SAFE_LINKS = "plain-paths"
 """The scratch folder with links to the files and folders whose paths nvcc can't be given."""
 DEPFILE = f"{SCRATCH}/deps.d"
 DEPENDENCIES_JSON = f"{SCRATCH}/deps.json"
@@ -79,7 +79,8 @@ class Step:
     output: Path
     written: str
     """Where the command writes what then becomes the output."""
-    tools: str
+    tools_identity: str
+    """The versions and files of its compiler, as one text that changes when they do."""
     inputs: tuple[Path, ...] = ()
     """The inputs known beforehand, including the outputs of other steps."""
     search: tuple[Path, ...] = ()
@@ -99,15 +100,14 @@ class Step:
     """Outputs of other steps that it waits for, and may or may not read."""
     products: tuple[Path, ...] = ()
     """What a command writes, in the folder that is its `output`; or a link's import library."""
-    always: bool = False
+    always_runs: bool = False
     """Its inputs are not known, so it is never fresh."""
     for_editors: Argv = ()
     """The compile as clangd would understand it."""
     programs: tuple[Path, ...] = ()
     """The files of its tools, whose content is the same wherever they are installed."""
     reads_torch: bool = False
-    archs: int = 0
-    """How many GPU archs it compiles for."""
+    arch_count: int = 0
     dialect: Dialect | None = None
     exported: tuple[Path, ...] = ()
     """Objects and archives, all of whose symbols the engine lists in the scratch file `EXPORTS`."""
@@ -116,7 +116,7 @@ class Step:
 
     @property
     def for_gpu(self) -> bool:
-        return bool(self.archs)
+        return bool(self.arch_count)
 
 
 class Cost(NamedTuple):
@@ -130,7 +130,7 @@ class Plan:
     root: Path
     build_folder: Path
     steps: tuple[Step, ...]
-    links: tuple[tuple[Path, Path], ...]
+    symlinks: tuple[tuple[Path, Path], ...]
     """Symbolic links to make first, each with what it points at."""
     notes: tuple[str, ...]
     """These say where the build departs from what was asked."""

@@ -39,6 +39,6 @@ def driver_stub_step(build_folder: Path, toolchain: Toolchain) -> Step:
         argv=(*toolchain.cxx.command, *flags, f"{SCRATCH}/stub.c", "-o", written),
         output=build_folder / DRIVER_STUB,
         written=written,
-        tools=toolchain.cxx.identity,
+        tools_identity=toolchain.cxx.identity,
         scratch_files=(("stub.c", source),),
     )

@@ -94,7 +94,7 @@ def compile_step(unit: Unit, rocm: Rocm, archs: Sequence[str]) -> Step:
         # A file that nvcc compiles too may count on the runtime's header being implicit.
         own += ["-include", "hip/hip_runtime.h"]
     unit = replace(unit, before=[*own, *unit.before], lean=None)
-    return replace(gnu.compile_step(unit, rocm.compiler, Language.HIP), archs=len(archs))
+    return replace(gnu.compile_step(unit, rocm.compiler, Language.HIP), arch_count=len(archs))
 
 
 def is_relocatable(flags: Sequence[str]) -> bool:
@@ -130,7 +130,7 @@ def device_link_step(
         argv=argv,
         output=output,
         written=written,
-        tools=rocm.compiler.identity,
+        tools_identity=rocm.compiler.identity,
         inputs=tuple(objects),
         scratch_links=tuple(links.items()),
         optional=target.optional,

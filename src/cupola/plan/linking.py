@@ -41,12 +41,12 @@ def final_step(
         argv=argv,
         output=target.output,
         written=written,
-        tools=toolchain.cxx.identity if is_link else "",
+        tools_identity=toolchain.cxx.identity if is_link else "",
         inputs=tuple(inputs),
         optional=target.optional,
         makes=target.kind,
         products=windows.import_libraries(target) if on_windows else (),
-        always=is_link and on_windows,
+        always_runs=is_link and on_windows,
         dialect=Dialect.MSVC if toolchain.cxx.has_msvc_dialect else Dialect.GNU,
     )
 

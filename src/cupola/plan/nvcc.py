@@ -14,7 +14,7 @@ from pathlib import Path
 
 from cupola.command.arguments import option_values, parse, take
 from cupola.command.flags import as_operand, flags_if, forwarded, macro_flag, response_file
-from cupola.command.nvcc_quoting import PLAIN_PATH, Quoting
+from cupola.command.nvcc_quoting import SHELL_SAFE_PATH, Quoting
 from cupola.files.digests import name_digest
 from cupola.model.errors import CupolaError
 from cupola.model.project import Macro, Target
@@ -24,7 +24,7 @@ from cupola.plan.gnu import own_statics
 from cupola.plan.msvc_flags import usual_flags
 from cupola.plan.unit import Unit
 
-_PLAIN = re.compile(r"[\w/.+=@:%~-]*")
+_SHELL_SAFE = re.compile(r"[\w/.+=@:%~-]*")
 # These show that the author knew nvcc's rules for commas.
 _NVCC_MACRO_LIST = re.compile(r".*\\,.*|\w+(?:=[\w.]*)?(?:,\w+=[\w.]*)+|\w+(?:,\w+)+")
 _OBJECT = f"{SCRATCH}/object.o"
@@ -44,7 +44,7 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
         written = f"{_OBJECT}bj"
     else:
         argv += _include_flags(unit, folders, files)
-        source, written = _plain_source(unit, files) or source, _OBJECT
+        source, written = _shell_safe_source(unit, files) or source, _OBJECT
     step = unit.step(
         (*argv, "-MD", "-MT", "object", "-MF", DEPFILE, "-c", *source, "-o", written),
         written,
@@ -61,7 +61,7 @@ def compile_step(unit: Unit, cuda: Cuda, host: Compiler) -> Step:
         *("-c", as_operand(unit.label)),
     )
     archs = max(len(set(re.findall(r"arch=compute_\w+", " ".join(flags)))), 1)
-    step = replace(step, for_editors=for_editors, archs=archs, dialect=Dialect.NVCC)
+    step = replace(step, for_editors=for_editors, arch_count=archs, dialect=Dialect.NVCC)
     links = tuple(quoting.links.items())
     return replace(step, scratch_files=tuple(files.items()), scratch_links=links)
 
@@ -122,7 +122,7 @@ def device_link_step(
         output=output,
         written=written,
         dialect=Dialect.NVCC,
-        tools=cuda.identity + host.identity,
+        tools_identity=cuda.identity + host.identity,
         inputs=(*objects, *archives),
         scratch_files=tuple(quoting.files.items()),
         scratch_links=tuple((links | quoting.links).items()),
@@ -150,7 +150,7 @@ def host_options(flags: Sequence[str]) -> list[str]:
 
 def _include_flags(unit: Unit, folders: Sequence[str], files: dict[str, str]) -> list[str]:
     flags = [f"-I{folder}" for folder in folders]
-    direct, in_file = (flags, []) if all(map(PLAIN_PATH.fullmatch, folders)) else ([], flags)
+    direct, in_file = (flags, []) if all(map(SHELL_SAFE_PATH.fullmatch, folders)) else ([], flags)
     files["host.rsp"] = response_file([*unit.prefix_maps(), *in_file])
     generated = flags_if(bool(unit.files), f"-I{SCRATCH}")
     return [*direct, "-Xcompiler", f"@{SCRATCH}/host.rsp", *generated]
@@ -164,10 +164,10 @@ def _include_flags_for_msvc(folders: Sequence[str]) -> list[str]:
     return [f"-I{folder}" for folder in folders]
 
 
-def _plain_source(unit: Unit, files: dict[str, str]) -> list[str]:
-    """Returns a shim that includes the source, if the source's own path would not survive nvcc."""
+def _shell_safe_source(unit: Unit, files: dict[str, str]) -> list[str]:
+    """Returns a file that includes the source, if the source's own path would not survive nvcc."""
     path = str(unit.root / unit.source)
-    if PLAIN_PATH.fullmatch(path) and PLAIN_PATH.fullmatch(os.path.realpath(path)):
+    if SHELL_SAFE_PATH.fullmatch(path) and SHELL_SAFE_PATH.fullmatch(os.path.realpath(path)):
         return []
     if re.search(r'["\n]', path):
         raise CupolaError(
@@ -202,7 +202,7 @@ def _take_macros_and_includes(flags: Sequence[str]) -> tuple[list[Macro], list[s
 def _macro_flags(macros: Sequence[Macro], files: dict[str, str]) -> list[str]:
     # nvcc moves every -U after every -D, so each name is passed once, in its final state.
     final = {macro.name: macro for macro in macros}.values()
-    awkward = [each for each in final if not _PLAIN.fullmatch(each.name + (each.value or ""))]
+    awkward = [each for each in final if not _SHELL_SAFE.fullmatch(each.name + (each.value or ""))]
     flags = [macro_flag(each) for each in final if each not in awkward]
     if awkward:
         # As on a command line, a definition ends at its first line break.

@@ -87,11 +87,11 @@ def _command_step(project: Project, target: Target) -> Step:
         argv=target.command,
         output=target.output,
         written=str(target.output),
-        tools="",
+        tools_identity="",
         inputs=tuple(project.root / each for each in (*target.sources, *target.depends)),
         makes=Kind.COMMAND,
         products=target.products,
-        always=target.always,
+        always_runs=target.always_runs,
     )
 
 
@@ -114,7 +114,7 @@ class _TargetPlanner:
         self._comparison = comparison
         self._torch = toolchain.torch if uses_torch(target, toolchain.torch) else None
         self._folder = project.build_folder / "objects" / target.name
-        self._file_names = self._hidden_folders()
+        self._prefix_maps = self._folders_to_map()
         self._system = toolchain.python.system
         self._object_suffix = ".obj" if toolchain.cxx.has_msvc_dialect else ".o"
 
@@ -214,7 +214,7 @@ class _TargetPlanner:
         if self._comparison:
             flags = comparable.nvcc_flags(flags, cuda, host, self._comparison)
         step = nvcc.compile_step(self._unit(source, (), flags), cuda, host)
-        if step.archs > 1 and not step.lean and may_split(flags, self._settings, self._system):
+        if step.arch_count > 1 and not step.lean and may_split(flags, self._settings, self._system):
             return replace(step, staged=True)
         return step
 
@@ -265,7 +265,7 @@ class _TargetPlanner:
             ],
             system_includes=cuda.system_includes if cuda and sees_cuda else (),
             after=after,
-            file_names=self._file_names,
+            file_names=self._prefix_maps,
             lean=lean,
             reads_torch=bool(self._torch),
             files=lerp_headers(self._target, standard.year if standard else None, self._note),
@@ -275,7 +275,7 @@ class _TargetPlanner:
         path, root = self._project.root / source, self._project.root
         return os.path.relpath(path, root) if path.drive == root.drive else str(path)
 
-    def _hidden_folders(self) -> list[tuple[Path, str]]:
+    def _folders_to_map(self) -> list[tuple[Path, str]]:
         project = self._project
         folders = {project.root, self._toolchain.python.packages}
         if self._torch:

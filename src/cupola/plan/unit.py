@@ -49,7 +49,7 @@ class Unit:
             argv=tuple(argv),
             output=self.output,
             written=written,
-            tools="".join(each.identity for each in tools),
+            tools_identity="".join(each.identity for each in tools),
             programs=tuple(path for each in tools for path in each.programs),
             reads_torch=self.reads_torch,
             inputs=tuple(self.root / each for each in (self.source, *self.target.depends)),

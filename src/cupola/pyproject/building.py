@@ -105,7 +105,7 @@ def _write_stamp(
 ) -> None:
     workspace, build_dir = resolved.workspace, resolved.workspace.build_dir
     looked_at = workspace.looked_at()
-    if looked_at is None or any(each.always for each in resolved.project.targets):
+    if looked_at is None or any(each.always_runs for each in resolved.project.targets):
         return
     # A build in another folder may take a link over, in a folder that is no package.
     outputs = [*links, *resolved.stage.rglob("*"), *build_dir.glob("bin/*")]

@@ -47,7 +47,7 @@ class Distcc(Cluster):
         if not _WAS_REMOTE.search(told):
             return Outcome(0, output), Place.LOCAL
         # A server runs whatever it has of that name. Compilers sign their objects.
-        release = _RELEASE.search(step.tools)
+        release = _RELEASE.search(step.tools_identity)
         if release and release[0].encode() not in stage.output.read_bytes():
             mismatch = f"the server's compiler is not of release {release[0]}\n"
             return Outcome(1, mismatch), Place.LOCAL

@@ -91,7 +91,7 @@ class RemoteExecution:
             found = shutil.which(stage.program, path=variables.get("PATH"))
             return stage._replace(program=os.path.realpath(found)) if found else None
         stage = host_stage(local.argv, self._root, scratch)
-        if stage and "Clang " in self._step.tools:
+        if stage and "Clang " in self._step.tools_identity:
             return stage._replace(flags=[*CLANG_SECOND_HALF, *stage.flags])
         if stage and is_for_nvcc(self._step):
             # gcc lays out unoptimized jumps by source position, which expanding the macros of

@@ -105,7 +105,7 @@ def _twin(step: Step, name: str, lean: Lean | None) -> Step:
 
     if lean:
         halves = lean.halves and (lean.halves[0], redirected(lean.halves[1]))
-        lean = replace(lean, halves=halves, or_nothing=True)
+        lean = replace(lean, halves=halves, skip_unless_lean=True)
     return replace(
         step,
         # A target of its own keeps the twin out of the retry after a failed link.

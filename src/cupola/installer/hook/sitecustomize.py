@@ -1,4 +1,4 @@
-"""Runs in every Python that `cupola run` starts, and overlays `torch.utils.cpp_extension`.
+"""Overlays `torch.utils.cpp_extension` in each Python under `cupola run`, `install` or `wheel`.
 
 It imports nothing of Cupola until torch's module is imported, and must start in any Python 3.
 """

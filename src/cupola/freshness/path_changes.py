@@ -1,4 +1,4 @@
-"""Tells whether a path may have come to lead to another file, with no trace on that file."""
+"""Detects a symbolic link or a folder that was changed on the path to a file."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from cupola.command.nvcc_stages import dry_run, parse_dry_run
 from cupola.freshness.driver_output import DriverOutput, parse_driver_output
 from cupola.model.settings import LAUNCHERS
-from cupola.model.steps import PLAIN_PATHS, SCRATCH
+from cupola.model.steps import SCRATCH, SHELL_SAFE_LINKS
 from cupola.probe import wrappers
 from cupola.process.processes import Processes
 
@@ -50,7 +50,7 @@ class Answer:
     """Is true if nvcc's commands do the same when Cupola runs them as when its wrapper does."""
 
 
-class Inquiry:
+class DriverQuery:
     """Collects one answer. Its commands may write in `folder`."""
 
     def __init__(self, processes: Processes, root: Path, folder: Path) -> None:
@@ -147,7 +147,7 @@ class Inquiry:
 
     def _add_words(self, words: Sequence[str]) -> None:
         for word in words:
-            if word.startswith(f"{self._folder}/{PLAIN_PATHS}/"):
+            if word.startswith(f"{self._folder}/{SHELL_SAFE_LINKS}/"):
                 word = os.path.realpath(word)
             word = self._temporary.sub(SCRATCH, word)
             if self.answer.words[-1:] == ["-D"]:
