@@ -50,7 +50,8 @@ def undefined_symbols(
             del wanted[name]
         if not wanted:
             return []
-    return [] if loader.missing else sorted(map(_as_text, wanted))
+    names = (each.encode("latin-1").decode(errors="replace") for each in wanted)
+    return [] if loader.missing else sorted(names)
 
 
 def unresolved(
@@ -254,7 +255,3 @@ def _gnu_hash(name: str) -> int:
     for byte in name.encode("latin-1"):
         code = (code * 33 + byte) & 0xFFFFFFFF
     return code
-
-
-def _as_text(name: str) -> str:
-    return name.encode("latin-1").decode(errors="replace")

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _INCLUDE = Path(__file__).with_name("include")
-_BINDERS = frozenset(["nanobind", "pybind11", "torch", "python-headers"])
+_BINDERS = ("nanobind", "torch", "pybind11", "python-headers")
 _LISTS = ("sources", "optional-sources", "include", "library-folders", "libraries", "uses")
 _FIXED = ("kind", "module", "install", "if", "output-name")
 
@@ -71,9 +71,8 @@ def load_inline(
 
 
 def _binder(uses: Sequence[str]) -> str:
-    named = _BINDERS.intersection(each.strip().lower() for each in uses)
-    order = ("nanobind", "torch", "pybind11", "python-headers")
-    return next((each for each in order if each in named), "nanobind")
+    named = {each.strip().lower() for each in uses}
+    return next((each for each in _BINDERS if each in named), "nanobind")
 
 
 def _bindings(name: str, functions: Mapping[str, str], binder: str) -> str:

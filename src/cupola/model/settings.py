@@ -122,11 +122,10 @@ def words(environ: Mapping[str, str], name: str) -> tuple[str, ...]:
 
 
 def gpu_setting(environ: Mapping[str, str]) -> Gpu:
-    given = variable(environ, "CUPOLA_GPU")
+    given = variable(environ, "CUPOLA_GPU") or Variable("CUPOLA_GPU", "auto")
     try:
-        return Gpu(given.value.lower()) if given else Gpu.AUTO
+        return Gpu(given.value.lower())
     except ValueError as error:
-        assert given is not None
         raise invalid(given, "one of " + ", ".join(each.value for each in Gpu)) from error
 
 

@@ -31,8 +31,11 @@ class Linker(ABC):
     @abstractmethod
     def first(self) -> list[str]: ...
 
-    @abstractmethod
-    def archive(self, path: Path, *, whole: bool, hidden: bool) -> list[str]: ...
+    def archive(self, path: Path, *, whole: bool, hidden: bool) -> list[str]:
+        words = [str(path)]
+        if whole:
+            words = ["-Wl,--whole-archive", *words, "-Wl,--no-whole-archive"]
+        return [*words, *flags_if(hidden, "-Xlinker", f"--exclude-libs={path.name}")]
 
     def shared(self, path: Path) -> str:
         return str(path)
@@ -54,9 +57,6 @@ class ElfLinker(Linker):
         if self.target.kind is Kind.SHARED:
             return ["-shared", "-Xlinker", f"-soname={self.target.output.name}"]
         return [] if self.target.kind.is_program else ["-shared"]
-
-    def archive(self, path: Path, *, whole: bool, hidden: bool) -> list[str]:
-        return _gnu_archive(path, whole=whole, hidden=hidden)
 
     def run_paths(self, folders: Sequence[str], indirect: Sequence[Path]) -> list[str]:
         needed = (f"-rpath-link={each}" for each in indirect if self.target.kind.is_program)
@@ -114,9 +114,6 @@ class MinGwLinker(Linker):
         # The compiler's own DLLs are not on the machines that will use it. Other libraries may be.
         return [*shared, "-static", *forwarded("-Xlinker", options), "-Wl,-Bdynamic"]
 
-    def archive(self, path: Path, *, whole: bool, hidden: bool) -> list[str]:
-        return _gnu_archive(path, whole=whole, hidden=hidden)
-
     def shared(self, path: Path) -> str:
         return str(windows.linked_file(path))
 
@@ -127,17 +124,8 @@ class MinGwLinker(Linker):
         return [*windows.python_libraries(self.target, self.toolchain.python), "-Wl,-Bstatic"]
 
 
-_LINKERS: dict[System, type[Linker]] = {
+LINKERS: dict[System, type[Linker]] = {
     System.LINUX: ElfLinker,
     System.MACOS: MachOLinker,
     System.WINDOWS: MinGwLinker,
 }
-
-
-def linker_for(target: Target, toolchain: Toolchain) -> Linker:
-    return _LINKERS[toolchain.python.system](target, toolchain)
-
-
-def _gnu_archive(path: Path, *, whole: bool, hidden: bool) -> list[str]:
-    words = ["-Wl,--whole-archive", str(path), "-Wl,--no-whole-archive"] if whole else [str(path)]
-    return [*words, *flags_if(hidden, "-Xlinker", f"--exclude-libs={path.name}")]

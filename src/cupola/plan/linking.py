@@ -16,7 +16,7 @@ from cupola.model.system import System
 from cupola.model.toolchain import Toolchain
 from cupola.plan import windows
 from cupola.plan.cuda_libraries import DRIVER_STUB, LINK_NAMES, uses_cuda
-from cupola.plan.linkers import Linker, linker_for
+from cupola.plan.linkers import LINKERS, Linker
 from cupola.plan.run_paths import run_folders, without_run_paths
 from cupola.plan.unit import uses_torch
 
@@ -71,7 +71,7 @@ def link_step(
     earlier: Mapping[str, Path],
 ) -> Step:
     usage, cuda, system = target.usage, toolchain.cuda, toolchain.python.system
-    linker = linker_for(target, toolchain)
+    linker = LINKERS[system](target, toolchain)
     inherited, own = map(without_run_paths, (target.inherited.link, usage.flags.link))
     folders = list(usage.library_folders)
     needed = [*(each.path for each in target.linked), *_siblings(target, earlier)]
@@ -104,7 +104,7 @@ def link_step(
         *flags_if(bool(named), f"-L{SCRATCH}/named"),
         *(f"-L{folder}" for folder in dict.fromkeys(folders)),
         *linker.run_paths(run_paths, indirect),
-        *map(_library_flag, libraries),
+        *(as_operand(each) if os.path.dirname(each) else f"-l{each}" for each in libraries),
         *own,
         *linker.last(),
         *("-o", linker.written),
@@ -157,10 +157,6 @@ def _siblings(target: Target, earlier: Mapping[str, Path]) -> list[Path]:
     }
     names.update(f"lib{library}.so" for library in libraries)
     return [earlier[name] for name in sorted(names) if name in earlier]
-
-
-def _library_flag(library: str) -> str:
-    return as_operand(library) if os.path.dirname(library) else f"-l{library}"
 
 
 def _check(target: Target, toolchain: Toolchain, search: Sequence[Path]) -> SymbolCheck | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cupola.command.flags import without_dependency_flags
@@ -95,54 +95,49 @@ def _command_step(project: Project, target: Target) -> Step:
     )
 
 
+@dataclass
 class _TargetPlanner:
-    def __init__(
-        self,
-        project: Project,
-        target: Target,
-        toolchain: Toolchain,
-        settings: Settings,
-        note: Note,
-        comparison: comparable.Level | None,
-    ) -> None:
-        self._project = project
-        self._target = target
-        self._toolchain = toolchain
-        self._settings = settings
-        self._note = note
-        self._gpu = GpuFlags(target, toolchain, settings, note)
-        self._comparison = comparison
+    project: Project
+    target: Target
+    toolchain: Toolchain
+    settings: Settings
+    note: Note
+    comparison: comparable.Level | None
+
+    def __post_init__(self) -> None:
+        target, toolchain = self.target, self.toolchain
+        self._gpu = GpuFlags(target, toolchain, self.settings, self.note)
         self._torch = toolchain.torch if uses_torch(target, toolchain.torch) else None
-        self._folder = project.build_folder / "objects" / target.name
-        self._prefix_maps = self._folders_to_map()
+        self._folder = self.project.build_folder / "objects" / target.name
+        self._mapped_folders = self._folders_to_map()
         self._system = toolchain.python.system
         self._object_suffix = ".obj" if toolchain.cxx.has_msvc_dialect else ".o"
 
     def steps(self, earlier: Mapping[str, Path]) -> Iterator[Step]:
         """`earlier` has the outputs of the targets before this one, by their file names."""
-        target, toolchain = self._target, self._toolchain
+        target, toolchain = self.target, self.toolchain
         if self._torch and self._system is System.LINUX:
-            check_abi(target, self._torch, self._settings)
-        sources = {os.path.normpath(self._project.root / each): each for each in target.sources}
+            check_abi(target, self._torch, self.settings)
+        sources = {os.path.normpath(self.project.root / each): each for each in target.sources}
         compiles = {source: step for source in sources.values() if (step := self._compile(source))}
         yield from compiles.values()
-        objects = [step.output for step in compiles.values()]
+        by_source = {source: step.output for source, step in compiles.items()}
+        objects = list(by_source.values())
         if target.kind is Kind.STATIC:
             archive = msvc.archive_step if toolchain.cxx.has_msvc_dialect else archive_step
-            yield archive(self._project, target, objects, toolchain)
+            yield archive(self.project, target, objects, toolchain)
             return
-        by_source = dict(zip(compiles, objects, strict=True))
         output = self._folder / f"device-link{self._object_suffix}"
-        if found := device_link(self._project.root, self._gpu, by_source, output):
+        if found := device_link(self.project.root, self._gpu, by_source, output):
             step, target, objects = found
             yield step
         if toolchain.cxx.has_msvc_dialect:
-            yield msvc.link_step(self._project, target, objects, toolchain, self._note)
+            yield msvc.link_step(self.project, target, objects, toolchain, self.note)
         else:
-            yield link_step(self._project, target, objects, toolchain, earlier)
+            yield link_step(self.project, target, objects, toolchain, earlier)
 
     def _compile(self, source: Path) -> Step | None:
-        target, toolchain = self._target, self._toolchain
+        target, toolchain = self.target, self.toolchain
         language = target.language(source)
         options = target.options(source)
         if language is None:
@@ -161,7 +156,7 @@ class _TargetPlanner:
         return step
 
     def _compile_host(self, source: Path, language: Language, options: FileOptions) -> Step:
-        target, toolchain = self._target, self._toolchain
+        target, toolchain = self.target, self.toolchain
         if language is Language.CXX:
             compiler = toolchain.cxx
             before, inherited = take_standard(for_cxx(target.inherited.cxx))
@@ -173,29 +168,29 @@ class _TargetPlanner:
             before = for_c(target.inherited.c)
             after = for_c([*target.usage.flags.c, *options.flags.c])
         if compiler.has_msvc_dialect:
-            return msvc.compile_step(self._unit(source, before, after), compiler, self._note)
+            return msvc.compile_step(self._unit(source, before, after), compiler, self.note)
         before = [*toolchain.apple_flags, *before]
         if target.reloadable:
             before += gnu.own_statics(compiler)
         if self._system is System.WINDOWS and compiler.family == "gcc":
             before.append("-Wa,-mbig-obj")
-        if self._comparison:
-            after += comparable.host_flags([*before, *after], compiler, self._comparison)
+        if self.comparison:
+            after += comparable.host_flags([*before, *after], compiler, self.comparison)
         unit = self._unit(source, before, after)
         if target.language(source) is not Language.CXX:
             unit = replace(unit, lean=None)
         return gnu.compile_step(unit, compiler, language)
 
     def _compile_cuda(self, source: Path, options: FileOptions) -> Step | None:
-        cuda, host = self._toolchain.cuda, self._toolchain.cuda_host
+        cuda, host = self.toolchain.cuda, self.toolchain.cuda_host
         assert cuda is not None
         assert host is not None
         if self._torch:
-            check_cuda_version(cuda, self._torch, self._note)
+            check_cuda_version(cuda, self._torch, self.note)
         flags, asked = self._gpu.split_archs(options.flags.cuda)
         flags = for_cxx(flags)
-        if not (archs := restricted(asked, options.supported_archs, self._toolchain)):
-            self._note(f"{source} supports none of the archs asked for, and is left out")
+        if not (archs := restricted(asked, options.supported_archs, self.toolchain)):
+            self.note(f"{source} supports none of the archs asked for, and is left out")
             return None
         if "-dlto" in flags and all(each.startswith("-gencode") for each in archs):
             # Beside -gencode, nvcc wants link-time optimization asked for arch by arch.
@@ -206,23 +201,21 @@ class _TargetPlanner:
         standard = self._standard(own, None)._replace(gnu=False)
         flags = [*with_standard_passed_on(flags, standard), *archs, f"-std={standard}"]
         if host.has_msvc_dialect:
-            flags = msvc_flags.for_nvcc(flags, self._note)
-        flags += nvcc.host_flags(self._target, cuda, host)
-        flags += nvcc.stable_names(
-            f"{self._target.name}:{self._relative_name(source)}", flags, cuda
-        )
-        if self._comparison:
-            flags = comparable.nvcc_flags(flags, cuda, host, self._comparison)
+            flags = msvc_flags.for_nvcc(flags, self.note)
+        flags += nvcc.host_flags(self.target, cuda, host)
+        flags += nvcc.stable_names(f"{self.target.name}:{self._relative_name(source)}", flags, cuda)
+        if self.comparison:
+            flags = comparable.nvcc_flags(flags, cuda, host, self.comparison)
         step = nvcc.compile_step(self._unit(source, (), flags), cuda, host)
-        if step.arch_count > 1 and not step.lean and may_split(flags, self._settings, self._system):
+        if step.arch_count > 1 and not step.lean and may_split(flags, self.settings, self._system):
             return replace(step, staged=True)
         return step
 
     def _compile_hip(self, source: Path, options: FileOptions) -> Step | None:
-        target, rocm = self._target, self._toolchain.rocm
+        target, rocm = self.target, self.toolchain.rocm
         assert rocm is not None
         if not (archs := hip.restricted(self._gpu.amd_archs(), options.supported_archs)):
-            self._note(f"{source} supports none of the archs asked for, and is left out")
+            self.note(f"{source} supports none of the archs asked for, and is left out")
             return None
         flags, own = take_standard([*target.usage.flags.hip, *options.flags.hip])
         unit = self._unit(
@@ -231,31 +224,31 @@ class _TargetPlanner:
         return hip.compile_step(unit, rocm, archs)
 
     def _standard(self, own: Standard | None, inherited: Standard | None) -> Standard:
-        default = Standard(self._target.standard)
+        default = Standard(self.target.standard)
         standard = own or max(default, inherited or default, key=lambda each: each.year)
         if self._torch is None or standard.year >= self._torch.minimum_standard:
             return standard
         raised = standard._replace(year=self._torch.minimum_standard)
         if own:
-            self._note(f"torch {self._torch.version} needs -std={raised}, so -std={own} was raised")
+            self.note(f"torch {self._torch.version} needs -std={raised}, so -std={own} was raised")
         return raised
 
     def _unit(self, source: Path, before: Sequence[str], after: Sequence[str]) -> Unit:
         before, after = without_dependency_flags(before), without_dependency_flags(after)
-        root, usage, cuda = self._project.root, self._target.usage, self._toolchain.cuda
+        root, usage, cuda = self.project.root, self.target.usage, self.toolchain.cuda
         # The digest keeps sources of one name apart, and those from outside the project inside.
         digest = name_digest(self._relative_name(source))[:8]
-        macros = [*self._toolchain.python.macros, *usage.macros]
+        macros = [*self.toolchain.python.macros, *usage.macros]
         if self._torch and self._system is System.LINUX:
             macros += [each for each in self._torch.abi_macros if each not in macros]
         sees_cuda = cuda and not set(cuda.includes).isdisjoint(usage.includes)
         _, standard = take_standard(after)
         lean = None
-        if self._torch and self._target.lean:
-            lean = lean_for([*before, *after], self._torch, self._settings, self._system)
+        if self._torch and self.target.lean:
+            lean = lean_for([*before, *after], self._torch, self.settings, self._system)
         return Unit(
             root=root,
-            target=self._target,
+            target=self.target,
             source=source,
             output=self._folder / f"{source.name[:100]}.{digest}{self._object_suffix}",
             before=before,
@@ -265,24 +258,24 @@ class _TargetPlanner:
             ],
             system_includes=cuda.system_includes if cuda and sees_cuda else (),
             after=after,
-            file_names=self._prefix_maps,
+            mapped_folders=self._mapped_folders,
             lean=lean,
             reads_torch=bool(self._torch),
-            files=lerp_headers(self._target, standard.year if standard else None, self._note),
+            files=lerp_headers(self.target, standard.year if standard else None, self.note),
         )
 
     def _relative_name(self, source: Path) -> str:
-        path, root = self._project.root / source, self._project.root
+        path, root = self.project.root / source, self.project.root
         return os.path.relpath(path, root) if path.drive == root.drive else str(path)
 
-    def _folders_to_map(self) -> list[tuple[Path, str]]:
-        project = self._project
-        folders = {project.root, self._toolchain.python.packages}
+    def _folders_to_map(self) -> list[Path]:
+        project = self.project
+        folders = {project.root, self.toolchain.python.packages}
         if self._torch:
             folders.update(filter(None, [self._torch.root.parent, self._torch.shared_include]))
         # An isolated build's requirements are in a site-packages with a new name each time.
-        includes = self._target.usage.includes
+        includes = self.target.usage.includes
         folders |= {up for each in includes for up in each.parents if up.name == "site-packages"}
-        if self._target.generated:
+        if self.target.generated:
             folders.add(project.build_folder)
-        return [(folder, "") for folder in sorted(folders)]
+        return sorted(folders)

@@ -26,8 +26,8 @@ class Unit:
     includes: Sequence[Path]
     system_includes: Sequence[Path]
     after: Sequence[str]
-    file_names: Sequence[tuple[Path, str]]
-    """`__FILE__` shows each text in place of its folder, so no build path reaches the module."""
+    mapped_folders: Sequence[Path]
+    """`__FILE__` leaves out these folders, so no build path reaches the module."""
     lean: Lean | None
     reads_torch: bool
     files: Sequence[tuple[str, str]] = ()
@@ -69,8 +69,8 @@ class Unit:
     def prefix_maps(self) -> list[str]:
         # The option has no way to write a folder whose name holds an equals sign.
         return [
-            f"-fmacro-prefix-map={os.path.join(folder, '')}={shown}"
-            for folder, shown in self.file_names
+            f"-fmacro-prefix-map={os.path.join(folder, '')}="
+            for folder in self.mapped_folders
             if "=" not in str(folder)
         ]
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
+
+from cupola.probe.programs import first_bytes
 
 _BYTES_READ = 16384
 _FOLDERS = frozenset([".ssh", ".aws", ".gnupg", ".kube", ".azure", ".secrets"])
@@ -50,13 +51,13 @@ def holds_credentials(path: Path) -> bool:
         return True
     # Code and documents may quote a key, so other files count only if they start with one.
     find = _PRIVATE_KEY.search if path.suffix.lower() in _MAY_HOLD_A_KEY else _PRIVATE_KEY.match
-    return bool(find(_start_of(path)))
+    return bool(find(first_bytes(path, _BYTES_READ)))
 
 
 def may_hold_credentials(path: Path) -> bool:
     """Goes by names that are also given to test data, and to bundles of public certificates."""
     is_likely = any(map(_LIKELY_NAME.fullmatch, _names_of(path))) and os.path.isfile(path)
-    return is_likely and not _PUBLIC_KEY.search(_start_of(path))
+    return is_likely and not _PUBLIC_KEY.search(first_bytes(path, _BYTES_READ))
 
 
 def is_credentials_name(name: str) -> bool:
@@ -71,9 +72,3 @@ def _names_of(path: Path) -> list[str]:
     """Returns its name and, if it is a backup, that of the original."""
     backup = _BACKUP.fullmatch(path.name)
     return [path.name, *filter(None, backup.groups() if backup else ())]
-
-
-def _start_of(path: Path) -> bytes:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(_BYTES_READ)
-    return b""

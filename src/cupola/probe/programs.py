@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from cupola.model.system import as_text
@@ -30,6 +31,13 @@ def ask(argv: Sequence[str | Path], environ: Mapping[str, str]) -> tuple[bool, s
     except (OSError, subprocess.TimeoutExpired) as error:
         return False, str(error)
     return done.returncode == 0, as_text(done.stdout)
+
+
+def first_bytes(path: Path | str, count: int) -> bytes:
+    """Returns nothing if the file can't be read."""
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read(count)
+    return b""
 
 
 def identity(programs: Iterable[Path]) -> str:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from cupola.model.settings import LAUNCHERS
 from cupola.model.system import as_text
+from cupola.probe.programs import first_bytes
 
 _LONGEST_SCRIPT = 1 << 20
 # No assembler, linker or archiver is as small as this, so such a program calls another.
@@ -120,6 +121,4 @@ def _script_text(program: str) -> str:
 
 
 def _text(path: str) -> str:
-    with suppress(OSError), open(path, "rb") as file:
-        return as_text(file.read(_LONGEST_SCRIPT))
-    return ""
+    return as_text(first_bytes(path, _LONGEST_SCRIPT))

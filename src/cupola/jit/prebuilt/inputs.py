@@ -7,7 +7,6 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from cupola.model.steps import Action, Plan, Step
 from cupola.model.toolchain import Cuda, Torch
 from cupola.probe.includes import HEADER_NAME
 from cupola.probe.packages import python_includes
+from cupola.probe.programs import first_bytes
 
 # These differ between any two machines, and a module depends on them as a wheel does: by their ABI.
 _OF_THE_SYSTEM = re.compile(
@@ -118,11 +118,9 @@ class Inputs:
     def _is_compiled_tool(self, path: Path) -> bool:
         """A script that wraps a compiler is compared, since it may add flags."""
         is_program = path.is_file() and os.access(path, os.X_OK) and not _is_source_text(path)
-        if not (path in self._programs or (is_program and {"bin", "libexec"} & set(path.parts))):
-            return False
-        with suppress(OSError), path.open("rb") as file:
-            return file.read(2) != b"#!"
-        return True
+        is_in_bin = not {"bin", "libexec"}.isdisjoint(path.parts)
+        is_tool = path in self._programs or (is_program and is_in_bin)
+        return is_tool and first_bytes(path, 2) != b"#!"
 
     def _located(self, place: Path) -> Folder:
         bases = sorted(enumerate(self._bases), key=lambda each: -len(each[1].parts))

@@ -12,7 +12,7 @@ from cupola.model.project import Language, Project
 from cupola.probe.compilers import find_c, find_cxx
 from cupola.probe.cuda import find_cuda
 from cupola.probe.packages import python_includes
-from cupola.probe.programs import ask
+from cupola.probe.programs import ask, first_bytes
 from cupola.probe.rocm import find_rocm
 from cupola.process.forks import temporary_folder
 
@@ -41,9 +41,8 @@ def wrappers() -> dict[str, str]:
     for language, find in (("c", find_c), ("c++", find_cxx)):
         with suppress(CupolaError, OSError):
             compiler = find(os.environ)
-            with compiler.program.open("rb") as file:
-                if file.read(2) != b"#!":
-                    continue
+            if first_bytes(compiler.program, 2) != b"#!":
+                continue
             _, said = ask([*compiler.command, "-E", "-x", language, os.devnull, "-###"], os.environ)
             # clang names the current folder.
             found[language] = short_digest(re.sub(r'-compilation-dir=[^"]*', "", said))
