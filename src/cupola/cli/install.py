@@ -5,11 +5,10 @@ from argparse import Namespace
 from cupola.installer.building import built_wheel
 from cupola.installer.install import install_wheel
 from cupola.installer.session import Session
-from cupola.model.settings import Settings
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
-    session = Session(environ, Settings.from_variables(environ))
+    session = Session(environ)
     with built_wheel(arguments.spec, arguments.config_settings, session) as (wheel, extras):
         install_wheel(wheel, extras, environ, session.terminal.say)
     name, version, *_ = wheel.name.split("-")

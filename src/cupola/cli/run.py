@@ -10,7 +10,6 @@ from pathlib import Path
 from cupola.installer.session import Session
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.model.report import Report
-from cupola.model.settings import Settings
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
@@ -18,7 +17,7 @@ def main(arguments: Namespace, environ: dict[str, str]) -> int:
     if arguments.prebuild:
         folder = Path(os.path.expanduser(arguments.prebuild)).absolute()
         environ = {**environ, WRITING_VARIABLE: str(folder)}
-    with Session(environ, Settings.from_variables(environ)) as session:
+    with Session(environ) as session:
         status = session.run(command)
     if status and session.error:
         session.terminal.say(f"error: {session.error}")

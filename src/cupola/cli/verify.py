@@ -6,12 +6,11 @@ from cupola.installer.building import built_wheel
 from cupola.installer.session import Session
 from cupola.model.errors import CupolaError
 from cupola.model.report import count
-from cupola.model.settings import Settings
 from cupola.verify.verification import VERIFY_VARIABLE
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
-    session = Session({**environ, VERIFY_VARIABLE: "1"}, Settings.from_variables(environ))
+    session = Session({**environ, VERIFY_VARIABLE: "1"})
     with built_wheel(arguments.spec, arguments.config_settings, session):
         report = session.report
     if not (report.modules or report.others):

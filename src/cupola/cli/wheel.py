@@ -7,14 +7,13 @@ from cupola.installer.building import built_wheel
 from cupola.installer.session import Session
 from cupola.installer.wheel import deliver, make_output_folder
 from cupola.model.errors import CupolaError, writing
-from cupola.model.settings import Settings
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
     spec, output = arguments.spec, arguments.output
     try:
         make_output_folder(output)
-        session = Session(environ, Settings.from_variables(environ))
+        session = Session(environ)
         with built_wheel(spec, arguments.config_settings, session) as (wheel, _), writing():
             deliver(wheel, output)
     except CupolaError as error:

@@ -149,9 +149,6 @@ class Dependencies:
         numbers = [tuple(map(int, re.findall(r"\d+", f"{each}.0")[:2])) for each in oldest]
         return max(numbers, default=self.torch().release)
 
-    def nanobind(self) -> Path:
-        return self._package("nanobind")
-
     def _find(self, name: str) -> Usage:
         kind, _, rest = re.split(r"([.:]|$)", name, maxsplit=1)
         if kind == "torch":
@@ -163,7 +160,7 @@ class Dependencies:
         if kind == "gpu":
             return self._cuda(self.facts.cuda, _GPU[rest]) if self.facts.cuda else Usage()
         if kind in ("pybind11", "nanobind"):
-            return Usage(includes=(self._package(kind) / "include",))
+            return Usage(includes=(self.package(kind) / "include",))
         if kind == "python-headers":
             return Usage(includes=packages.python_includes())
         self.asked_programs |= kind in ("pkg-config", "python")
@@ -182,7 +179,7 @@ class Dependencies:
             raise MissingDependencyError(name, error.fix, error.message, *error.evidence) from None
         return Usage()
 
-    def _package(self, name: str) -> Path:
+    def package(self, name: str) -> Path:
         if folder := packages.package_folder(name):
             return folder
         raise MissingDependencyError(name, f"pip install {name}")

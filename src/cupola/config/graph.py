@@ -42,7 +42,8 @@ class TargetGraph:
         self._embedded: dict[str, set[str]] = {}
         for name in order:
             if self.kind(name) is Kind.SHARED:
-                self._embedded[name] = set(filter(self._is_embedded_whole, self.libraries(name)))
+                libraries = self.files_among(self.linked(name))
+                self._embedded[name] = set(filter(self._is_embedded_whole, libraries))
 
     def kind(self, name: str) -> Kind | None:
         """Returns None for a built-in dependency."""
@@ -76,9 +77,6 @@ class TargetGraph:
         libraries = [each for each in linked if self.kind(each) in LIBRARIES]
         held = {each for library in libraries for each in self._embedded.get(library, ())}
         return [each for each in libraries if each not in held]
-
-    def libraries(self, name: str) -> list[str]:
-        return self.files_among(self.linked(name))
 
     def loaded(self, name: str) -> list[str]:
         """Returns the target's direct and indirect dependencies at run time."""

@@ -193,7 +193,7 @@ class ResolvedProject:
         return tuple(each for each in Sanitizer if each in wanted)
 
     def _nanobind(self) -> keys.TargetTable:
-        home = self.workspace.dependencies.nanobind()
+        home = self.workspace.dependencies.package("nanobind")
         public = self._targets["nanobind"].public
         if sysconfig.get_config_var("Py_GIL_DISABLED"):
             # Without it, importing the module would turn the GIL on for the whole process.

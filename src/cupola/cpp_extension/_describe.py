@@ -179,11 +179,13 @@ def _from_setuptools(compiler: Any, *, use_ninja: bool) -> LanguageFlags:
         # For MSVC, setuptools has these, and reads no variables.
         usual = ("-O2", "-Wall", "-DNDEBUG")
         return LanguageFlags(usual, usual)
-    return LanguageFlags(
-        c=_inherited(compiler.compiler_so, "CFLAGS"),
-        cxx=_inherited_cxx(compiler, use_ninja=use_ninja),
-        link=_inherited_link(compiler),
-    )
+    c = _inherited(compiler.compiler_so, "CFLAGS")
+    # Through ninja, torch gives C++ files the flags for C; without it, setuptools chooses.
+    if not use_ninja and getattr(compiler, "compiler_so_cxx", None):
+        cxx = _inherited(compiler.compiler_so_cxx, "CXXFLAGS")
+    else:
+        cxx = c + words(os.environ, "CXXFLAGS")
+    return LanguageFlags(c=c, cxx=cxx, link=_inherited_link(compiler))
 
 
 def _arguments(command: Sequence[str]) -> list[str]:
@@ -208,13 +210,6 @@ def _without_linkers_folder(flags: list[str]) -> list[str]:
         if flag == "-B" and {each.name for each in Path(folder).glob("*")} <= {"ld", "README"}:
             return flags[:index] + _without_linkers_folder(flags[index + 2 :])
     return flags
-
-
-def _inherited_cxx(compiler: Any, *, use_ninja: bool) -> Flags:
-    # Through ninja, torch gives C++ files the flags for C; without it, setuptools chooses.
-    if not use_ninja and getattr(compiler, "compiler_so_cxx", None):
-        return _inherited(compiler.compiler_so_cxx, "CXXFLAGS")
-    return _inherited(compiler.compiler_so, "CFLAGS") + words(os.environ, "CXXFLAGS")
 
 
 def _inherited_link(compiler: Any) -> Flags:

@@ -40,7 +40,7 @@ def load(
     """
     given = dict(locals())
     if _is_for_torch(given):
-        return _torch.call_original("load", given)
+        return _call_with_known(_torch.original("load"), given)
     return load_module(given, {})
 
 
@@ -61,10 +61,14 @@ def as_torchs(name: str) -> Callable[..., Any]:
         given = _torch.bound(name, args, kwargs)
         if (unknown := _unknown(name, given, ours)) and _is_for_torch(given, unknown):
             return _torch.original(name)(*args, **kwargs)
-        known = signature(ours).parameters
-        return ours(**{key: value for key, value in given.items() if key in known})
+        return _call_with_known(ours, given)
 
     return call
+
+
+def _call_with_known(function: Callable[..., Any], given: Mapping[str, object]) -> Any:
+    known = signature(function).parameters
+    return function(**{key: value for key, value in given.items() if key in known})
 
 
 def _unknown(name: str, given: Mapping[str, object], ours: Callable[..., Any]) -> list[str]:
@@ -99,7 +103,7 @@ def load_inline(
     """Loads source text. `functions` names those to bind, or maps them to docstrings."""
     given = dict(locals())
     if _is_for_torch(given):
-        return _torch.call_original("load_inline", given)
+        return _call_with_known(_torch.original("load_inline"), given)
 
     def includes(*headers: str) -> str:
         return "" if no_implicit_headers else "\n".join(f"#include <{each}>" for each in headers)

@@ -102,11 +102,6 @@ def bound(name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> di
     return dict(found.arguments)
 
 
-def call_original(name: str, arguments: Mapping[str, object]) -> Any:
-    known = inspect.signature(original(name)).parameters
-    return original(name)(**{key: value for key, value in arguments.items() if key in known})
-
-
 def overlay(module: ModuleType, names: Mapping[str, object]) -> None:
     for name, value in names.items():
         _originals.setdefault(name, getattr(module, name))

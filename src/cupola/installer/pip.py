@@ -12,33 +12,22 @@ from cupola.process.watchdog import started, temporary_folder
 _LINES_SHOWN = 8
 
 
-def run_pip(
-    arguments: Sequence[str],
-    environ: Mapping[str, str],
-    *,
-    check: bool = True,
-    folder: Path | None = None,
-) -> list[str]:
-    """Returns the end of pip's complaint, or nothing if it succeeded.
-
-    `folder` takes its temporary files, for a caller that wants them.
-    """
+def run_pip(arguments: Sequence[str], environ: Mapping[str, str], temp: Path | None = None) -> None:
+    """`temp` takes pip's temporary files, for a caller that wants them."""
     with (
         temporary_folder() as scratch,
         started(
             [sys.executable, "-m", "pip", "--disable-pip-version-check", *arguments],
-            env={**environ, "TMPDIR": str(folder or scratch)},
+            env={**environ, "TMPDIR": str(temp or scratch)},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
         ) as process,
     ):
         _, errors = process.communicate()
-    lines = [line for line in as_text(errors).splitlines() if not line.startswith("WARNING")]
-    complaint = lines[-_LINES_SHOWN:] if process.returncode else []
-    if process.returncode and check:
+    if process.returncode:
+        lines = [line for line in as_text(errors).splitlines() if not line.startswith("WARNING")]
         raise CupolaError(
             f"pip {arguments[0]} failed",
-            evidence=complaint,
+            evidence=lines[-_LINES_SHOWN:],
             fix="fix what pip reports, and run this again",
         )
-    return complaint

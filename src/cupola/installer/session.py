@@ -27,7 +27,8 @@ _POLL_SECONDS = 0.1
 class Session:
     """Shows the progress of every build that runs under `environ`, while it is entered."""
 
-    def __init__(self, environ: Mapping[str, str], settings: Settings) -> None:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        settings = Settings.from_variables(environ)
         self.terminal = Terminal()
         self.torch = find_torch()
         self.report = Report()
@@ -52,7 +53,7 @@ class Session:
         self._cleanup = ExitStack()
         # On Windows, a NamedTemporaryFile can't be opened a second time.
         folder = self._cleanup.enter_context(temporary_folder("cupola-events-"))
-        self._events = (folder / "events").open("w+b", buffering=0)
+        self._events = self._cleanup.enter_context((folder / "events").open("w+b", buffering=0))
         self.environ[EVENTS_VARIABLE] = str(self._events.name)
         self._unread = b""
         self._ended = threading.Event()
@@ -88,7 +89,6 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._listener.join()
-        self._events.close()
         self._cleanup.close()
         self.terminal.status("")
         sys.stderr.flush()

@@ -102,12 +102,11 @@ def _download(spec: str, work: Path, environ: Mapping[str, str]) -> Source:
     unpacked = work / "pip"
     unpacked.mkdir()
     options = ["--no-deps", "--no-binary=:all:", "--no-build-isolation", "--no-clean"]
-    failure = run_pip(
-        ["download", *options, f"--dest={work / 'archive'}", spec],
-        environ,
-        check=False,
-        folder=unpacked,
-    )
+    failure: tuple[str, ...] = ()
+    try:
+        run_pip(["download", *options, f"--dest={work / 'archive'}", spec], environ, unpacked)
+    except CupolaError as error:
+        failure = error.evidence
     folders = [
         *sorted(unpacked.glob("pip-download-*/*/"), key=lambda each: -each.stat().st_mtime),
         *unpacked.glob("pip-req-build-*/"),

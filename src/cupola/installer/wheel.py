@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import os
 import re
@@ -126,10 +125,10 @@ class WheelBuilder:
     def _backend_failure(self, error: Exception) -> CupolaError:
         output = as_text(self._log.read_bytes()) if self._log.is_file() else ""
         lines = [line for line in output.splitlines() if line.strip()] or [str(error)]
-        failure = functools.partial(CupolaError, evidence=_final_error(lines), log=self._log)
+        evidence = _final_error(lines)
         if "null bytes" in lines[-1] or lines[-1].startswith("UnicodeDecodeError: 'utf-8'"):
             message = "the project's build script, or a file that it reads, is not UTF-8"
-            return failure(message, fix="save it as UTF-8")
+            return CupolaError(message, evidence=evidence, fix="save it as UTF-8", log=self._log)
         if "No module named 'torch'" in lines[-1]:
             return _no_torch()
         torch, ending = self._session.torch, " ".join(lines[-_LINES_SHOWN:]).lower()
@@ -137,11 +136,10 @@ class WheelBuilder:
             missing = no_toolkit(torch)
             evidence = [*missing.evidence, f"setup.py said: {lines[-1]}"]
             return CupolaError(missing.message, evidence=evidence, fix=missing.fix)
-        message = "the project's own build script failed"
+        message, fix = "the project's own build script failed", ""
         if "No module named" in lines[-1]:
             fix = "install that module, which the project needs but does not declare"
-            return failure(message, fix=fix)
-        return failure(message)
+        return CupolaError(message, evidence=evidence, fix=fix, log=self._log)
 
 
 def make_output_folder(output: Path) -> None:

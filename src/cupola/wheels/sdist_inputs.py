@@ -28,7 +28,8 @@ def add_needed_files(workspace: Workspace, listing: FileListing) -> list[str]:
     usages = [usage for _, table in target_tables(config) for usage in (table, table.public)]
     folders = list(dict.fromkeys(map(posixpath.normpath, _include_folders(usages))))
     patterns = [each for _, table in target_tables(config) for each in _source_patterns(table)]
-    files = [*filter(None, _named_files(config)), *_libraries(usages)]
+    configure_file = (config.configure or "").rpartition(":")[0]
+    files = [*filter(None, [config.version.file, configure_file]), *_libraries(usages)]
     named = list(dict.fromkeys(map(posixpath.normpath, (*folders, *patterns, *files))))
     check_submodules(root, "the sdist", map(Path, named), list(empty_submodules(root)))
     listing.need(_sources(workspace))
@@ -82,10 +83,6 @@ def _source_patterns(table: keys.TargetTable | keys.WhenTable) -> Iterator[str]:
     yield from (*table.sources, *table.optional_sources)
     if isinstance(table.install, keys.Install):
         yield from (each for each in table.install.headers or () if not glob.has_magic(each))
-
-
-def _named_files(config: keys.Config) -> list[str]:
-    return [config.version.file, (config.configure or "").rpartition(":")[0]]
 
 
 def _include_folders(usages: list[keys.UsageTable]) -> Iterator[str]:
