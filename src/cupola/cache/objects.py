@@ -11,9 +11,9 @@ reached the object. An entry is a hit only if all its conditions hold here and n
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cupola.cache.normalized_command import NormalizedCommand
@@ -36,62 +36,56 @@ class Result(NamedTuple):
     fallback: str
 
 
-class Cache:
-    def __init__(self, storage: Storage, root: Path, freshness: Freshness) -> None:
-        self.storage = storage
-        self.root = root
-        self.freshness = freshness
-
-    def manifest(self, step: Step, before: Snapshot, *, lean: bool) -> CacheManifest | None:
-        """Computes the step's cache key. Returns None if its result may not be cached."""
-        if step.action is not Action.COMPILE:
-            return None
-        freshness = self.freshness
-        command = NormalizedCommand(step, self.root, freshness.tools.of(step).words)
-        if not command.is_cacheable or CLOCK_MACRO.search(os.fsencode(" ".join(command.words))):
-            return None
-        parts = [
-            command.words,
-            sorted((command.path(path), content) for path, content in before.inputs.items()),
-            freshness.tools.summary(step),
-            freshness.environment_fingerprint(step),
-            (lean and step.lean.cut_bodies) if step.lean else None,
-            lean,
-        ]
-        return CacheManifest(self, digest(parts), step, command)
+def cache_manifests(
+    storages: Sequence[Storage], step: Step, before: Snapshot, freshness: Freshness, *, lean: bool
+) -> list[CacheManifest]:
+    """Returns the step's manifest in each storage, or none if its result may not be cached."""
+    if not storages or step.action is not Action.COMPILE:
+        return []
+    command = NormalizedCommand(step, freshness.root, freshness.tools.of(step).words)
+    if not command.is_cacheable or CLOCK_MACRO.search(os.fsencode(" ".join(command.words))):
+        return []
+    parts = [
+        command.words,
+        sorted((command.path(path), content) for path, content in before.inputs.items()),
+        freshness.tools.summary(step),
+        freshness.environment_fingerprint(step),
+        (lean and step.lean.cut_bodies) if step.lean else None,
+        lean,
+    ]
+    return [CacheManifest(each, digest(parts), step, command, freshness) for each in storages]
 
 
+@dataclass(frozen=True)
 class CacheManifest:
     """Gives access to the entries of one key, which differ in the headers that were read."""
 
-    def __init__(self, cache: Cache, key: str, step: Step, command: NormalizedCommand) -> None:
-        self._storage = cache.storage
-        self._freshness = cache.freshness
-        self._root = cache.root
-        self._key = key
-        self._step = step
-        self._command = command
+    storage: Storage
+    key: str
+    step: Step
+    command: NormalizedCommand
+    freshness: Freshness
 
     def find(self) -> tuple[bytes, list[str], Result] | None:
         """Returns the object of a hit, the files that went into it, and the compile's result."""
-        local = self._command.local
-        for entry in self._storage.entries(self._key):
+        local = self.command.local
+        for entry in self.storage.entries(self.key):
             # An entry of another shape is a damaged one.
             with suppress(LookupError, TypeError, ValueError, AttributeError):
                 if inputs := self._inputs_if_unchanged(entry.facts):
                     kept = Result(**entry.facts["result"])
                     result = kept._replace(output=local(kept.output), fallback=local(kept.fallback))
-                    self._storage.count_hit(entry)
+                    self.storage.count_hit(entry)
                     return entry.data, inputs, result
-        self._storage.count_miss()
+        self.storage.count_miss()
         return None
 
     def keep(self, dependencies: DependencyManifest, result: Result) -> None:
-        if any(self._freshness.files.of(path).reads_clock for path in dependencies.inputs):
+        if any(self.freshness.files.of(path).reads_clock for path in dependencies.inputs):
             return
-        if self._step.output.stat().st_size > _LARGEST_OBJECT:
+        if self.step.output.stat().st_size > _LARGEST_OBJECT:
             return
-        command, data = self._command, self._step.output.read_bytes()
+        command, data = self.command, self.step.output.read_bytes()
         normalized = result._replace(
             output=command.text(result.output), fallback=command.text(result.fallback)
         )
@@ -102,37 +96,37 @@ class CacheManifest:
             "pinned": sorted(set(self._named_folders(dependencies, data))),
         }
         facts = {**conditions, "result": normalized._asdict()}
-        self._storage.add(self._key, digest(conditions), facts, data)
+        self.storage.add(self.key, digest(conditions), facts, data)
 
     def _inputs_if_unchanged(self, facts: Any) -> list[str]:
         """Returns the local paths of an entry's inputs, or none if any of its conditions fails."""
-        command, inputs = self._command, []
+        command, inputs = self.command, []
         if any(command.folders[number] != folder for number, folder in facts["pinned"]):
             return []
         for normalized, content in facts["inputs"].items():
             path = command.local(normalized)
-            if command.path(path) != normalized or self._freshness.files.of(path).digest != content:
+            if command.path(path) != normalized or self.freshness.files.of(path).digest != content:
                 return []
             inputs.append(path)
-        shadowing = self._freshness.shadowing_files(self._step, set(inputs))
+        shadowing = self.freshness.shadowing_files(self.step, set(inputs))
         return inputs if self._digest_of(shadowing) == facts["shadowing"] else []
 
     def _digest_of(self, shadowing: dict[str, str]) -> str:
-        return digest(sorted((self._command.path(path), held) for path, held in shadowing.items()))
+        return digest(sorted((self.command.path(path), held) for path, held in shadowing.items()))
 
     def _named_folders(self, read: DependencyManifest, data: bytes) -> Iterator[tuple[int, str]]:
         """Yields the folders whose names the object depends on, though the key leaves them out."""
-        command = self._command
-        files = {path: self._freshness.files.of(path) for path in read.inputs}
-        named = [str(self._freshness.environment_fingerprint(self._step)), *command.words]
+        command, root = self.command, str(self.freshness.root)
+        files = {path: self.freshness.files.of(path) for path in read.inputs}
+        named = [str(self.freshness.environment_fingerprint(self.step)), *command.words]
         named += [each for file in files.values() for each in file.paths]
         text = os.fsencode("\n".join(named))
         # GPU code is compressed, so a path in it can't be seen.
-        may_hide_root = self._step.for_gpu and any(
+        may_hide_root = self.step.for_gpu and any(
             file.asks_its_name and command.path(path).startswith(command.words[0] + "/")
             for path, file in files.items()
         )
         for number, folder in enumerate(command.folders):
             name = os.fsencode(folder)
-            if name in text or name in data or (may_hide_root and folder == str(self._root)):
+            if name in text or name in data or (may_hide_root and folder == root):
                 yield number, folder

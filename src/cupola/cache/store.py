@@ -150,9 +150,8 @@ class Store:
         except OSError as error:
             with self._lock:
                 if self._writable:
-                    reason = error.strerror
                     self._say(
-                        f"note: the cache in {self._home} can't be written ({reason}); "
+                        f"note: the cache in {self._home} can't be written ({error.strerror}); "
                         "set CUPOLA_CACHE_DIR to another folder, or CUPOLA_CACHE=0"
                     )
                 self._writable = False

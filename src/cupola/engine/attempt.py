@@ -7,7 +7,6 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +26,6 @@ from cupola.lean.policy import LeanLevel
 from cupola.lean.stub_headers import StubFolder
 from cupola.model.steps import EXPORTS, PREPROCESSED, SCRATCH, STUB_HEADERS, Action, Step
 from cupola.process.processes import Outcome
-from cupola.process.scratch import lay_out
 from cupola.remote.execution import is_for_nvcc, remote_execution
 
 _LINE_MARKER = re.compile(rb'\n# \d+ "([^"\n]*)"[ \d]*')
@@ -45,7 +43,7 @@ class Attempt:
         self.remote_log = remote.log if remote else []
         stubs = context.stub_headers.for_step(step) if self._lean else None
         self._step = context.freshness.tools.as_run(step)
-        self._scratch = Path(tempfile.mkdtemp(dir=context.processes.scratch))
+        self._scratch = context.processes.folder_for(step)
         self._stubs = stubs or StubFolder(str(self._scratch / "empty"), {})
         self.written = Path(self._placed(step.written))
         self._traced: list[str] = []
@@ -54,7 +52,6 @@ class Attempt:
         self.commands: list[str] = []
         self.seconds_by_tool: list[tuple[str, float]] = []
         self.trimmed = False
-        lay_out(step, self._scratch)
         if step.exported:
             Path(self._placed(EXPORTS)).write_bytes(export_list(step.exported).encode())
         if step.action is Action.COMMAND:

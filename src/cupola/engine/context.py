@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
 
-from cupola.cache.objects import Cache
 from cupola.cache.storage import Storage
 from cupola.cache.store import Store
 from cupola.engine.forecast import Forecast
@@ -64,14 +63,14 @@ class Context:
         self.stub_headers = StubHeaders(processes.scratch, self.freshness, self.trimmers.store)
         self.cluster: Cluster | None = None
         self._store = Store(settings, say)
-        nearest_first: list[Storage] = [self._store] if settings.cache else []
+        self.caches: list[Storage] = [self._store] if settings.cache else []
+        """The nearest comes first."""
         if launcher and launcher.objection:
             say(f"note: {launcher.objection}")
         elif launcher and launcher.name in _CLUSTERS:
             self.cluster = _CLUSTERS[launcher.name](launcher, processes, say)
         elif launcher:
-            nearest_first.append(CcacheStorage(launcher, processes, say))
-        self.caches = [Cache(each, root, self.freshness) for each in nearest_first]
+            self.caches.append(CcacheStorage(launcher, processes, say))
 
     def __enter__(self) -> Context:
         return self

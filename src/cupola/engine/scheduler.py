@@ -100,7 +100,7 @@ class _Schedule:
                 raise
             finally:
                 self._console.status("")
-        self._timeline.save(self._needs)
+        self._timeline.save()
         return self._done
 
     @property
@@ -163,7 +163,7 @@ class _Schedule:
 
     def _finish(self, step: Step, done: StepResult, since: float) -> None:
         self._done[step] = replace(done, bytes_by_file={})
-        self._timeline.add(step, done, since)
+        self._timeline.add(step, done, since, self._needs[step])
         if done.fresh or not step.output.exists():
             return
         if done.cached:

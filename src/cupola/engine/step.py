@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from cupola.cache.objects import CacheManifest, Result
+from cupola.cache.objects import CacheManifest, Result, cache_manifests
 from cupola.engine import diagnosis
 from cupola.engine.attempt import Attempt
 from cupola.engine.context import Context
@@ -69,11 +69,11 @@ class _StaleStep:
     def __init__(self, step: Step, context: Context, plain_because: str) -> None:
         self._step = step
         self._context = context
-        self._level, self._reason = first_level(step, context.freshness, plain_because)
-        self._before = context.freshness.before(step)
+        freshness = context.freshness
+        self._level, self._reason = first_level(step, freshness, plain_because)
+        self._before = freshness.before(step)
         lean = self._level is not LeanLevel.PLAIN
-        manifests = (cache.manifest(step, self._before, lean=lean) for cache in context.caches)
-        self._manifests = list(filter(None, manifests))
+        self._manifests = cache_manifests(context.caches, step, self._before, freshness, lean=lean)
 
     def restore(self) -> StepResult | None:
         """Takes the output from the nearest cache that has it, and fills the nearer ones."""

@@ -6,8 +6,7 @@ import os
 import shlex
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 
 from cupola.cache.last_build import keep_last_build
 from cupola.engine.step import StepResult
@@ -29,12 +28,13 @@ class Timeline:
         self._settings = settings
         self._budget = budget
         self._started = time.monotonic()
-        self._jobs: list[tuple[Step, Job]] = []
+        self._jobs: list[Job] = []
+        self._indexes: dict[Step, int] = {}
         self._fresh = 0
         self._bytes: Counter[str] = Counter()
         self._readers: Counter[str] = Counter()
 
-    def add(self, step: Step, done: StepResult, since: float) -> None:
+    def add(self, step: Step, done: StepResult, since: float, needs: Iterable[Step]) -> None:
         if done.fresh:
             self._fresh += 1
             return
@@ -61,21 +61,17 @@ class Timeline:
             reads_torch=step.reads_torch,
             archs=step.arch_count,
             command=shorten(command, _LONGEST_COMMAND),
-            needs=[],
+            needs=sorted(self._indexes[each] for each in needs if each in self._indexes),
             parts=done.seconds_by_tool,
             remote=done.remote,
         )
-        self._jobs.append((step, job))
+        self._indexes[step] = len(self._jobs)
+        self._jobs.append(job)
 
-    def save(self, needs: Mapping[Step, Collection[Step]]) -> None:
+    def save(self) -> None:
         """A build with nothing to do leaves the record of the last one that had something."""
         if not self._jobs:
             return
-        indexes: dict[Step, int] = {}
-        jobs = []
-        for step, job in self._jobs:
-            jobs.append(replace(job, needs=sorted(indexes[x] for x in needs[step] if x in indexes)))
-            indexes[step] = len(jobs) - 1
         text = History(
             root=str(self._plan.root),
             ended=time.time(),
@@ -86,7 +82,7 @@ class Timeline:
             lean=self._settings.lean,
             cache=self._settings.cache,
             fresh=self._fresh,
-            jobs=jobs,
+            jobs=self._jobs,
             headers=[
                 (os.path.normpath(name), size, self._readers[name])
                 for name, size in self._bytes.most_common(_MOST_HEADERS)

@@ -28,11 +28,8 @@ class CommandReads:
         self._environ = environ
         self._folder = Path(tempfile.mkdtemp(dir=scratch))
         shutil.copy(reads_hook.__file__, self._folder / "sitecustomize.py")
-
-    @property
-    def variables(self) -> dict[str, str]:
-        folders = [str(self._folder), self._environ.get("PYTHONPATH")]
-        return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
+        folders = [str(self._folder), environ.get("PYTHONPATH")]
+        self.variables = {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
     def found(self, build_folder: Path) -> set[str]:
         """Returns what the command read, less the build's own files, which its `uses` covers."""

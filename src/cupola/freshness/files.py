@@ -25,7 +25,7 @@ from cupola.probe.programs import changed_at
 
 MISSING = "missing"
 _PART_BYTES = 16 << 20
-_ASSEMBLER_INCLUDE = re.compile(rb'\.incbin|\.include\s+\\?"')
+ASSEMBLER_INCLUDE = re.compile(rb'\.incbin|\.include\s+\\?"')
 _ABSOLUTE_PATH = re.compile(rb'(?:"|include\s*<)(/[^">\n]+)')
 _SHARED_LIBRARY = re.compile(r".*\.(?:so(?:\.\d+)*|dylib)")
 _LIBRARY_SUFFIXES = (".a", ".so", ".dylib", ".tbd")
@@ -193,7 +193,7 @@ def _read(path: str, _state: object) -> File:
 def _with_facts_of(data: bytes, found: File) -> File:
     # Looking for plain text first is many times faster than the patterns.
     paths = _ABSOLUTE_PATH.findall(data) if b'"/' in data or b"</" in data else ()
-    embeds = b".inc" in data and bool(_ASSEMBLER_INCLUDE.search(data))
+    embeds = b".inc" in data and bool(ASSEMBLER_INCLUDE.search(data))
     reads_clock = (b"__TIME" in data or b"__DATE" in data) and bool(CLOCK_MACRO.search(data))
     asks_its_name = b"__builtin_FILE" in data or b"source_location" in data
     return File(

@@ -58,7 +58,7 @@ class Freshness:
     ) -> None:
         self.tools = tools
         self.files = tools.files
-        self._root = root
+        self.root = root
         self._own_folder = os.path.realpath(build_folder)
         self._renames = RenameWatcher()
         self._folder = build_folder / "records"
@@ -86,7 +86,8 @@ class Freshness:
             )
         for path, content in inputs.items():
             if (now := self.files.of(path).digest) != content:
-                return f"{self._shown(path)} {'is gone' if now == MISSING else 'changed'}"
+                shown = path.removeprefix(os.path.join(self.root, ""))
+                return f"{shown} {'is gone' if now == MISSING else 'changed'}"
         if record.get("output") != self._outputs(step):
             return "its output changed or is gone"
         if record.get("shadowing") != digest(sorted(self.shadowing_files(step, inputs).items())):
@@ -128,7 +129,7 @@ class Freshness:
     ) -> DependencyManifest | None:
         """Records a step that has run. Returns None if its output can't be trusted as fresh."""
         read = (*read, *self.tools.also_read(step, Path(self._own_folder)))
-        found = {os.path.join(self._root, path) for path in read} - before.inputs.keys()
+        found = {os.path.join(self.root, path) for path in read} - before.inputs.keys()
         files = {path: self.files.of(path) for path in (*before.inputs, *sorted(found))}
         inputs = {path: file.digest for path, file in files.items()}
         shadowing = self.shadowing_files(step, inputs)
@@ -174,7 +175,7 @@ class Freshness:
         words = list(words_of(step))
         if step.action is Action.LINK:
             words += self._libraries
-        paths = paths_in(words[1:], self._root) | self.tools.of(step).paths
+        paths = paths_in(words[1:], self.root) | self.tools.of(step).paths
         return paths.difference(map(str, step.products))
 
     def environment_fingerprint(self, step: Step) -> list[object]:
@@ -204,13 +205,10 @@ class Freshness:
         texts = [step.argv, step.scratch_files, step.tools_identity, list(map(str, step.inputs))]
         links = [str(path) for _, path in step.scratch_links]
         tools = self.tools.of(step).fingerprint
-        return digest([str(self._root), *texts, links, tools, *self.environment_fingerprint(step)])
+        return digest([str(self.root), *texts, links, tools, *self.environment_fingerprint(step)])
 
     def _words(self, step: Step) -> list[str]:
         return [*words_of(step), *self.tools.of(step).words]
-
-    def _shown(self, path: str) -> str:
-        return path.removeprefix(os.path.join(self._root, ""))
 
     def _named_in_flags(self, step: Step) -> Iterator[str]:
         """Yields response files, linker scripts and the like, and a program that is no compiler."""
@@ -221,7 +219,7 @@ class Freshness:
             # Its words are not split at spaces, since a script may name what it writes.
             parts = {part for word in step.argv for part in (word, *re.split("[=,@]", word))}
             own = {step.written, *map(str, step.products)}
-            paths = {os.path.join(self._root, each) for each in parts - own}
+            paths = {os.path.join(self.root, each) for each in parts - own}
         yield from filter(os.path.isfile, sorted(paths))
 
 

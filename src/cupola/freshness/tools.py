@@ -10,7 +10,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -31,7 +30,6 @@ from cupola.model.system import as_text
 from cupola.probe import wrappers
 from cupola.probe.programs import identity
 from cupola.process.processes import Processes
-from cupola.process.scratch import lay_out
 
 _NAMES_THE_SOURCE = re.compile(r"^(-cuid|--frandom-seed|--orig_src_path_name)=.*")
 _PASTED_BY_NVCC = ("INCLUDES", "SYSTEM_INCLUDES", "CUDAFE_FLAGS", "PTXAS_FLAGS")
@@ -65,16 +63,11 @@ class Tools:
         self.files = files
         self._variables = lasting_variables(processes.environ)
         self._path = processes.environ.get("PATH")
-        self._known: dict[Step, Invocation] = {}
+        self.of = cache(self._find)
         self._shared: dict[object, Invocation] = {}
         self._command_reads: dict[Step, CommandReads] = {}
         self._named_by = cache(partial(wrappers.named_by, environ=processes.environ, root=root))
         self._lists_inputs = cache(self._offers_dependency_file)
-
-    def of(self, step: Step) -> Invocation:
-        if step not in self._known:
-            self._known[step] = self._find(step)
-        return self._known[step]
 
     def ran_as_expected(self, step: Step) -> bool:
         """Tells whether the step, which has just run, can be taken to have run as `of` said."""
@@ -205,9 +198,8 @@ class Tools:
 
     @contextmanager
     def _query(self, step: Step) -> Iterator[DriverQuery]:
-        folder = Path(tempfile.mkdtemp(dir=self._processes.scratch))
+        folder = self._processes.folder_for(step)
         try:
-            lay_out(step, folder)
             for name in ("empty.o", "lean.ii"):
                 (folder / name).touch()
             yield DriverQuery(self._processes, self._root, folder)

@@ -76,11 +76,10 @@ class Lease:
 
 
 def _renew(own: Path, ended: threading.Event) -> None:
-    for count in itertools.count():
-        if ended.wait(_RENEWAL_SECONDS):
-            return
+    counts = itertools.count()
+    while not ended.wait(_RENEWAL_SECONDS):
         with suppress(OSError), own.open("r+") as file:
-            file.write(str(count))
+            file.write(str(next(counts)))
 
 
 def _process_table() -> str:

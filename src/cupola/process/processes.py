@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from cupola.model.steps import Step
 from cupola.process.budget import Budget
 
 if sys.platform == "win32":
@@ -85,6 +87,16 @@ class Processes:
         self._starting = threading.Lock()
         self.stopped = False
         self._group = Group(self.scratch, environ)
+
+    def folder_for(self, step: Step) -> Path:
+        """Makes a private folder with the generated files and the links that the command names."""
+        folder = Path(tempfile.mkdtemp(dir=self.scratch))
+        for name, text in step.scratch_files:
+            (folder / name).write_bytes(os.fsencode(text))
+        for name, path in step.scratch_links:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).symlink_to(path)
+        return folder
 
     def run(
         self,

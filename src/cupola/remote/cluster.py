@@ -7,8 +7,7 @@ import os
 import subprocess
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping
 
 from cupola.model.steps import Step
 from cupola.model.text import shorten
@@ -50,7 +49,7 @@ class Cluster(ABC):
     def is_usable(self) -> bool:
         """Connects when first asked, so that a build with nothing to compile does not."""
         with self._connecting:
-            if not (self._is_connected or self._is_lost):
+            if not self._is_connected:
                 try:
                     self.slots = self._connect()
                 except UnusableError as error:
@@ -112,11 +111,6 @@ class Cluster(ABC):
         if process.returncode:
             raise UnusableError(last_line(output))
         return output
-
-    def _start(
-        self, argv: Sequence[str], environ: Mapping[str, str], folder: Path
-    ) -> subprocess.Popen[bytes]:
-        return self._processes.start_with([self._program, *argv], environ, folder)
 
 
 def last_line(output: str) -> str:

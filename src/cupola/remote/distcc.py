@@ -38,7 +38,8 @@ class Distcc(Cluster):
         log.write_bytes(b"")
         own = {"DISTCC_LOG": str(log), "DISTCC_VERBOSE": "1", "DISTCC_SKIP_LOCAL_RETRY": "1"}
         environ = {**self._processes.environ, **variables, **self._variables, **own}
-        with self._start(stage.argv(stage.output), environ, stage.folder) as client:
+        argv = [self._program, *stage.argv(stage.output)]
+        with self._processes.start_with(argv, environ, stage.folder) as client:
             output = os.fsdecode(client.communicate()[0])
         told = os.fsdecode(log.read_bytes())
         if client.returncode:

@@ -11,6 +11,7 @@ from pathlib import Path
 from cupola.cache.normalized_command import NormalizedCommand
 from cupola.command.nvcc_stages import Stage
 from cupola.files.digests import bytes_digest, digest
+from cupola.freshness.files import ASSEMBLER_INCLUDE
 from cupola.freshness.records import Freshness
 from cupola.lean.policy import CLANG_SECOND_HALF
 from cupola.lean.trimmer.hazards import refuse_lossy_pragmas
@@ -19,8 +20,6 @@ from cupola.model.steps import Action, Step
 from cupola.process.processes import Outcome
 from cupola.remote.cluster import Cluster, Place
 from cupola.remote.stages import LOCAL_ONLY_FLAG, RemoteStage, gpu_stage, host_stage
-
-_ASSEMBLER_READS = re.compile(rb'\.inc(?:bin|lude\s+\\?")')
 
 
 def is_for_nvcc(step: Step) -> bool:
@@ -68,7 +67,7 @@ class RemoteExecution:
         if stage is None or not self._cluster.is_usable():
             return here(local.argv)
         before = here(stage.preprocess) if stage.preprocess else Outcome(0, "")
-        if before.status or _ASSEMBLER_READS.search(text := stage.source.read_bytes()):
+        if before.status or ASSEMBLER_INCLUDE.search(text := stage.source.read_bytes()):
             return here(local.argv)
         if stage.preprocess and not is_for_nvcc(self._step) and _has_lossy_pragma(text):
             return here(local.argv)

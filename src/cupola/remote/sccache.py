@@ -114,7 +114,8 @@ class Sccache(Cluster):
         environ |= {**variables, **self._address, _BUSTER: key + inherited.get(_BUSTER, "")}
         # The log knows a job by its output's name alone.
         written = stage.source.with_name(f"stage{next(self._numbers)}{stage.output.suffix}")
-        with self._start(stage.argv(written), environ, stage.folder) as client:
+        argv = [self._program, *stage.argv(written)]
+        with self._processes.start_with(argv, environ, stage.folder) as client:
             try:
                 output = self._await(client, written.stem, need)
             finally:
