@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -16,11 +15,6 @@ from cupola.lean.trimmer.text import Edit
 from cupola.lean.trimmer.uses import UseForm, uses
 from cupola.lean.trimmer.walk import CALLED, NAMED, Walk, called_in
 
-# Anything by which a signature could depend on a class's contents, and not just on its name. A
-# template may look inside its arguments, through an alias or a default.
-_LOOKS_INSIDE = re.compile(r"[{<]|=(?!\s*0\s*;)|\b(?:decltype|sizeof|alignof)\b")
-_CALLS = (UseForm.CALL, UseForm.EMPTY_CALL)
-
 Cutter = Callable[[Declaration, Member | None], Cut | None]
 """A cutter says where to cut off the body of a function or member function."""
 
@@ -29,7 +23,6 @@ class Reachability(Walk):
     def __init__(self, symbols: SymbolTable, cutter: Cutter) -> None:
         super().__init__(symbols)
         self._cutter = cutter
-        self._named: set[Declaration] = set()
         self._kept: dict[Declaration, set[int]] = {}
         """This maps each class that stays to the offsets of its members that stay."""
         self._cuts: dict[tuple[Declaration, int], Cut] = {}
@@ -40,9 +33,7 @@ class Reachability(Walk):
 
     def edits(self, declaration: Declaration) -> Iterator[Edit] | None:
         """Returns the edits inside a declaration that stays, or None if it is removed."""
-        if declaration in self.used or declaration in self._named:
-            return self._edits(declaration)
-        return None
+        return self._edits(declaration) if declaration in self.used else None
 
     def _edits(self, declaration: Declaration) -> Iterator[Edit]:
         if cut := self._cuts.get((declaration, 0)):
@@ -108,57 +99,14 @@ class Reachability(Walk):
             self._when(calls, member.name, partial(self._keep, owner, member))
         elif role is MemberRole.STATIC:
             self._when([*calls, NAMED], member.name, partial(self._keep, owner, member))
-        elif role is MemberRole.FRIEND_CLASS:
-            self._keep_signature(owner, member)
-        elif role is MemberRole.VIRTUAL and not _LOOKS_INSIDE.search(member.code):
-            self._keep_signature(owner, member)
-            self._when(calls, member.name, partial(self._read, member.code, owner, owner))
         else:
             self._keep(owner, member)
 
     def _keep(self, owner: Declaration, member: Member) -> None:
         if member.span[0] not in self._kept[owner]:
-            self._note_kept(owner, member)
+            self._kept[owner].add(member.span[0])
+            for name in member.declared:
+                self._record(f"kept in {owner.name}", name)
             # Overloads stay or go together, so that resolution among them can't change.
             self._record(called_in(owner.name), member.name)
             self._read(self._remainder(owner, member), owner, owner)
-
-    def _keep_signature(self, owner: Declaration, member: Member) -> None:
-        self._note_kept(owner, member)
-        self._read_signature(member.code, owner, member.name)
-
-    def _note_kept(self, owner: Declaration, member: Member) -> None:
-        self._kept[owner].add(member.span[0])
-        for name in member.declared:
-            self._record(f"kept in {owner.name}", name)
-
-    def _read_signature(self, code: str, where: Declaration, declared: str) -> None:
-        """Follows code that no expression involves, so that a class's name alone will do."""
-        visible = self.symbols.visible(where)
-        found = uses(code)
-        looked_into = {use.qualifier for use in found}
-        for use in found:
-            form, name, qualifier = use
-            if name in looked_into:
-                self._follow(use, visible)
-            elif form is not UseForm.DECLARED and not (name == declared and form in _CALLS):
-                qualified = form is UseForm.QUALIFIED
-                scopes = self.symbols.namespaces.named(qualifier) if qualified else visible
-                by_scope = defaultdict(list)
-                for each in self.symbols.lookup(name, scopes):
-                    if not each.is_function:
-                        by_scope[each.scope].append(each)
-                for group in by_scope.values():
-                    self._name_only(group)
-
-    def _name_only(self, group: list[Declaration]) -> None:
-        """Keeps a forward declaration or an alias if one comes first, and otherwise everything."""
-        first = group[0]
-        nameable = first.info.kind in (DeclKind.CLASS, DeclKind.ALIAS, DeclKind.FUNCTION)
-        enough = nameable and not _LOOKS_INSIDE.search(first.code.replace("=", " ", 1))
-        for each in group:
-            if not enough:
-                self._reach(each)
-            elif each not in self._named and not each.has_body:
-                self._named.add(each)
-                self._read_signature(each.code, each, "")
