@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cupola.binary import elf_spec
 from cupola.binary.dynamic import demangle, needed_names, unresolved
-from cupola.binary.elf import EM_AARCH64, SHT_DYNAMIC, Elf, reading
+from cupola.binary.elf import Elf, reading
 from cupola.binary.fatbin import image_names
 from cupola.model.toolchain import BUILT_FOR_TORCH
 
@@ -33,7 +34,7 @@ def read_contents(path: Path, search: Sequence[Path], providers: Sequence[Path])
     with reading(path):
         elf = Elf.open(path)
         images = image_names(elf)
-        dynamic = elf.find(SHT_DYNAMIC)
+        dynamic = elf.find(elf_spec.SHT_DYNAMIC)
         strings = elf.data(elf.sections[dynamic.link]) if dynamic else b""
     versions: dict[str, tuple[int, ...]] = {}
     for name, number in re.findall(rb"\0(GLIBC|GLIBCXX)_(\d+(?:\.\d+)+)(?=\0)", strings):
@@ -44,7 +45,7 @@ def read_contents(path: Path, search: Sequence[Path], providers: Sequence[Path])
     has_old_abi = re.search(rb"\0_ZNK?Ss|\0_Z\w*(?:RKSs|ESs\b)", strings)
     built_for = re.search(BUILT_FOR_TORCH.encode() + rb"([\d_]{1,30})", strings)
     return Contents(
-        machine="aarch64" if elf.machine == EM_AARCH64 else "x86_64",
+        machine="aarch64" if elf.machine == elf_spec.EM_AARCH64 else "x86_64",
         images=images,
         libraries=needed_names(path) if dynamic else [],
         versions=versions,

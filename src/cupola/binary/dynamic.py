@@ -10,19 +10,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from cupola.binary.elf import (
-    EM_AARCH64,
-    SHT_DYNAMIC,
-    SHT_DYNSYM,
-    SHT_GNU_HASH,
-    STB_GLOBAL,
-    STB_LOCAL,
-    SYMBOL,
-    Elf,
-    Section,
-    Symbol,
-    reading,
-)
+from cupola.binary import elf_spec
+from cupola.binary.elf import SYMBOL, Elf, Section, Symbol, reading
 from cupola.model.errors import CupolaError
 
 _DT_NULL, _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 0, 1, 14, 15, 29
@@ -42,7 +31,7 @@ def undefined_symbols(
     wanted = {
         symbol.name: _gnu_hash(symbol.name)
         for symbol in root.symbols()
-        if not symbol.section and symbol.binding == STB_GLOBAL
+        if not symbol.section and symbol.binding == elf_spec.STB_GLOBAL
     }
     loader = _Loader(root.elf.machine, search)
     for each in loader.closure([root, *map(_Library, providers)]):
@@ -112,7 +101,7 @@ class _Library:
         tags: dict[int, list[str]] = {tag: [] for tag in _STRING_TAGS}
         with reading(path):
             self.elf = elf = Elf.open(path)
-            dynamic = elf.find(SHT_DYNAMIC)
+            dynamic = elf.find(elf_spec.SHT_DYNAMIC)
             if dynamic is None:
                 raise CupolaError(f"{path} is not dynamically linked")
             for tag, value in struct.iter_unpack("<qQ", elf.data(dynamic)):
@@ -131,14 +120,16 @@ class _Library:
         return [Path(str(at).join(_ORIGIN.split(entry))) for entry in entries for at in origins]
 
     def symbols(self) -> list[Symbol]:
-        table = self.elf.find(SHT_DYNSYM)
+        table = self.elf.find(elf_spec.SHT_DYNSYM)
         with reading(self.path):
             return self.elf.read_symbols(table) if table else []
 
     def defined_among(self, wanted: dict[str, int]) -> set[str]:
-        hashes = self.elf.find(SHT_GNU_HASH)
+        hashes = self.elf.find(elf_spec.SHT_GNU_HASH)
         if hashes is None:
-            exported = (s.name for s in self.symbols() if s.section and s.binding != STB_LOCAL)
+            exported = (
+                s.name for s in self.symbols() if s.section and s.binding != elf_spec.STB_LOCAL
+            )
             return wanted.keys() & exported
         with reading(self.path):
             return set(self._look_up(hashes, wanted))
@@ -220,7 +211,7 @@ class _Loader:
 
 
 def _system_folders(machine: int) -> list[Path]:
-    triplet = "aarch64-linux-gnu" if machine == EM_AARCH64 else "x86_64-linux-gnu"
+    triplet = "aarch64-linux-gnu" if machine == elf_spec.EM_AARCH64 else "x86_64-linux-gnu"
     usual = [
         Path(top, name) for name in (f"lib/{triplet}", "lib64", "lib") for top in ("/", "/usr")
     ]

@@ -14,16 +14,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from cupola.binary import elf_spec
 from cupola.model.errors import CupolaError
-
-ET_REL = 1
-EM_X86_64, EM_AARCH64 = 62, 183
-SHT_SYMTAB, SHT_RELA, SHT_DYNAMIC, SHT_NOBITS, SHT_REL = 2, 4, 6, 8, 9
-SHT_DYNSYM, SHT_GROUP, SHT_SYMTAB_SHNDX, SHT_GNU_HASH = 11, 17, 18, 0x6FFFFFF6
-SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_MERGE, SHF_STRINGS = 0x1, 0x2, 0x4, 0x10, 0x20
-SHF_TLS, SHF_GNU_RETAIN = 0x400, 0x200000
-STB_LOCAL, STB_GLOBAL = 0, 1
-STT_SECTION, STT_FILE = 3, 4
 
 SYMBOL = struct.Struct("<IBBHQQ")
 _HEADER = struct.Struct("<16xHH20xQ12xHH")
@@ -91,7 +83,7 @@ class Elf:
         with path.open("rb") as file:
             empty = path.stat().st_size == 0
             elf = cls(b"" if empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path)
-        if elf.machine not in (EM_X86_64, EM_AARCH64):
+        if elf.machine not in (elf_spec.EM_X86_64, elf_spec.EM_AARCH64):
             raise CupolaError(f"{path} is for neither x86-64 nor aarch64")
         if not elf.sections:
             raise CupolaError(f"{path} has no section table")
@@ -112,7 +104,7 @@ class Elf:
 
     def read_symbols(self, table: Section) -> list[Symbol]:
         names = self.data(self.sections[table.link]).decode("latin-1")
-        overflow = self.find(SHT_SYMTAB_SHNDX)
+        overflow = self.find(elf_spec.SHT_SYMTAB_SHNDX)
         symbols: list[Symbol] = []
         for at, info, other, index, value, size in SYMBOL.iter_unpack(self.data(table)):
             if index == _SHN_XINDEX and overflow:
@@ -125,7 +117,7 @@ class Elf:
 
     @cached_property
     def symbols(self) -> list[Symbol]:
-        table = self.find(SHT_SYMTAB)
+        table = self.find(elf_spec.SHT_SYMTAB)
         return self.read_symbols(table) if table else []
 
     @cached_property
@@ -133,12 +125,12 @@ class Elf:
         """Returns them in order of offset, by the section that they patch, without debug data."""
         found: dict[int, list[Relocation]] = {}
         for table in self.sections:
-            if table.type not in (SHT_RELA, SHT_REL):
+            if table.type not in (elf_spec.SHT_RELA, elf_spec.SHT_REL):
                 continue
-            if not self.sections[table.info].flags & SHF_ALLOC:
+            if not self.sections[table.info].flags & elf_spec.SHF_ALLOC:
                 continue
             rows = found.setdefault(table.info, [])
-            if table.type == SHT_RELA:
+            if table.type == elf_spec.SHT_RELA:
                 rows += map(Relocation._make, struct.iter_unpack("<QIIq", self.data(table)))
             else:
                 for offset, kind, symbol in struct.iter_unpack("<QII", self.data(table)):

@@ -14,8 +14,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from cupola.binary import elf_spec
 from cupola.binary.dynamic import demangle
-from cupola.binary.elf import ET_REL, Elf, reading
+from cupola.binary.elf import Elf, reading
 from cupola.binary.fatbin import CUBIN, PTX, Image, read_images
 from cupola.model.errors import CupolaError
 from cupola.model.text import shorten
@@ -107,7 +108,7 @@ class _Finding(NamedTuple):
 def _read(path: Path) -> _Object:
     with reading(path):
         elf = Elf.open(path)
-        if elf.type != ET_REL:
+        if elf.type != elf_spec.ET_REL:
             raise CupolaError(f"{path} is not a relocatable object, as `-c` makes")
         if any(symbol.name == "__gnu_lto_slim" for symbol in elf.symbols):
             raise CupolaError(

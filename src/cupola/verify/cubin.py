@@ -7,16 +7,8 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 
-from cupola.binary.elf import (
-    SHF_ALLOC,
-    SHF_WRITE,
-    SHT_NOBITS,
-    STB_GLOBAL,
-    STT_SECTION,
-    Elf,
-    Section,
-    Symbol,
-)
+from cupola.binary import elf_spec
+from cupola.binary.elf import Elf, Section, Symbol
 from cupola.verify import sass
 from cupola.verify.graph import Atom, AtomRole, ObjectGraph, Reference
 from cupola.verify.normalize import Normalizer, is_nameless, is_static
@@ -49,7 +41,7 @@ class CubinReader:
         elf = self._elf
         for index, section in enumerate(elf.sections):
             # The .nv.merc sections hold the same program once more, in another encoding.
-            if section.flags & SHF_ALLOC and not section.name.startswith(".nv.merc."):
+            if section.flags & elf_spec.SHF_ALLOC and not section.name.startswith(".nv.merc."):
                 self._add_section(index, section)
         for index, symbol in enumerate(elf.symbols):
             self._add_symbol(index, symbol)
@@ -60,7 +52,7 @@ class CubinReader:
         return self._graph
 
     def _add_section(self, index: int, section: Section) -> None:
-        empty = section.type == SHT_NOBITS or _EMPTY.match(section.name)
+        empty = section.type == elf_spec.SHT_NOBITS or _EMPTY.match(section.name)
         body = b"%d zeros" % section.size if empty else self._elf.data(section)
         atom = self._sections[index] = Atom("a constant bank", AtomRole.DATA, body)
         if section.name.startswith(".text."):
@@ -75,11 +67,11 @@ class CubinReader:
         if symbol.section <= 0:
             names = frozenset([self._normalizer.name(symbol.name)])
             self._symbols[index] = Atom(symbol.name, AtomRole.EXTERNAL, names=names)
-        elif symbol.type == STT_SECTION:
+        elif symbol.type == elf_spec.STT_SECTION:
             return
         elif function := self._functions.get(symbol.name):
             function.traits += (symbol.binding, symbol.other)
-            is_root = symbol.other & _STO_CUDA_ENTRY or symbol.binding == STB_GLOBAL
+            is_root = symbol.other & _STO_CUDA_ENTRY or symbol.binding == elf_spec.STB_GLOBAL
             (self._graph.required if is_root else self._graph.optional).append(function)
         elif self._elf.sections[symbol.section].name in _VARIABLES:
             self._symbols[index] = self._add_variable(symbol)
@@ -98,9 +90,11 @@ class CubinReader:
         if is_placed or not is_nameless(symbol.name):
             atom.label, atom.names = symbol.name, frozenset([self._normalizer.name(symbol.name)])
             atom.traits = (symbol.binding, symbol.other, symbol.value if is_placed else None)
-            atom.writable = bool(section.flags & SHF_WRITE)
+            atom.writable = bool(section.flags & elf_spec.SHF_WRITE)
             self._graph.atoms.append(atom)
-            is_root = is_placed or (symbol.binding == STB_GLOBAL and not is_static(symbol.name))
+            is_root = is_placed or (
+                symbol.binding == elf_spec.STB_GLOBAL and not is_static(symbol.name)
+            )
             (self._graph.required if is_root else self._graph.optional).append(atom)
         return atom
 

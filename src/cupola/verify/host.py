@@ -8,23 +8,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cupola.binary.elf import (
-    SHF_ALLOC,
-    SHF_EXECINSTR,
-    SHF_GNU_RETAIN,
-    SHF_MERGE,
-    SHF_TLS,
-    SHT_GROUP,
-    SHT_NOBITS,
-    STB_GLOBAL,
-    STB_LOCAL,
-    STT_FILE,
-    STT_SECTION,
-    Elf,
-    Relocation,
-    Section,
-    Symbol,
-)
+from cupola.binary import elf_spec
+from cupola.binary.elf import Elf, Relocation, Section, Symbol
 from cupola.binary.fatbin import FATBIN_SECTIONS
 from cupola.verify import pools
 from cupola.verify.graph import Atom, AtomRole, ObjectGraph, Reference, reachable
@@ -41,10 +26,12 @@ class HostReader:
         self._elf = elf
         self._normalizer = normalizer
         self._graph = ObjectGraph()
-        self._sections = {i: each for i, each in enumerate(elf.sections) if each.flags & SHF_ALLOC}
+        self._sections = {
+            i: each for i, each in enumerate(elf.sections) if each.flags & elf_spec.SHF_ALLOC
+        }
         self._symbols: dict[int, list[Symbol]] = defaultdict(list)
         for symbol in elf.symbols:
-            if symbol.section and symbol.type not in (STT_SECTION, STT_FILE):
+            if symbol.section and symbol.type not in (elf_spec.STT_SECTION, elf_spec.STT_FILE):
                 self._symbols[symbol.section].append(symbol)
         sections = self._sections.items()
         self._pools = {i for i, each in sections if pools.is_pool(each, self._symbols[i])}
@@ -77,7 +64,7 @@ class HostReader:
                 if target in self._pools:
                     uses[target].append(pools.locate(elf, elf.sections[index], relocation))
         for index, section in self._sections.items():
-            opaque = section.type == SHT_NOBITS or section.name in FATBIN_SECTIONS
+            opaque = section.type == elf_spec.SHT_NOBITS or section.name in FATBIN_SECTIONS
             data = b"" if opaque else elf.data(section)
             if section.name == _UNWIND:
                 starts = list(_unwind_records(data)) or [0]
@@ -94,12 +81,12 @@ class HostReader:
                 for start, end, symbols in zip(starts, [*starts[1:], len(data)], owned, strict=True)
             ]
         for index, symbol in enumerate(elf.symbols):
-            if symbol.section <= 0 and symbol.type != STT_FILE:
+            if symbol.section <= 0 and symbol.type != elf_spec.STT_FILE:
                 self._sectionless[index] = self._make_sectionless(symbol)
 
     def _make_atom(self, index: int, start: int, body: bytes, symbols: Sequence[Symbol]) -> Atom:
         section = self._sections[index]
-        role = AtomRole.CODE if section.flags & SHF_EXECINSTR else AtomRole.DATA
+        role = AtomRole.CODE if section.flags & elf_spec.SHF_EXECINSTR else AtomRole.DATA
         atom = Atom(_describe(section), role, body, writable=pools.is_writable(section))
         named = [symbol for symbol in symbols if _has_own_name(symbol)]
         if named:
@@ -107,12 +94,12 @@ class HostReader:
             if role is AtomRole.CODE and _INITIALIZER.search(atom.label):
                 atom.role = AtomRole.INITIALIZER
             if index not in self._pools:
-                atom.traits += (section.alignment, atom.writable, section.flags & SHF_TLS)
-        if section.type == SHT_NOBITS:
+                atom.traits += (section.alignment, atom.writable, section.flags & elf_spec.SHF_TLS)
+        if section.type == elf_spec.SHT_NOBITS:
             atom.body = b"%d zeros" % section.size
         elif role is AtomRole.DATA:
             atom.body = self._normalizer.data(body)
-            if index in self._pools and not named and not section.flags & SHF_MERGE:
+            if index in self._pools and not named and not section.flags & elf_spec.SHF_MERGE:
                 # The padding after a constant depends on what happens to follow it.
                 atom.body = atom.body.rstrip(b"\0")
         return atom
@@ -131,10 +118,12 @@ class HostReader:
         # An inline constructor gets its second name only where something calls it by that name.
         exports = set()
         for name, each in zip(names, symbols, strict=True):
-            if each.binding != STB_LOCAL:
-                exported = name if each.binding == STB_GLOBAL else ""
+            if each.binding != elf_spec.STB_LOCAL:
+                exported = name if each.binding == elf_spec.STB_GLOBAL else ""
                 exports.add((exported, each.value - start, each.binding, each.type, each.other))
-        atom.label = min(symbols, key=lambda each: (each.binding == STB_LOCAL, each.name)).name
+        atom.label = min(
+            symbols, key=lambda each: (each.binding == elf_spec.STB_LOCAL, each.name)
+        ).name
         atom.names = frozenset(names)
         atom.traits = tuple(sorted(exports))
         self._bindings[atom] = {symbol.binding for symbol in symbols}
@@ -184,10 +173,10 @@ class HostReader:
         grouped = {atom for group in groups for atom in group}
         users = [entry for entries in graph.init_arrays.values() for entry in entries]
         for atom, bindings in self._bindings.items():
-            if STB_GLOBAL in bindings:
+            if elf_spec.STB_GLOBAL in bindings:
                 graph.required.append(atom)
                 users.append(atom)
-            elif bindings != {STB_LOCAL}:
+            elif bindings != {elf_spec.STB_LOCAL}:
                 graph.optional.append(atom)
                 # A vtable lands wherever its class's key function is defined, used or not.
                 if atom.label.startswith("_ZTV"):
@@ -203,7 +192,7 @@ class HostReader:
 
     def _groups(self) -> Iterator[set[Atom]]:
         for section in self._elf.sections:
-            if section.type == SHT_GROUP:
+            if section.type == elf_spec.SHT_GROUP:
                 members = struct.iter_unpack("<I", self._elf.data(section)[4:])
                 atoms = (atom for (index,) in members for atom in self._atoms.get(index, ()))
                 yield {atom for atom in atoms if atom.names}
@@ -221,7 +210,7 @@ class HostReader:
 
 
 def _has_own_name(symbol: Symbol) -> bool:
-    if symbol.binding == STB_LOCAL:
+    if symbol.binding == elf_spec.STB_LOCAL:
         return not is_nameless(symbol.name)
     # Exception tables reach a type through such a pointer, which is weak only to be shared.
     return not symbol.name.startswith("DW.ref.")
@@ -237,7 +226,7 @@ def _unwind_records(data: bytes) -> Iterator[int]:
 def _is_kept_by_linker(section: Section) -> bool:
     # A section named like a C identifier can be walked from `__start_NAME`, as registries do.
     walkable = section.name.isidentifier() and not section.name.startswith("__nv_")
-    return walkable or bool(section.flags & SHF_GNU_RETAIN)
+    return walkable or bool(section.flags & elf_spec.SHF_GNU_RETAIN)
 
 
 def _describe(section: Section) -> str:
@@ -245,4 +234,4 @@ def _describe(section: Section) -> str:
         return "unwind information"
     if section.name.startswith(".gcc_except_table"):
         return "exception handling"
-    return "code" if section.flags & SHF_EXECINSTR else "a string or constant"
+    return "code" if section.flags & elf_spec.SHF_EXECINSTR else "a string or constant"

@@ -7,19 +7,8 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cupola.binary.elf import (
-    EM_X86_64,
-    SHF_EXECINSTR,
-    SHF_MERGE,
-    SHF_STRINGS,
-    SHF_WRITE,
-    SHT_NOBITS,
-    STT_SECTION,
-    Elf,
-    Relocation,
-    Section,
-    Symbol,
-)
+from cupola.binary import elf_spec
+from cupola.binary.elf import Elf, Relocation, Section, Symbol
 
 _R_X86_64_PC32 = 2
 _AARCH64_LOADS = frozenset({273, 278, 284, 285, 286, 299})
@@ -35,22 +24,26 @@ class PoolUse(NamedTuple):
 
 
 def is_writable(section: Section) -> bool:
-    return bool(section.flags & SHF_WRITE) and not section.name.startswith(".data.rel.ro")
+    return bool(section.flags & elf_spec.SHF_WRITE) and not section.name.startswith(".data.rel.ro")
 
 
 def is_pool(section: Section, symbols: Sequence[Symbol]) -> bool:
-    if section.flags & SHF_EXECINSTR or section.type == SHT_NOBITS or is_writable(section):
+    if (
+        section.flags & elf_spec.SHF_EXECINSTR
+        or section.type == elf_spec.SHT_NOBITS
+        or is_writable(section)
+    ):
         return False
     return not any(symbol.size == section.size for symbol in symbols)
 
 
 def locate(elf: Elf, source: Section, relocation: Relocation) -> PoolUse:
     symbol = elf.symbols[relocation.symbol]
-    if symbol.type != STT_SECTION:
+    if symbol.type != elf_spec.STT_SECTION:
         return PoolUse(symbol.value, is_load=False)
-    if elf.machine != EM_X86_64:
+    if elf.machine != elf_spec.EM_X86_64:
         return PoolUse(relocation.addend, relocation.type in _AARCH64_LOADS)
-    if relocation.type != _R_X86_64_PC32 or not source.flags & SHF_EXECINSTR:
+    if relocation.type != _R_X86_64_PC32 or not source.flags & elf_spec.SHF_EXECINSTR:
         return PoolUse(relocation.addend, is_load=False)
     # The addend counts from the instruction's end: past the displacement and any immediate.
     site = source.offset + relocation.offset
@@ -65,9 +58,9 @@ def cut(
 ) -> list[int]:
     """Returns where each constant starts. Each runs to the next, so every byte belongs to one."""
     width = section.entry_size
-    if section.flags & SHF_MERGE and width:
+    if section.flags & elf_spec.SHF_MERGE and width:
         entries = range(0, len(data), width)
-        if not section.flags & SHF_STRINGS:
+        if not section.flags & elf_spec.SHF_STRINGS:
             return list(entries) or [0]
         if width == 1:
             ends = [match.end() for match in re.finditer(b"\0", data)]
