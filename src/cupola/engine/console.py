@@ -131,6 +131,16 @@ def open_console(*, hidden: bool = False) -> Console:
     return Terminal(hidden=hidden or any(name in os.environ for name in _SET_BY_PIP))
 
 
+def reported(error: CupolaError) -> str:
+    """Reports an error that ends this process, and returns the text that it should print.
+
+    A `cupola` command that started this process shows the error itself, last on the screen.
+    """
+    console = open_console()
+    console.failed(error)
+    return "the build failed; Cupola says why below" if isinstance(console, Relay) else str(error)
+
+
 def _show_around_installer(text: str) -> None:
     """Writes to the terminal itself, if there is one and this is its foreground job."""
     if sys.platform == "win32":

@@ -27,9 +27,11 @@ _POLL_SECONDS = 0.1
 class Session:
     """Shows the progress of every build that runs under `environ`, while it is entered."""
 
-    def __init__(self, environ: Mapping[str, str]) -> None:
+    def __init__(self, environ: Mapping[str, str], *, verbose: bool = False) -> None:
         settings = Settings.from_variables(environ)
         self.terminal = Terminal()
+        self.echo = self.terminal.say if verbose else None
+        """Shows a line of the backend's own output."""
         self.torch = find_torch()
         self.report = Report()
         self.error: CupolaError | None = None
@@ -56,6 +58,7 @@ class Session:
         self._events = self._cleanup.enter_context((folder / "events").open("w+b", buffering=0))
         self.environ[EVENTS_VARIABLE] = str(self._events.name)
         self._unread = b""
+        self._reading = threading.Lock()
         self._ended = threading.Event()
         self._listener = threading.Thread(target=self._listen, daemon=True)
 
@@ -76,6 +79,12 @@ class Session:
             signal.signal(signal.SIGINT, lambda *_: None)
             signal.signal(signal.SIGTERM, lambda *_: process.terminate())
             return process.wait()
+
+    def take_error(self) -> CupolaError | None:
+        """Returns the last error that a build has reported, and forgets it, as before a retry."""
+        self._read_events()
+        error, self.error = self.error, None
+        return error
 
     def say_outcome(self, result: str) -> None:
         """Shows what became of the wheel, and then the report of its builds."""
@@ -99,13 +108,14 @@ class Session:
         self._read_events()
 
     def _read_events(self) -> None:
-        *lines, self._unread = (self._unread + self._events.read()).split(b"\n")
-        for kind, value in map(json.loads, lines):
-            if kind == "report":
-                self.report += Report(**value)
-            elif kind == "error":
-                self.error = relayed_error(value)
-            elif kind == "status":
-                self.terminal.status(value)
-            else:
-                self.terminal.say(value)
+        with self._reading:
+            *lines, self._unread = (self._unread + self._events.read()).split(b"\n")
+            for kind, value in map(json.loads, lines):
+                if kind == "report":
+                    self.report += Report(**value)
+                elif kind == "error":
+                    self.error = relayed_error(value)
+                elif kind == "status":
+                    self.terminal.status(value)
+                else:
+                    self.terminal.say(value)

@@ -2,55 +2,86 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
 import subprocess
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypeVar
 
 import build
+from build import ProjectBuilder
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cupola.files.writing import replacing
-from cupola.installer.pip import run_pip
+from cupola.installer.output import run_logged
 from cupola.installer.session import Session
 from cupola.model.errors import CupolaError
 from cupola.model.redaction import redacted
 from cupola.model.system import as_text
 from cupola.probe.cuda import no_toolkit
-from cupola.process.watchdog import removed_if_killed, started
+from cupola.process.watchdog import removed_if_killed
 
 _LINES_SHOWN = 6
 # Many setup.py files import these without declaring them, since pip used to supply them.
 IMPLICIT_REQUIREMENTS = ("setuptools", "wheel")
+_Result = TypeVar("_Result")
+Fetch = Callable[[Sequence[str], Path], Collection[str]]
+"""Installs requirements into a folder, and returns the normalized names of what it put there."""
 
 
 class WheelBuilder:
-    def __init__(self, session: Session, folder: Path, work: Path) -> None:
+    def __init__(
+        self,
+        session: Session,
+        folder: Path,
+        work: Path,
+        settings: Mapping[str, Sequence[str]],
+        fetch: Fetch,
+        *,
+        editable: bool = False,
+    ) -> None:
         self._session = session
         self._folder = folder
         self._work = work
+        self._settings = {
+            name: values if len(values) > 1 else values[0] for name, values in settings.items()
+        }
+        self._fetch = fetch
+        self._kind: Literal["editable", "wheel"] = "editable" if editable else "wheel"
         self._log = work / "setup.log"
         self._fetched: set[str] = set()
+        self._builder: ProjectBuilder | None = None
 
-    def build(self, settings: Mapping[str, Sequence[str]]) -> Path:
+    def metadata(self) -> Path | None:
+        """Returns the `.dist-info` folder, or None if the backend has to build for it."""
+        output = self._work / "metadata"
+        written = self._call(lambda backend: backend.prepare(self._kind, output, self._settings))
+        return Path(written) if written else None
+
+    def build(self) -> Path:
+        output = self._work / "wheel"
+        return Path(self._call(lambda backend: backend.build(self._kind, output, self._settings)))
+
+    def _prepared(self) -> ProjectBuilder:
+        """Fetches the build requirements, once."""
+        if self._builder is None:
+            builder = ProjectBuilder(self._folder, runner=self._run_backend)
+            assumed = IMPLICIT_REQUIREMENTS if (self._folder / "setup.py").is_file() else ()
+            self._fetch_missing([*builder.build_system_requires, *assumed])
+            self._fetch_missing(builder.get_requires_for_build(self._kind, self._settings))
+            self._builder = builder
+        return self._builder
+
+    def _call(self, hook: Callable[[ProjectBuilder], _Result]) -> _Result:
         # The backend's warnings would be repeated here, but they are for the project's author.
         warnings.simplefilter("ignore", UserWarning)
         try:
-            given = {
-                name: values if len(values) > 1 else values[0] for name, values in settings.items()
-            }
-            builder = build.ProjectBuilder(self._folder, runner=self._run_backend)
-            assumed = IMPLICIT_REQUIREMENTS if (self._folder / "setup.py").is_file() else ()
-            self._fetch_missing([*builder.build_system_requires, *assumed])
-            self._fetch_missing(builder.get_requires_for_build("wheel", given))
-            return Path(builder.build("wheel", self._work / "wheel", given))
+            return hook(self._prepared())
         except build.BuildBackendException as error:
             raise self._backend_failure(error) from error
         except UnicodeDecodeError as error:
@@ -70,11 +101,7 @@ class WheelBuilder:
     ) -> None:
         environ = {**self._session.environ, **(extra_environ or {})}
         environ["TMPDIR"] = str(self._work)
-        with (
-            self._log.open("wb") as log,
-            started(cmd, cwd=cwd, env=environ, stdout=log, stderr=log) as process,
-        ):
-            status = process.wait()
+        status = run_logged(cmd, self._log, self._session.echo, cwd=cwd, env=environ)
         if status:
             # The log is about to be kept, and may end up in a bug report.
             text = redacted(as_text(self._log.read_bytes()), environ)
@@ -88,18 +115,8 @@ class WheelBuilder:
             return
         session = self._session
         session.terminal.say(f"fetching build requirements: {', '.join(missing)}")
-        # Installing into a folder would ignore what is here already, and fetch a second torch.
-        report = self._work / "requirements.json"
-        run_pip(["install", "--dry-run", f"--report={report}", *missing], session.environ)
-        chosen = [
-            each
-            for each in json.loads(report.read_bytes())["install"]
-            if canonicalize_name(each["metadata"]["name"]) != "torch"
-        ]
         folder = self._work / "requirements" / str(len(self._fetched))
-        pins = map(_pinned, chosen)
-        run_pip(["install", "--no-deps", f"--target={folder}", *pins], session.environ)
-        self._fetched.update(canonicalize_name(each["metadata"]["name"]) for each in chosen)
+        self._fetched.update(self._fetch(missing, folder))
         session.prepend("PYTHONPATH", folder)
         session.environ["PATH"] += os.pathsep + str(folder / "bin")
 
@@ -164,19 +181,6 @@ def _final_error(lines: Sequence[str]) -> Sequence[str]:
     start = max((n for n, line in enumerate(lines, 1) if line.startswith("  ")), default=0)
     message = lines[start:] if places and lines[start:] else lines
     return [*(each.replace("<string>", "setup.py") for each in own[-1:]), *message[-_LINES_SHOWN:]]
-
-
-def _pinned(item: Mapping[str, Any]) -> str:
-    """Returns a requirement for exactly this item of pip's report."""
-    name, info = item["metadata"]["name"], item["download_info"]
-    if not item["is_direct"]:
-        return f"{name}=={item['metadata']['version']}"
-    url = info["url"]
-    if vcs := info.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    if inside := info.get("subdirectory"):
-        url += f"#subdirectory={inside}"
-    return f"{name} @ {url}"
 
 
 def _no_torch() -> CupolaError:
