@@ -70,6 +70,7 @@ _REPORT_FIELDS = {
     "compiled": r"(\d+) files? compiled",
     "lean": r"(\d+) lean",
     "fell_back": r"(\d+) fell back",
+    "repaired": r"(\d+) repaired",
     "cached": r"(\d+) (?:from the cache|cached)",
     "remote": r"(\d+) remote",
     "fresh": r"(\d+) up to date",

@@ -34,6 +34,8 @@ class Result(NamedTuple):
     lean: bool
     level: str
     fallback: str
+    repairs: dict[str, str]
+    """Maps the note of each repair to the file and line that needed it."""
 
 
 def cache_manifests(

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
+from cupola.compat.repairs import fix_for_removed
 from cupola.model.errors import StepError, UndefinedSymbolError
 from cupola.model.project import Kind
-from cupola.model.report import size
+from cupola.model.report import count, size
 from cupola.model.steps import Action, Step
 from cupola.model.text import shorten
 from cupola.probe.packages import python_includes
@@ -29,6 +31,16 @@ _LINKER_ERROR = re.compile(
 _UNDEFINED = re.compile("undefined", re.IGNORECASE)
 _QUOTED_SOURCE = re.compile(r" *\d* \||  ")
 _ORIGIN = re.compile(r"required from here|In file included from|requested here")
+_REMEDY = re.compile(
+    r"""note: .* (?: did\ you | suggested\ alternative | is\ defined\ in\ header
+                  | include\ the\ header | only\ available\ (?:from|with) | -fpermissive
+                  | \b(?:use|add|try|consider|perhaps|maybe)\  )""",
+    re.VERBOSE,
+)
+# A driver ends with such a line, which is no further error.
+_DRIVER_SUMMARY = re.compile(
+    r"ld returned \d|command failed with exit|final link failed|too many errors|^nvcc error"
+)
 _ERRORS = ("error", "Error", "fatal")
 _LONGEST_LINE = 400
 _MOST_WARNINGS = 5
@@ -41,6 +53,7 @@ def failure(step: Step, outcome: Outcome, log: Path) -> StepError:
     status = f"{step.argv[0]} ended with status {outcome.status}"
     lines = _first_error(lines) or lines[-5:] or [status]
     shown = [shorten(line, _LONGEST_LINE) for line in lines]
+    errors = error_lines(outcome.output)
     if outcome.out_of_memory and step.action is not Action.COMMAND:
         return StepError(
             f"{doing} {step.label} ran out of memory, even with nothing else running",
@@ -49,7 +62,10 @@ def failure(step: Step, outcome: Outcome, log: Path) -> StepError:
         )
     is_undefined = any(map(_UNDEFINED.search, shown))
     error = UndefinedSymbolError if is_undefined else StepError
-    return error(f"{doing} {step.label} failed", evidence=shown, fix=_fix(step, lines), log=log)
+    if further := sum(not _DRIVER_SUMMARY.search(line) for line in errors[1:]):
+        shown.append(f"and {count(further, 'more error')}")
+    fix = _fix(step, lines) or fix_for_removed(errors)
+    return error(f"{doing} {step.label} failed", evidence=shown, fix=fix, log=log)
 
 
 def not_written(step: Step, product: Path) -> StepError:
@@ -97,10 +113,15 @@ def own_warnings(output: str, root: Path) -> list[str]:
     return _first_few(list(found), _MOST_WARNINGS, "more warnings")
 
 
-def first_error_line(output: str) -> str:
+def error_lines(output: str) -> list[str]:
+    """Returns each error once, although nvcc repeats it for each arch."""
     lines = _COLOR.sub("", output).splitlines()
-    errors = (line for line, severity in _severities(lines) if severity in _ERRORS)
-    return shorten(next(errors, lines[-1] if lines else "no output"), _LONGEST_LINE)
+    return list(dict.fromkeys(line for line, kind in _severities(lines) if kind in _ERRORS))
+
+
+def first_error_line(output: str) -> str:
+    lines = error_lines(output) or _COLOR.sub("", output).splitlines()[-1:] or ["no output"]
+    return shorten(lines[0], _LONGEST_LINE)
 
 
 def _severities(lines: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -125,12 +146,18 @@ def _first_error(lines: Sequence[str]) -> list[str]:
                 if its_severity or "generated." in following or "terminated." in following:
                     break
                 quoted.append(following)
-            return [*origin, line, *filter(str.strip, quoted)]
+            return [*origin, line, *filter(str.strip, quoted), *_remedy(severities[index + 1 :])]
         if severity:
             origin = []
         elif _ORIGIN.search(line):
             origin = [line]
     return []
+
+
+def _remedy(following: Sequence[tuple[str, str]]) -> list[str]:
+    """Returns the first of an error's notes in which the compiler says what to do."""
+    notes = takewhile(lambda each: each[1] in ("", "note"), following)
+    return [line for line, severity in notes if severity and _REMEDY.search(line)][:1]
 
 
 def _fix(step: Step, shown: Sequence[str]) -> str:

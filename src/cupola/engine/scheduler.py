@@ -52,6 +52,7 @@ def run_plan(
         compiled=len(compiled),
         lean=sum(each.lean for each in compiled),
         fell_back=sum(bool(each.fallback) for each in compiled),
+        repaired=sum(bool(each.repairs) for each in compiles),
         cached=sum(each.cached for each in compiles),
         remote=sum(each.remote for each in compiled),
         launcher=settings.launcher.name if settings.launcher else "",
@@ -79,6 +80,7 @@ class _Schedule:
         self._done: dict[Step, StepResult] = {}
         self._needs_full: dict[Step, str] = {}
         self._abandoned: set[str] = set()
+        self._noted_repairs: set[str] = set()
         makers = {path: step for step in plan.steps for path in (step.output, *step.products)}
         self._needs = {
             step: {makers[each] for each in (*step.inputs, *step.after) if each in makers}
@@ -172,6 +174,10 @@ class _Schedule:
             ways = [way for way, used in (("lean", done.lean), ("remote", done.remote)) if used]
             how = ", ".join([*ways, f"{time.monotonic() - since:.1f} s"])
             lines = [f"{self._position()} {step.action.value} {step.label} ({how})"]
+        for repair, place in done.repairs.items():
+            if repair not in self._noted_repairs:
+                self._noted_repairs.add(repair)
+                lines.append(f"note: repaired {place}: {repair}")
         if done.fallback:
             lines.append(f"note: {step.label} used full headers: {done.fallback}")
         if done.needed_body:

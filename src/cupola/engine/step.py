@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cupola.cache.objects import CacheManifest, Result, cache_manifests
+from cupola.compat.repairer import Repairer
 from cupola.engine import diagnosis
 from cupola.engine.attempt import Attempt
 from cupola.engine.context import Context
@@ -27,6 +28,8 @@ class StepResult:
     """Why a lean compile was not kept."""
     needed_body: str = ""
     """A function that was wrongly emptied, so that the file was compiled again with all bodies."""
+    repairs: dict[str, str] = field(default_factory=dict)
+    """Maps the note of each repair to the file and line that needed it."""
     output: str = ""
     cpu: float = 0
     memory: float = 0
@@ -72,6 +75,7 @@ class _StaleStep:
         freshness = context.freshness
         self._level, self._reason = first_level(step, freshness, plain_because)
         self._before = freshness.before(step)
+        self._repairer = Repairer(step, context.root)
         lean = self._level is not LeanLevel.PLAIN
         self._manifests = cache_manifests(context.caches, step, self._before, freshness, lean=lean)
 
@@ -87,7 +91,11 @@ class _StaleStep:
                 output = result.output
                 context.append_to(context.log, [f"# {step.label} came from the cache"], output)
                 return StepResult(
-                    cached=True, lean=result.lean, fallback=result.fallback, output=output
+                    cached=True,
+                    lean=result.lean,
+                    fallback=result.fallback,
+                    repairs=result.repairs,
+                    output=output,
                 )
         return None
 
@@ -106,9 +114,13 @@ class _StaleStep:
         level, reason, wasted, needed_body = self._level, self._reason, 0.0, ""
         only_lean = step.lean and step.lean.skip_unless_lean
         while not (only_lean and level is LeanLevel.PLAIN):
-            with Attempt(step, level, context, local=local) as attempt:
+            with Attempt(self._repairer.step, level, context, local=local) as attempt:
                 attempt.run()
                 outcome, trimmed = attempt.outcome, attempt.trimmed
+                if outcome.status and self._repairer.takes(diagnosis.error_lines(outcome.output)):
+                    context.append_to(context.discarded_log, attempt.commands, outcome.output)
+                    wasted += outcome.cpu
+                    continue
                 if attempt.places and not attempt.succeeded:
                     context.append_to(context.discarded_log, attempt.commands, outcome.output)
                     raise _RemoteError(diagnosis.first_error_line(outcome.output))
@@ -116,7 +128,8 @@ class _StaleStep:
                     break
                 if not (retry := retry_after(level, outcome, attempt.written if trimmed else None)):
                     fallback = reason if step.lean else ""
-                    result = Result(outcome.output, trimmed, level.value, fallback)
+                    repairs = self._repairer.notes
+                    result = Result(outcome.output, trimmed, level.value, fallback, repairs)
                     done = self._accept(attempt, result)
                     return replace(done, cpu=outcome.cpu + wasted, needed_body=needed_body)
             context.append_to(context.discarded_log, attempt.commands, retry.evidence)
@@ -135,12 +148,13 @@ class _StaleStep:
             raise diagnosis.failure(step, outcome, context.log)
         check_output(step, attempt.written)
         read = attempt.keep_output()
-        self._record(read, result, self._manifests)
+        self._record([*read, *self._repairer.read], result, self._manifests)
         return StepResult(
             cached=set(attempt.places) == {Place.CACHE},
             places=frozenset(attempt.places),
             lean=result.lean,
             fallback=result.fallback,
+            repairs=result.repairs,
             output=outcome.output,
             memory=outcome.memory,
             seconds_by_tool=attempt.seconds_by_tool,

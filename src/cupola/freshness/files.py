@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import BinaryIO, NamedTuple
 
+from cupola.compat.repair import SHIMS
 from cupola.files.digests import digest
 from cupola.freshness.has_include import (
     USUAL_WORDS,
@@ -159,7 +160,10 @@ def last_change(path: str) -> int | None:
 
 def _spellings(path: str, known: Collection[str], possible: Collection[str]) -> list[str]:
     """Returns the names by which an `#include` may have reached the path."""
-    if names := _below(path, known):
+    names = _below(path, known)
+    # A repair searches folders that the step does not name, and these may be inside the project.
+    is_added = path.startswith(str(SHIMS)) or all("site-packages" in name for name in names)
+    if not is_added:
         return names + _below(path, possible)
     return [path[slash.end() :] for slash in _SEPARATOR.finditer(path)]
 

@@ -184,6 +184,7 @@ class Freshness:
         return [
             self._variables,
             step.lean.trimmer_digest if step.lean else staging,
+            step.repairs_digest,
             _processor() if any("=native" in word for word in step.argv) else None,
         ]
 

@@ -18,6 +18,8 @@ class Report:
     lean: int = 0
     fell_back: int = 0
     """Files that were compiled with full headers after a lean attempt failed."""
+    repaired: int = 0
+    """Compiled or cached files that needed a repair."""
     cached: int = 0
     remote: int = 0
     """Compiled files that other machines worked on."""
@@ -55,6 +57,8 @@ class Report:
         parts = [f"{count(self.compiled, 'file')} compiled", f"{self.lean} lean"]
         if self.fell_back:
             parts.append(f"{self.fell_back} fell back to full headers")
+        if self.repaired:
+            parts.append(f"{self.repaired} repaired")
         if self.cached and not self.launcher:
             parts.append(f"{self.cached} from the cache")
         if self.fresh:

@@ -59,6 +59,7 @@ class Settings:
     jobs: int | None = None
     memory: float | None = None
     lean: bool = True
+    repair: bool = True
     cache: bool = True
     cache_dir: str = ""
     cache_size: float = _DEFAULT_CACHE_SIZE
@@ -76,6 +77,7 @@ class Settings:
             jobs=_jobs(variable(environ, "CUPOLA_JOBS", "MAX_JOBS")),
             memory=_size(variable(environ, "CUPOLA_MEMORY")),
             lean=switch(variable(environ, "CUPOLA_LEAN"), default=True),
+            repair=switch(variable(environ, "CUPOLA_REPAIR"), default=True),
             cache=switch(variable(environ, "CUPOLA_CACHE"), default=True),
             cache_dir=folder.value if (folder := variable(environ, "CUPOLA_CACHE_DIR")) else "",
             cache_size=_size(variable(environ, "CUPOLA_CACHE_SIZE")) or _DEFAULT_CACHE_SIZE,

@@ -90,6 +90,8 @@ class Step:
     lean: Lean | None = None
     staged: bool = False
     """Nothing is trimmed, but Cupola runs nvcc's stages so that archs compile side by side."""
+    repairs_digest: str = ""
+    """Changes with the tables of repairs. It is empty if the step may not be repaired."""
     as_c: Step | None = None
     """For a `.c` file that is tried as C++, as by torch's builder: the same compile as C."""
     check: SymbolCheck | None = None

@@ -11,6 +11,7 @@ from pathlib import Path
 from cupola.command.flags import without_dependency_flags
 from cupola.compat.lerp import lerp_headers
 from cupola.compat.nvtx import with_nvtx3
+from cupola.compat.repair import repairable
 from cupola.files.digests import name_digest
 from cupola.lean.policy import lean_for, may_split
 from cupola.model.errors import CupolaError
@@ -120,6 +121,8 @@ class _TargetPlanner:
             check_abi(target, self._torch, self.settings)
         sources = {os.path.normpath(self.project.root / each): each for each in target.sources}
         compiles = {source: step for source in sources.values() if (step := self._compile(source))}
+        if self.settings.repair:
+            compiles = {source: repairable(step) for source, step in compiles.items()}
         yield from compiles.values()
         by_source = {source: step.output for source, step in compiles.items()}
         objects = list(by_source.values())

@@ -55,7 +55,7 @@ def describe_toolkit(
     own = _existing(
         [*(each for each in listed if each.name != "stubs"), root / "lib64", root / "lib"]
     )
-    wheels = _matching_wheels(version[0], torch)
+    wheels = matching_wheels(version[0], torch)
     wheel_libraries = _existing([folder / "lib" for folder in wheels])
     loader_finds_own = _system_cudart_folder(version[0]) in own
     run_folders = wheel_libraries if loader_finds_own else (*wheel_libraries, *own)
@@ -170,7 +170,7 @@ def _existing(folders: Sequence[Path]) -> tuple[Path, ...]:
     return tuple(each for each in real if each.parent != Path("/usr"))
 
 
-def _matching_wheels(major: int, torch: Torch | None) -> list[Path]:
+def matching_wheels(major: int, torch: Torch | None) -> list[Path]:
     """Returns the wheels for this CUDA, going by the folder's name, torch or the wheel's name."""
     suits_torch = bool(torch and torch.cuda and torch.cuda[0] == major)
     return [

@@ -92,6 +92,7 @@ class Processes:
         """Makes a private folder with the generated files and the links that the command names."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         for name, text in step.scratch_files:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(os.fsencode(text))
         for name, path in step.scratch_links:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,29 @@
+"""Holds the tables of repairs. To add one, add an entry, and a test in `tests/compat/`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cupola.compat.repair import Repair, compiled
+from cupola.compat.repairs import cuda, includes, language, packages, torch
+from cupola.model.steps import Step
+
+
+def repairs_for(step: Step) -> list[Repair]:
+    """Returns them in the order in which their preludes are put before the source."""
+    return [
+        *language.REPAIRS,
+        *includes.REPAIRS,
+        *cuda.REPAIRS,
+        *(torch.REPAIRS if step.reads_torch else ()),
+        *packages.repairs(step),
+    ]
+
+
+def fix_for_removed(errors: Sequence[str]) -> str:
+    """Returns the way out, if one of the errors is about something that no repair brings back."""
+    for line in errors:
+        for each in (*torch.REMOVED, *cuda.REMOVED):
+            if compiled(each.symptom).search(line):
+                return each.fix
+    return ""

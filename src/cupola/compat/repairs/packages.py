@@ -1,0 +1,37 @@
+"""Makes the repairs for headers of installed packages, whose folders a project did not name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cupola.compat.repair import Repair
+from cupola.model.steps import Step
+from cupola.probe.nvcc import matching_wheels
+from cupola.probe.packages import package_folder
+from cupola.probe.torch import find_torch
+
+
+def repairs(step: Step) -> Iterator[Repair]:
+    if numpy := package_folder("numpy"):
+        yield from _searching([numpy / "_core/include", numpy / "core/include"], "NumPy")
+    if step.reads_torch and (torch := find_torch()) and torch.cuda:
+        wheels = matching_wheels(torch.cuda[0], torch)
+        yield from _searching([wheel / "include" for wheel in wheels], "NVIDIA's wheels")
+
+
+def _searching(folders: Sequence[Path], title: str) -> Iterator[Repair]:
+    folders = list(filter(Path.is_dir, folders))
+    names = {
+        re.escape(path.name) + ("/" if path.is_dir() else r"\b")
+        for folder in folders
+        for path in folder.iterdir()
+    }
+    if names:
+        yield Repair(
+            f"the headers of {title} are searched, although the project does not name their folder",
+            # For example, `a.cpp:1:10: fatal error: numpy/arrayobject.h: No such file`.
+            symptom=rf"(?: fatal | C1083 ) .* [\s'\"] (?: {'|'.join(sorted(names))} )",
+            includes=tuple(folders),
+        )
