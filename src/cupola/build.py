@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from cupola.command.nvcc_flags import NvccFlags
-from cupola.compat.lerp import with_lerp_detected
+from cupola.compat.foreseen import with_failures_foreseen
 from cupola.compat.translation import translated
 from cupola.engine.console import Console
 from cupola.engine.scheduler import run_plan
@@ -44,9 +44,9 @@ def build(
         nvcc_append=nvcc_flags.spelt_out(settings.nvcc_append),
     )
     check_sources(project)
-    project = replace(
-        project, targets=tuple(with_lerp_detected(project.root, each) for each in project.targets)
-    )
+    if settings.repair:
+        targets = (with_failures_foreseen(project.root, each) for each in project.targets)
+        project = replace(project, targets=tuple(targets))
     if torch:
         project = _with_translations(project, torch, files or Files())
     toolchain = find_toolchain(

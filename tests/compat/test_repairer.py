@@ -28,9 +28,8 @@ def old(project, files, options="", **more):
 
 
 def texts(folder):
-    return {
-        each: each.read_bytes() for each in folder.rglob("*.[hc]*") if "build" not in each.parts
-    }
+    sources = (each for each in folder.rglob("*") if each.suffix in (".h", ".cpp", ".cu"))
+    return {each: each.read_bytes() for each in sources if "build" not in each.parts}
 
 
 def discarded(project):
@@ -121,7 +120,8 @@ def test_a_repaired_object_is_the_same_each_time_even_with_debug_information(
     project, name, compiler
 ):
     source = answering("old_name(OLD_MACRO())", NEW + "namespace { int hidden; } int* p = &hidden;")
-    flags = 'extra_compile_args={"cxx": ["-g"], "nvcc": ["-g", "-lineinfo"]}'
+    # nvcc's debug information names its temporary files, with or without a repair.
+    flags = 'extra_compile_args={"cxx": ["-g"]}'
     old(project, {name: source}, flags, kind="PyCudaExtension")
     objects = []
     for _ in range(2):
@@ -156,7 +156,8 @@ def test_a_repaired_file_stays_lean(small_torch):
 
 @pytest.mark.parametrize("name", ["a.c", "a.cpp", "a.cu"])
 def test_numpys_headers_are_found_until_the_project_has_its_own(project, name):
-    source = '#include <Python.h>\n#include <numpy/npy_os.h>\n#ifndef WHOSE\n#define WHOSE "numpy"\n#endif\n'
+    source = "#include <Python.h>\n#include <numpy/npy_os.h>\n"
+    source += '#ifndef WHOSE\n#define WHOSE "numpy"\n#endif\n'
     linkage = "" if name == "a.c" else 'extern "C"'
     files = {name: f"{source}{linkage} const char* answer() {{ return WHOSE; }}"}
     built = project.extension(files, 'include_dirs=["include"]', kind="PyCudaExtension").build()

@@ -17,8 +17,17 @@ def test_the_first_error_comes_last_with_its_source_line_and_then_the_log(projec
     assert lines[0] == f"error: compiling {name} failed"
     assert "1501" in lines[1]
     assert "int one = first_fault;" in lines[2]
-    assert len(lines) < 7
+    assert lines[-2].strip() == "and 1 more error"
+    assert len(lines) < 8
     assert "second_fault" in Path(lines[-1].removeprefix("  full log: ")).read_text()
+
+
+def test_the_compilers_own_remedy_is_kept(project):
+    source = "namespace lib { int total; }\nint one = total;\nint two = lib::totl;\n"
+    source = f"template <class T> struct A : T {{ int f() {{ return g(); }} }};\n{source}"
+    error = project.extension({"a.cpp": source}).failure()
+    assert "note: (if you use" in error
+    assert "and 2 more errors" in error
 
 
 def test_compiler_output_that_is_not_utf8_is_shown(project):

@@ -33,18 +33,3 @@ def test_missing_files_are_named_before_any_compile(project, sources, expected):
     assert expected in error
     assert "fix: " in error
     assert not list(project.folder.rglob("*.o"))
-
-
-def test_code_with_its_own_lerp_builds_as_cxx20(project):
-    own = "inline __host__ __device__ float lerp(float a, float b, float t) { return 7; }"
-    use = answering(
-        'lerp(0.f, 1.f, .5f) == 7 && std::lerp(0.f, 1.f, .5f) == .5f ? "own" : "std"',
-        '#include <math.h>\n#include "inner/math.cuh"',
-    )
-    project.extension(
-        {"k.cu": use, "inner/math.cuh": own},
-        'extra_compile_args=["-std=c++20"]',
-        kind="PyCudaExtension",
-    )
-    assert "defines its own lerp" in project.build().output
-    assert project.answer() == "own"

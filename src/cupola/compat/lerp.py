@@ -1,23 +1,19 @@
 """Lets a target keep its own scalar `lerp`, although C++20 added one.
 
-Much CUDA code has the `lerp` of NVIDIA's samples, and torch has moved it to C++20.
+Much CUDA code has the `lerp` of NVIDIA's samples, and torch has moved it to C++20. It is in a
+header that every file includes, so waiting for the failure would cost each file a parse.
 """
 
 from __future__ import annotations
 
-import os
 import re
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterable
 
-from cupola.command.arguments import option_values
-from cupola.command.options import INCLUDE_FOLDERS
+from cupola.compat.own_files import OwnFile
 from cupola.model.project import Target
-from cupola.model.report import Note
-from cupola.model.system import as_text
+from cupola.model.report import Note, repair_note
 
-_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*["<]([^">\n\0]+)')
-_SCALAR_LERP = re.compile(rb"\b(float|double)\s+lerp\s*\(\s*(?:const\s+)?\1\b[^,;]*,[^,;]*,")
+_SCALAR_LERP = re.compile(r"\b(float|double)\s+lerp\s*\(\s*(?:const\s+)?\1\b[^,;]*,[^,;]*,")
 # The standard says that <math.h> does not declare lerp. libstdc++'s has `using std::lerp;`.
 _MATH_WITHOUT_LERP = """\
 #pragma GCC system_header
@@ -30,34 +26,18 @@ _MATH_WITHOUT_LERP = """\
 """
 
 
+def find_own_lerp(files: Iterable[OwnFile]) -> str:
+    """Returns the file and line of a `lerp` that clashes with the standard's, if there is one."""
+    for file in files:
+        if "lerp" in file.text and (match := next(file.matches(_SCALAR_LERP), None)):
+            return file.place(match.start())
+    return ""
+
+
 def lerp_headers(target: Target, cxx_year: int | None, note: Note) -> list[tuple[str, str]]:
     """Returns the name and text of the shim for <math.h>, if this C++ standard needs one."""
-    if not (target.defines_lerp and cxx_year and cxx_year >= 20):
+    if not (target.own_lerp and cxx_year and cxx_year >= 20):
         return []
-    note("this project defines its own lerp, so C++20's is kept out of the global namespace")
+    what = "the project defines its own lerp, so C++20's is kept out of the global namespace"
+    note(repair_note(target.own_lerp, what))
     return [("math.h", _MATH_WITHOUT_LERP)]
-
-
-def with_lerp_detected(root: Path, target: Target) -> Target:
-    """Reads the sources, and the headers that they include from inside the project."""
-    flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
-    named = (*target.usage.includes, *map(Path, option_values(flags, INCLUDE_FOLDERS)))
-    folders = [
-        folder
-        for folder in dict.fromkeys(root / each for each in named)
-        if folder.is_relative_to(root) and "site-packages" not in folder.parts
-    ]
-    queue = [os.path.normpath(root / source) for source in target.sources]
-    seen = set(queue)
-    while queue:
-        path = Path(queue.pop())
-        text = path.read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else b""
-        if b"lerp" in text and _SCALAR_LERP.search(text):
-            return replace(target, defines_lerp=True)
-        names = map(as_text, _INCLUDE.findall(text))
-        found = {
-            os.path.normpath(folder / name) for name in names for folder in (path.parent, *folders)
-        }
-        queue += found - seen
-        seen |= found
-    return target

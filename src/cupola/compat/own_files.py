@@ -37,13 +37,14 @@ class Include(NamedTuple):
 
 
 class OwnFile:
-    def __init__(self, path: str, name: str) -> None:
-        self.path = path
+    def __init__(self, root: Path, name: str) -> None:
+        self._root = root
+        self.path = os.path.join(root, name)
         self.name = name
         """Is the path as the compiler would spell it, in messages and in `__FILE__`."""
         self.text = ""
         with suppress(OSError):
-            self.text = as_text(Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf"))
+            self.text = as_text(Path(self.path).read_bytes().removeprefix(b"\xef\xbb\xbf"))
         self.includes: list[Include] = []
         """Holds those of its includes that lead to the project's own files."""
 
@@ -61,6 +62,9 @@ class OwnFile:
 
     def line_of(self, offset: int) -> int:
         return self.text.count("\n", 0, offset) + 1
+
+    def place(self, offset: int) -> str:
+        return place_in(self._root, self.name, self.line_of(offset))
 
     @cached_property
     def _comments_and_literals(self) -> tuple[list[int], list[int]]:
@@ -92,9 +96,8 @@ class OwnFiles:
         return reached
 
     def _file(self, name: str, unread: list[OwnFile]) -> OwnFile:
-        path = os.path.join(self._root, name)
-        if (real := os.path.realpath(path)) not in self._files:
-            self._files[real] = OwnFile(path, name)
+        if (real := os.path.realpath(self._root / name)) not in self._files:
+            self._files[real] = OwnFile(self._root, name)
             unread.append(self._files[real])
         return self._files[real]
 
@@ -106,6 +109,11 @@ class OwnFiles:
                     if folder in beside or folder not in self._libraries:
                         file.includes.append(Include(match.span(1), self._file(name, unread)))
                     break
+
+
+def place_in(root: Path, name: str, line: int) -> str:
+    """Returns a file and line as a note shows them, which is the same in any checkout."""
+    return f"{os.path.normpath(name).removeprefix(os.path.join(root, ''))}:{line}"
 
 
 def _is_library(folder: Path) -> bool:

@@ -82,9 +82,10 @@ def _searching_last(folders: Sequence[Path], step: Step) -> tuple[list[str], dic
 def _searching_shims(words: Sequence[str], step: Step) -> list[str]:
     """Puts the shims before the first include folder, but after lean's stub headers."""
     arguments = parse(words, step.dialect or Dialect.GNU)
-    for index, each in enumerate(arguments):
-        if (each.name == "-I" and each.value != STUB_HEADERS) or each.words[0].startswith("/I"):
-            break
-    else:
-        index = len(arguments)
+    folders = (
+        index
+        for index, each in enumerate(arguments)
+        if (each.name == "-I" and each.value != STUB_HEADERS) or each.words[0].startswith("/I")
+    )
+    index = next(folders, len(arguments))
     return [*unparse(arguments[:index]), f"-I{SCRATCH}/shims", *unparse(arguments[index:])]

@@ -17,7 +17,7 @@ from cupola.command.arguments import option_values
 from cupola.command.flags import as_operand
 from cupola.command.options import INCLUDE_FOLDERS
 from cupola.command.path_arguments import words_of
-from cupola.compat.own_files import OwnFile, OwnFiles
+from cupola.compat.own_files import OwnFile, OwnFiles, place_in
 from cupola.compat.repair import SHIMS, Header, Repair, compiled
 from cupola.compat.repaired_step import SHIM_NAME, repaired_step
 from cupola.compat.repairs import repairs_for
@@ -131,7 +131,7 @@ class Repairer:
         blamed = [(it["file"], int(it["line"])) for it in filter(None, map(_PLACE.match, errors))]
         both = [each for each in used if each in blamed]
         name, line = next(iter([*both, *used, *blamed]), (self._original.label, 1))
-        return f"{os.path.normpath(name).removeprefix(os.path.join(self._root, ''))}:{line}"
+        return place_in(self._root, name, line)
 
     def _finds(self, header: Header) -> bool:
         if not (path := self._find(header.name)):

@@ -21,7 +21,7 @@ from cupola.freshness.files import Files
 from cupola.lean.policy import link_suspects
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Kind
-from cupola.model.report import Report
+from cupola.model.report import Report, repair_note
 from cupola.model.settings import Settings
 from cupola.model.steps import Action, Plan, Step
 from cupola.process.locks import lock
@@ -177,7 +177,7 @@ class _Schedule:
         for repair, place in done.repairs.items():
             if repair not in self._noted_repairs:
                 self._noted_repairs.add(repair)
-                lines.append(f"note: repaired {place}: {repair}")
+                lines.append(f"note: {repair_note(place, repair)}")
         if done.fallback:
             lines.append(f"note: {step.label} used full headers: {done.fallback}")
         if done.needed_body:

@@ -153,8 +153,10 @@ class Target:
     depends: tuple[Path, ...] = ()
     """It depends on these files, although the compilers don't report reading them."""
     device_link: Flags | None = None
-    defines_lerp: bool = False
-    """Its code has a `lerp` of its own, which clashes with C++20's in libstdc++'s <math.h>."""
+    own_lerp: str = ""
+    """At this file and line it has a `lerp` that clashes with C++20's in libstdc++'s <math.h>."""
+    foreign_kernel: str = ""
+    """At this file and line it uses a kernel template that another of its files instantiates."""
     optional: bool = False
     """The build goes on without it if it fails."""
     kind: Kind = Kind.EXTENSION

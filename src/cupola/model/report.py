@@ -9,6 +9,11 @@ Note = Callable[[str], object]
 """Tells the user where the build departs from what was asked."""
 
 
+def repair_note(place: str, what: str) -> str:
+    """Words the note of any repair. `place` is the file and line that needed it."""
+    return f"repaired {place}: {what}"
+
+
 @dataclass(frozen=True)
 class Report:
     modules: int = 0

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cupola.command.flags import without_dependency_flags
+from cupola.compat.kernel_stubs import kernel_stub_flags
 from cupola.compat.lerp import lerp_headers
 from cupola.compat.nvtx import with_nvtx3
 from cupola.compat.repair import repairable
@@ -205,6 +206,8 @@ class _TargetPlanner:
         flags = [*with_standard_passed_on(flags, standard), *archs, f"-std={standard}"]
         if host.has_msvc_dialect:
             flags = msvc_flags.for_nvcc(flags, self.note)
+        if not nvcc.is_relocatable(flags):
+            flags += kernel_stub_flags(self.target, cuda, flags, self.note)
         flags += nvcc.host_flags(self.target, cuda, host)
         flags += nvcc.stable_names(f"{self.target.name}:{self._relative_name(source)}", flags, cuda)
         if self.comparison:
