@@ -180,6 +180,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     doctor = add("doctor", "show what a build would use, and try a tiny one", everywhere)
     doctor.add_argument("--json", action="store_true", help="for other programs")
+    toolkit = add("toolkit", "fetch the CUDA toolkit and the g++ that this torch needs")
+    toolkit.add_argument(
+        "--cuda", metavar="VERSION", help="such as 12.8, or none; default: torch's"
+    )
+    toolkit.add_argument("--libraries", action="store_true", help="with cuBLAS and its like")
+    toolkit.add_argument(
+        "--channel", metavar="URL", help="a mirror of conda-forge (CUPOLA_TOOLKIT_CHANNEL)"
+    )
     inspect = add("inspect", "show what a module or a wheel holds and needs")
     inspect.add_argument("file", type=Path)
     init = add("init", "make a new project")
