@@ -54,4 +54,4 @@ def test_only_a_kernel_template_that_is_used_and_not_defined_is_foreign(
 ):
     (tmp_path / "a.h").write_text(header)
     (tmp_path / "a.cu").write_text(f'#include "a.h"\n{source}')
-    assert find_foreign_kernel(OwnFiles(tmp_path, []).reached_from(["a.cu"])) == place
+    assert find_foreign_kernel([OwnFiles(tmp_path, []).reached_from(["a.cu"])]) == place

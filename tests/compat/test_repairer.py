@@ -1,5 +1,6 @@
 """Tests how repairs are chosen, applied, recorded and cached, with a table of its own."""
 
+import re
 import shutil
 
 import pytest
@@ -120,7 +121,6 @@ def test_a_repaired_object_is_the_same_each_time_even_with_debug_information(
     project, name, compiler
 ):
     source = answering("old_name(OLD_MACRO())", NEW + "namespace { int hidden; } int* p = &hidden;")
-    # nvcc's debug information names its temporary files, with or without a repair.
     flags = 'extra_compile_args={"cxx": ["-g"]}'
     old(project, {name: source}, flags, kind="PyCudaExtension")
     objects = []
@@ -128,7 +128,8 @@ def test_a_repaired_object_is_the_same_each_time_even_with_debug_information(
         shutil.rmtree(project.folder / "build", ignore_errors=True)
         project.build(CXX=require(compiler))
         [found] = project.folder.rglob(f"{name}.*.o")
-        objects.append(found.read_bytes())
+        # With or without a repair, nvcc's objects hold its process id.
+        objects.append(re.sub(rb"tmpxft_\w{8}", b"", found.read_bytes()))
     assert objects[0] == objects[1]
 
 

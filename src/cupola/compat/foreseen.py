@@ -17,14 +17,10 @@ def with_failures_foreseen(root: Path, target: Target) -> Target:
     flags = (*target.usage.flags.cxx, *target.usage.flags.cuda)
     folders = (*map(str, target.usage.includes), *option_values(flags, INCLUDE_FOLDERS))
     files = OwnFiles(root, folders)
-    sources = {str(each): target.language(each) for each in target.sources if target.language(each)}
-    foreign_kernels = (
-        find_foreign_kernel(files.reached_from([source]))
-        for source, language in sources.items()
-        if language is Language.CUDA
-    )
+    sources = [str(each) for each in target.sources if target.language(each)]
+    for_nvcc = [str(each) for each in target.sources if target.language(each) is Language.CUDA]
     return replace(
         target,
-        own_lerp=find_own_lerp(files.reached_from(list(sources))),
-        foreign_kernel=next(filter(None, foreign_kernels), ""),
+        own_lerp=find_own_lerp(files.reached_from(sources)),
+        foreign_kernel=find_foreign_kernel(files.reached_from([each]) for each in for_nvcc),
     )

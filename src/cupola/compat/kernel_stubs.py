@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
 
 from cupola.compat.own_files import OwnFile
@@ -26,26 +27,32 @@ _KERNEL_TEMPLATE = re.compile(
 )
 
 
-def find_foreign_kernel(files: Sequence[OwnFile]) -> str:
+def find_foreign_kernel(compiles: Iterable[Sequence[OwnFile]]) -> str:
     """Returns where a source, with its headers, uses a kernel template that it doesn't define."""
-    declarations = defaultdict(list)
-    for match in chain.from_iterable(map(_kernel_templates, files)):
-        declarations[match["name"]].append(match)
-    for name, matches in declarations.items():
-        is_defined = any(each["end"] == "{" for each in matches)
-        if is_defined and not any(each["extern"] for each in matches):
-            continue
-        declared = {(each.string, each.start("name")) for each in matches}
-        for file in files:
-            for mention in file.matches(re.compile(rf"\b{name}\b")):
-                if (file.text, mention.start()) not in declared:
-                    return file.place(mention.start())
+    templates_in = cache(_kernel_templates)
+    for files in compiles:
+        declarations = defaultdict(list)
+        for match in chain.from_iterable(map(templates_in, files)):
+            declarations[match["name"]].append(match)
+        for name, matches in declarations.items():
+            is_defined = any(each["end"] == "{" for each in matches)
+            is_foreign = not is_defined or any(each["extern"] for each in matches)
+            if is_foreign and (place := _first_use(name, matches, files)):
+                return place
     return ""
 
 
-def _kernel_templates(file: OwnFile) -> Iterator[re.Match[str]]:
-    if "__global__" in file.text:
-        yield from file.matches(_KERNEL_TEMPLATE)
+def _kernel_templates(file: OwnFile) -> list[re.Match[str]]:
+    return list(file.matches(_KERNEL_TEMPLATE)) if "__global__" in file.text else []
+
+
+def _first_use(name: str, declarations: Iterable[re.Match[str]], files: Iterable[OwnFile]) -> str:
+    declared = {(each.string, each.start("name")) for each in declarations}
+    for file in files:
+        for mention in file.matches(re.compile(rf"\b{name}\b")):
+            if (file.text, mention.start()) not in declared:
+                return file.place(mention.start())
+    return ""
 
 
 def kernel_stub_flags(target: Target, cuda: Cuda, flags: Sequence[str], note: Note) -> list[str]:
