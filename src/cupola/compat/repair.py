@@ -26,6 +26,11 @@ class Header(NamedTuple):
     pattern: str = ""
 
 
+class Shim(NamedTuple):
+    name: str
+    text: str
+
+
 @dataclass(frozen=True)
 class Repair:
     note: str
@@ -52,6 +57,8 @@ class Repair:
     One that has an `#include_next` amends the real header. Any other is used only if the compile
     would find no header of its name.
     """
+    headers: tuple[Shim, ...] = ()
+    """These are more shims, too short for a file each. See `amended` and `forwarded`."""
     prelude: str = ""
     """Is put before the source. It must not include torch, which the source may first configure."""
     rewrite: str | Callable[[re.Match[str]], str] | None = None
@@ -69,6 +76,16 @@ class Removed(NamedTuple):
     symptom: str
     fix: str
     """Names the last release that had it, and what took its place."""
+
+
+def amended(name: str, text: str) -> Shim:
+    """Returns a shim that is the real header, followed by the text."""
+    return Shim(name, f"#pragma once\n#include_next <{name}>\n{text}\n")
+
+
+def forwarded(name: str, *successors: str) -> Shim:
+    """Returns a shim for a header that is gone, which includes those that took its place."""
+    return Shim(name, "".join(f"#include <{each}>\n" for each in successors))
 
 
 def repairable(step: Step) -> Step:

@@ -99,14 +99,15 @@ class Repairer:
         self.step = repaired_step(self._original, self._root, self._chosen, shims, rewritten)
 
     def _shims_of(self, repair: Repair) -> dict[str, str]:
-        found = {}
+        shims = dict(repair.headers)
         for path in sorted((SHIMS / repair.shims).rglob("*.*")) if repair.shims else ():
-            name, text = path.relative_to(SHIMS / repair.shims).as_posix(), path.read_text("utf-8")
-            is_amendment = f"#include_next <{name}>" in text
-            if is_amendment == bool(self._find(name)):
-                found[name] = text
-                self.read.add(str(path))
-        return found
+            shims[path.relative_to(SHIMS / repair.shims).as_posix()] = path.read_text("utf-8")
+            self.read.add(str(path))
+        return {
+            name: text
+            for name, text in shims.items()
+            if (f"#include_next <{name}>" in text) == bool(self._find(name))
+        }
 
     def _by_path(self, directive: re.Match[str]) -> str:
         """Spells an `#include_next` for MSVC, which has no such directive."""
