@@ -1,6 +1,7 @@
 """Overlays `torch.utils.cpp_extension` in each Python under `cupola run`, `install` or `wheel`.
 
-It imports nothing of Cupola until torch's module is imported, and must start in any Python 3.
+In a Python that runs a `setup.py`, it also starts that script's repairs. Any other imports nothing
+of Cupola until torch's module is imported. This file must start in any Python 3.
 """
 
 import importlib.machinery
@@ -11,25 +12,61 @@ from collections.abc import Sequence
 from types import ModuleType
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
-_TARGET = "torch.utils.cpp_extension"
+_BUILD_COMMANDS = {"build", "build_ext", "bdist_wheel", "develop", "install"}
+
+
+def _overlay(module: ModuleType) -> None:
+    _import_cupola()
+    importlib.import_module("cupola.cpp_extension._overlay").overlay(module)
+
+
+def _start_repairs(script: str) -> None:
+    if os.path.isfile(script):
+        _import_cupola()
+        importlib.import_module("cupola.setup_py.start").start(os.path.abspath(script))
+
+
+def _start_repairs_in_backend(_: ModuleType) -> None:
+    _start_repairs("setup.py")
+
+
+_AFTER_IMPORT = {
+    "torch.utils.cpp_extension": _overlay,
+    "setuptools.build_meta": _start_repairs_in_backend,
+}
 
 
 class _Finder:
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: object = None
     ) -> "importlib.machinery.ModuleSpec | None":
-        spec = importlib.machinery.PathFinder.find_spec(name, path) if name == _TARGET else None
-        if spec is None or spec.loader is None or sys.version_info < (3, 10):
+        amend = _AFTER_IMPORT.get(name)
+        spec = importlib.machinery.PathFinder.find_spec(name, path) if amend else None
+        if amend is None or spec is None or spec.loader is None:
             return None
         execute = spec.loader.exec_module
 
-        def execute_and_overlay(module: ModuleType) -> None:
+        def execute_and_amend(module: ModuleType) -> None:
             execute(module)
-            _import_cupola()
-            importlib.import_module("cupola.cpp_extension._overlay").overlay(module)
+            amend(module)
 
-        vars(spec.loader)["exec_module"] = execute_and_overlay
+        vars(spec.loader)["exec_module"] = execute_and_amend
         return spec
+
+
+def _setup_script() -> str:
+    """Returns the setup script that this Python was started to run, if any."""
+    program, *arguments = sys.argv
+    if program == "-c":
+        # This is how pip runs the script of a project that has no pyproject.toml.
+        return "setup.py" if "<pip-setuptools-caller>" in " ".join(sys.orig_argv) else ""
+    has_name = os.path.basename(program) == "setup.py"
+    if not (has_name or _BUILD_COMMANDS.intersection(arguments)) or not os.path.isfile(program):
+        return ""
+    with open(program, "rb") as file:
+        text = file.read()
+    uses_setuptools = b"setuptools" in text or b"distutils" in text
+    return program if uses_setuptools and (has_name or b"setup(" in text) else ""
 
 
 def _import_cupola() -> None:
@@ -50,5 +87,7 @@ def _run_the_hidden_sitecustomize() -> None:
         spec.loader.exec_module(sys.modules["sitecustomize"])
 
 
-sys.meta_path.insert(0, _Finder())
+if sys.version_info >= (3, 10):  # noqa: UP036
+    sys.meta_path.insert(0, _Finder())
+    _start_repairs(_setup_script())
 _run_the_hidden_sitecustomize()

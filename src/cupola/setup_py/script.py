@@ -1,0 +1,71 @@
+"""Says where the running `setup.py` is in its work, and tells the user of repairs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+from itertools import dropwhile
+from pathlib import Path
+from traceback import walk_stack
+from types import FrameType
+
+from cupola.engine.console import EVENTS_VARIABLE, open_console
+from cupola.files.digests import digest
+from cupola.model.report import repair_note
+
+
+def file_of(frame: FrameType) -> Path:
+    """A backend runs the script as a string, so that only its globals name the file."""
+    return Path(frame.f_globals.get("__file__") or "<string>")
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+class Script:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.folder = path.parent
+        self._said: set[str] = set()
+
+    def frames(self) -> list[FrameType]:
+        """Returns the stack from the repair's caller out to the script, or nothing outside it."""
+        stack = [frame for frame, _ in walk_stack(sys._getframe())]
+        while stack and not self._is_own(stack[-1]):
+            stack.pop()
+        return list(dropwhile(lambda each: module_of(each).startswith(f"{__package__}."), stack))
+
+    def is_in_project(self, frame: FrameType) -> bool:
+        if self._is_own(frame):
+            return True
+        file, folder = file_of(frame).resolve(), self.folder.resolve()
+        # A virtual environment may lie inside the project.
+        is_inside = file.is_relative_to(folder) and file.is_file()
+        return is_inside and "site-packages" not in file.relative_to(folder).parts
+
+    def place(self) -> str:
+        """Returns the line of the project that is running now."""
+        frame = next(filter(self.is_in_project, self.frames()))
+        file = os.path.relpath(file_of(frame).resolve(), self.folder.resolve())
+        return f"{file}:{frame.f_lineno}"
+
+    def note(self, what: str, place: str = "") -> None:
+        """Gives a note once, although one build runs the script in several processes."""
+        if what in self._said:
+            return
+        self._said.add(what)
+        with suppress(FileExistsError):
+            if folder := session_folder():
+                (folder / digest([self.path, what])).touch(exist_ok=False)
+            open_console().say(f"note: {repair_note(place or self.place(), what)}")
+
+    def _is_own(self, frame: FrameType) -> bool:
+        return module_of(frame) == "__main__" and file_of(frame).name == self.path.name
+
+
+def session_folder() -> Path | None:
+    """Returns a folder that lasts as long as the `cupola` command that started this process."""
+    events = Path(os.environ.get(EVENTS_VARIABLE, ""))
+    return events.parent if events.is_file() else None
