@@ -61,10 +61,19 @@ class OwnFile:
                 position = max(match.end(), match.start() + 1)
 
     def line_of(self, offset: int) -> int:
-        return self.text.count("\n", 0, offset) + 1
+        return bisect_right(self._line_ends, offset) + 1
 
     def place(self, offset: int) -> str:
         return place_in(self._root, self.name, self.line_of(offset))
+
+    def places(self, match: re.Match[str]) -> list[str]:
+        """Returns the place of each line that the match is on."""
+        lines = range(self.line_of(match.start()), self.line_of(match.end()) + 1)
+        return [place_in(self._root, self.name, line) for line in lines]
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [each.end() for each in re.finditer("\n", self.text)]
 
     @cached_property
     def _comments_and_literals(self) -> tuple[list[int], list[int]]:

@@ -50,6 +50,8 @@ class Repair:
 
     That saves an attempt. It is false where most files with the `usage` compile well.
     """
+    only_at_errors: bool = False
+    """Counts a `usage` only on a line with the symptom, where the text alone could be anything."""
 
     shims: str = ""
     """Names a folder of `compat/shims/`, whose headers are searched before all others.

@@ -40,7 +40,8 @@ class Repairer:
         self._places: dict[Repair, str] = {}
         self._presumed: set[Repair] = set()
         self._withdrawn: set[Repair] = set()
-        self._usages = cache(self._find_usages)
+        self._blamed: dict[Repair, set[str]] = defaultdict(set)
+        self._matches = cache(self._find_matches)
         self._is_needed = cache(self._check_needed)
 
     @property
@@ -55,13 +56,13 @@ class Repairer:
             for repair in self._table
             if (lines := list(filter(compiled(repair.symptom).search, errors)))
         }
-        new = [each for each in shown if each not in self._places and self._is_needed(each)]
+        new = [each for each in shown if self._is_needed(each) and self._is_new(each, shown[each])]
         if new:
             presumed = [
                 each
                 for each in self._table
-                if each.certain and each.usage and each not in {*new, *self._places}
-                if each not in self._withdrawn and self._is_needed(each)
+                if each.certain and each.usage and not each.only_at_errors
+                if each not in {*new, *self._places, *self._withdrawn} and self._is_needed(each)
             ]
             self._presumed.update(presumed)
             self._places |= {it: self._place(it, shown.get(it, [])) for it in (*new, *presumed)}
@@ -76,6 +77,13 @@ class Repairer:
             self._places = {it: at for it, at in self._places.items() if it not in clashing}
         self._apply()
         return True
+
+    def _is_new(self, repair: Repair, errors: Sequence[str]) -> bool:
+        if not repair.only_at_errors:
+            return repair not in self._places
+        known = len(self._usages(repair))
+        self._blamed[repair].update(self._places_of(errors))
+        return len(self._usages(repair)) > known
 
     @property
     def _chosen(self) -> list[Repair]:
@@ -114,25 +122,35 @@ class Repairer:
         return f'#include "{self._find(directive[1])}"'
 
     def _check_needed(self, repair: Repair) -> bool:
-        if repair.usage and not self._usages(repair):
+        if repair.usage and not self._matches(repair):
             return False
         unless = compiled(repair.unless)
         if repair.unless and any(any(file.matches(unless)) for file in self._own_files):
             return False
         return all(map(self._finds, repair.has)) and not any(map(self._finds, repair.lacks))
 
-    def _find_usages(self, repair: Repair) -> list[tuple[OwnFile, re.Match[str]]]:
+    def _usages(self, repair: Repair) -> list[tuple[OwnFile, re.Match[str]]]:
+        return [
+            (file, match)
+            for file, match in self._matches(repair)
+            if not repair.only_at_errors or self._blamed[repair].intersection(file.places(match))
+        ]
+
+    def _find_matches(self, repair: Repair) -> list[tuple[OwnFile, re.Match[str]]]:
         pattern = compiled(repair.usage)
         return [(file, match) for file in self._own_files for match in file.matches(pattern)]
 
     def _place(self, repair: Repair, errors: Sequence[str]) -> str:
         """Prefers a usage that the compiler objected to, since the others may be switched off."""
         usages = self._usages(repair) if repair.usage else []
-        used = [(file.name, file.line_of(match.start())) for file, match in usages]
-        blamed = [(it["file"], int(it["line"])) for it in filter(None, map(_PLACE.match, errors))]
+        used = [file.place(match.start()) for file, match in usages]
+        blamed = self._places_of(errors)
         both = [each for each in used if each in blamed]
-        name, line = next(iter([*both, *used, *blamed]), (self._original.label, 1))
-        return place_in(self._root, name, line)
+        return next(iter([*both, *used, *blamed]), place_in(self._root, self._original.label, 1))
+
+    def _places_of(self, errors: Sequence[str]) -> list[str]:
+        found = filter(None, map(_PLACE.match, errors))
+        return [place_in(self._root, each["file"], int(each["line"])) for each in found]
 
     def _finds(self, header: Header) -> bool:
         if not (path := self._find(header.name)):

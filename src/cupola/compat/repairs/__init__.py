@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from cupola.compat.repair import Repair, compiled
-from cupola.compat.repairs import cuda, includes, language, packages, torch
+from cupola.compat.repairs import cccl, cuda, includes, language, packages, python, torch
 from cupola.model.steps import Step
 
 
@@ -13,8 +13,10 @@ def repairs_for(step: Step) -> list[Repair]:
     """Returns them in the order in which their preludes are put before the source."""
     return [
         *language.REPAIRS,
-        *includes.REPAIRS,
         *cuda.REPAIRS,
+        *cccl.REPAIRS,
+        *includes.REPAIRS,
+        *python.REPAIRS,
         *(torch.REPAIRS if step.reads_torch else ()),
         *packages.repairs(step),
     ]
@@ -23,7 +25,7 @@ def repairs_for(step: Step) -> list[Repair]:
 def fix_for_removed(errors: Sequence[str]) -> str:
     """Returns the way out, if one of the errors is about something that no repair brings back."""
     for line in errors:
-        for each in (*torch.REMOVED, *cuda.REMOVED):
+        for each in (*torch.REMOVED, *cuda.REMOVED, *cccl.REMOVED, *python.REMOVED):
             if compiled(each.symptom).search(line):
                 return each.fix
     return ""
