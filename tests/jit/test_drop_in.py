@@ -225,3 +225,20 @@ def test_a_load_imports_setuptools_only_with_the_names_for_a_setup_py(small):
         'print("CppExtension" in dir(ours), ours.BuildExtension.__name__)',
     )
     assert small.python("-c", code).output.split()[-3:] == ["False", "True", "BuildExtension"]
+
+
+def test_a_loaded_module_can_be_imported_by_name_but_hides_no_other(small):
+    small.write({"a.cpp": answering("TEXT"), "taken.py": "def answer(): return 'file'"})
+    code = calling(
+        "import importlib",
+        "for name, text in [('tiny', 'one'), ('tiny', 'two'), ('taken', 'built')]:",
+        "    load(name, ['multi.cpp', 'a.cpp'], extra_cflags=[f'-DTEXT=\\\\\"{text}\\\\\"'])",
+        "    print('>', importlib.import_module(name).answer())",
+    )
+    # Python itself enters a module with single-phase initialization in sys.modules.
+    multi_phase = MODULE.replace("-1, methods", "0, methods").replace(
+        "PyModule_Create", "PyModuleDef_Init"
+    )
+    output = small.write({"multi.cpp": multi_phase}).python("-c", code).output
+    assert [line for line in output.splitlines() if line[0] == ">"] == ["> one", "> two", "> file"]
+    assert output.count("note: repaired <string>:5: ") == 1

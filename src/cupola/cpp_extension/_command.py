@@ -24,6 +24,8 @@ from cupola.model.settings import Settings
 from cupola.process.locks import lock
 
 _COMPILER_METHODS = ("compile", "_compile", "link", "link_shared_object", "spawn")
+_modules: set[str] = set()
+"""Holds the paths of the modules that this process builds, in all its calls of `setup`."""
 
 
 @contextmanager
@@ -164,13 +166,13 @@ class BuildExtension(build_ext):
     def _remove_former_modules(self) -> None:
         """setuptools would put in the wheel whatever an earlier build left in its folder."""
         listing = self._folder() / "modules"
-        current = {os.path.abspath(self.get_ext_fullpath(each.name)) for each in self.extensions}
+        _modules.update(os.path.abspath(self.get_ext_fullpath(e.name)) for e in self.extensions)
         former = os.fsdecode(listing.read_bytes()).split("\0") if listing.is_file() else []
-        for path in map(Path, set(former) - current):
+        for path in map(Path, set(former) - _modules):
             if path.is_relative_to(os.path.abspath(self.build_lib)):
                 path.unlink(missing_ok=True)
         listing.parent.mkdir(parents=True, exist_ok=True)
-        listing.write_bytes(os.fsencode("\0".join(current)))
+        listing.write_bytes(os.fsencode("\0".join(_modules)))
 
     def _build(self, targets: list[Target]) -> None:
         # A program that only loads an unchanged module should not pay for importing the engine.

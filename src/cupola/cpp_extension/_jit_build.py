@@ -20,6 +20,7 @@ from cupola.command.options import SEARCHED_FOLDERS
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._paths import gpu_libraries, include_paths, library_paths
 from cupola.files.writing import replacing
+from cupola.jit.by_name import make_importable
 from cupola.jit.loading import imported, obtain
 from cupola.jit.request import LoadError, LoadRequest, as_list, check_name
 from cupola.model.project import (
@@ -198,7 +199,9 @@ def load_module(given: Mapping[str, Any], texts: Mapping[str, str]) -> Any:
         return str(path)
     loaded = importlib.import_module("torch")
     if is_module:
-        return imported(name, path)
+        extension = imported(name, path)
+        make_importable(name, extension)
+        return extension
     loaded.ops.load_library(str(path))
     return str(path)
 

@@ -142,7 +142,7 @@ def replaced_functions() -> dict[str, object]:
 @cache
 def _defined_functions(module: ModuleType) -> list[str]:
     with open(str(module.__file__), "rb") as source:
-        lines = [line for line in source if line.startswith(b"def ")]
+        lines = [line for line in source if line.startswith(b"def ") and b"def __" not in line]
     return [line[4:].partition(b"(")[0].decode() for line in lines]
 
 

@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import subprocess
+import sys
+import sysconfig
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from importlib import metadata
@@ -18,10 +20,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cupola.files.writing import replacing
+from cupola.installer.build_pins import declaring_line, loosened, why_outdated
+from cupola.installer.missing_modules import missing_module
 from cupola.installer.output import run_logged
 from cupola.installer.session import Session
 from cupola.model.errors import CupolaError
 from cupola.model.redaction import redacted
+from cupola.model.report import repair_note
+from cupola.model.settings import Settings
 from cupola.model.system import as_text
 from cupola.probe.cuda import no_toolkit
 from cupola.process.watchdog import removed_if_killed
@@ -54,6 +60,7 @@ class WheelBuilder:
         self._fetch = fetch
         self._kind: Literal["editable", "wheel"] = "editable" if editable else "wheel"
         self._log = work / "setup.log"
+        self._repairs = Settings.from_variables(session.environ).repair
         self._fetched: set[str] = set()
         self._builder: ProjectBuilder | None = None
 
@@ -101,6 +108,10 @@ class WheelBuilder:
     ) -> None:
         environ = {**self._session.environ, **(extra_environ or {})}
         environ["TMPDIR"] = str(self._work)
+        programs, path = sysconfig.get_path("scripts"), environ.get("PATH", os.defpath)
+        if sys.prefix != sys.base_prefix and programs not in path.split(os.pathsep):
+            # A script that runs `python` or `pip` means this environment's, activated or not.
+            environ["PATH"] = programs + os.pathsep + path
         status = run_logged(cmd, self._log, self._session.echo, cwd=cwd, env=environ)
         if status:
             # The log is about to be kept, and may end up in a bug report.
@@ -110,7 +121,39 @@ class WheelBuilder:
 
     def _fetch_missing(self, requirements: Iterable[str]) -> None:
         """Fetches the build requirements that this environment lacks into a temporary folder."""
-        missing = sorted({text for text in requirements if self._is_missing(Requirement(text))})
+        usable = map(self._usable, map(Requirement, requirements))
+        missing = sorted({str(each) for each in usable if self._is_missing(each)})
+        try:
+            self._fetch_into_folder(missing)
+        except CupolaError:
+            loose = [each for each in missing if str(loosened(Requirement(each))) != each]
+            if not (self._repairs and loose):
+                raise
+            self._fetch_into_folder([each for each in missing if each not in loose])
+            for each in loose:
+                self._fetch_pinned(Requirement(each))
+
+    def _usable(self, requirement: Requirement) -> Requirement:
+        if self._repairs and _applies(requirement) and (reason := why_outdated(requirement)):
+            self._note_loosened(requirement, reason)
+            return loosened(requirement)
+        return requirement
+
+    def _fetch_pinned(self, requirement: Requirement) -> None:
+        """An old release may have no wheel for this Python, and a source that no longer builds."""
+        try:
+            self._fetch_into_folder([str(requirement)])
+        except CupolaError:
+            if self._is_missing(loose := loosened(requirement)):
+                self._fetch_into_folder([str(loose)])
+            self._note_loosened(requirement, "that could not be installed")
+
+    def _note_loosened(self, requirement: Requirement, reason: str) -> None:
+        what = f"took {loosened(requirement)} in place of {requirement}, since {reason}"
+        place = declaring_line(self._folder, requirement)
+        self._session.terminal.say(f"note: {repair_note(place, what)}")
+
+    def _fetch_into_folder(self, missing: Sequence[str]) -> None:
         if not missing:
             return
         session = self._session
@@ -122,8 +165,7 @@ class WheelBuilder:
 
     def _is_missing(self, requirement: Requirement) -> bool:
         name = canonicalize_name(requirement.name)
-        applies = not requirement.marker or requirement.marker.evaluate()
-        if not applies or name in self._fetched or name == "cupola":
+        if not _applies(requirement) or name in self._fetched or name == "cupola":
             return False
         try:
             version = metadata.version(name)
@@ -153,10 +195,14 @@ class WheelBuilder:
             missing = no_toolkit(torch)
             evidence = [*missing.evidence, f"setup.py said: {lines[-1]}"]
             return CupolaError(missing.message, evidence=evidence, fix=missing.fix)
-        message, fix = "the project's own build script failed", ""
-        if "No module named" in lines[-1]:
-            fix = "install that module, which the project needs but does not declare"
-        return CupolaError(message, evidence=evidence, fix=fix, log=self._log)
+        if module := re.search(r"No module named '([\w.]+)'", lines[-1]):
+            return missing_module(module[1], evidence)
+        message = "the project's own build script failed"
+        return CupolaError(message, evidence=evidence, log=self._log)
+
+
+def _applies(requirement: Requirement) -> bool:
+    return not requirement.marker or requirement.marker.evaluate()
 
 
 def make_output_folder(output: Path) -> None:

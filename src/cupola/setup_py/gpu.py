@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, wraps
@@ -53,10 +54,10 @@ class _Device:
 
 
 class _Gpus:
-    def __init__(self, script: Script, torch: ModuleType) -> None:
+    def __init__(self, script: Script, cuda: ModuleType) -> None:
         self._script = script
-        self._torch = torch
-        self._has_real_gpu = torch.cuda.is_available
+        self._cuda = cuda
+        self._has_real_gpu = cuda.is_available
         self._looked_at: set[int] = set()
 
     def replace_functions(self) -> None:
@@ -88,7 +89,7 @@ class _Gpus:
         return devices[index]
 
     def _replace(self, name: str, mock: Callable[..., object]) -> None:
-        real = getattr(self._torch.cuda, name)
+        real = getattr(self._cuda, name)
 
         @wraps(real)
         def answer(*args: Any, **kwargs: Any) -> object:
@@ -100,7 +101,7 @@ class _Gpus:
             )
             return mock(*args, **kwargs)
 
-        setattr(self._torch.cuda, name, answer)
+        setattr(self._cuda, name, answer)
 
     def _is_asked_by_build_code(self) -> bool:
         frames = self._script.frames()
@@ -110,7 +111,7 @@ class _Gpus:
 
     @cached_property
     def _named(self) -> Variable | None:
-        is_amd = self._torch.version.hip
+        is_amd = sys.modules["torch"].version.hip
         return variable(
             os.environ, "CUPOLA_ARCHS", "PYTORCH_ROCM_ARCH" if is_amd else "TORCH_CUDA_ARCH_LIST"
         )
@@ -167,4 +168,4 @@ def _amd_devices(named: Variable, torch: Torch) -> list[_Device]:
 
 
 def install(script: Script) -> None:
-    after_import("torch", lambda torch: _Gpus(script, torch).replace_functions())
+    after_import("torch.cuda", lambda cuda: _Gpus(script, cuda).replace_functions())

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from contextlib import suppress
+from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
 from traceback import walk_stack
@@ -13,6 +15,7 @@ from types import FrameType
 from cupola.engine.console import EVENTS_VARIABLE, open_console
 from cupola.files.digests import digest
 from cupola.model.report import repair_note
+from cupola.model.system import as_text
 
 
 def file_of(frame: FrameType) -> Path:
@@ -28,7 +31,8 @@ class Script:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.folder = path.parent
-        self._said: set[str] = set()
+        self.text = as_text(path.read_bytes())
+        self.is_repaired = False
 
     def frames(self) -> list[FrameType]:
         """Returns the stack from the repair's caller out to the script, or nothing outside it."""
@@ -45,27 +49,37 @@ class Script:
         is_inside = file.is_relative_to(folder) and file.is_file()
         return is_inside and "site-packages" not in file.relative_to(folder).parts
 
+    def name_of(self, frame: FrameType) -> str:
+        return os.path.relpath(file_of(frame).resolve(), self.folder.resolve())
+
     def place(self) -> str:
         """Returns the line of the project that is running now."""
         frame = next(filter(self.is_in_project, self.frames()))
-        file = os.path.relpath(file_of(frame).resolve(), self.folder.resolve())
-        return f"{file}:{frame.f_lineno}"
+        return f"{self.name_of(frame)}:{frame.f_lineno}"
+
+    def place_of(self, text: str) -> str:
+        """Returns the script's first line with this text, or else the line that is running."""
+        whole = re.compile(rf"(?<!\w){re.escape(text)}")
+        lines = (n for n, line in enumerate(self.text.split("\n"), 1) if whole.search(line))
+        return next((f"{self.path.name}:{n}" for n in lines), "") or self.place()
 
     def note(self, what: str, place: str = "") -> None:
         """Gives a note once, although one build runs the script in several processes."""
-        if what in self._said:
-            return
-        self._said.add(what)
+        self.is_repaired = True
         with suppress(FileExistsError):
-            if folder := session_folder():
-                (folder / digest([self.path, what])).touch(exist_ok=False)
+            (self.session_folder / digest([self.path, what])).touch(exist_ok=False)
             open_console().say(f"note: {repair_note(place or self.place(), what)}")
+
+    @cached_property
+    def session_folder(self) -> Path:
+        """Returns a folder that lasts as long as the `cupola` command that started this process."""
+        events = Path(os.environ.get(EVENTS_VARIABLE, ""))
+        if events.is_file():
+            return events.parent
+        # That command has ended, and left its variables to a program that it started.
+        from cupola.probe.places import folder_until_exit
+
+        return folder_until_exit("cupola-")
 
     def _is_own(self, frame: FrameType) -> bool:
         return module_of(frame) == "__main__" and file_of(frame).name == self.path.name
-
-
-def session_folder() -> Path | None:
-    """Returns a folder that lasts as long as the `cupola` command that started this process."""
-    events = Path(os.environ.get(EVENTS_VARIABLE, ""))
-    return events.parent if events.is_file() else None

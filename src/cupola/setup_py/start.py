@@ -7,14 +7,16 @@ from pathlib import Path
 
 from cupola.model.errors import CupolaError
 from cupola.model.settings import Settings
-from cupola.setup_py import gpu
+from cupola.setup_py import calls, failures, fetching, gpu, language, modules, names
 from cupola.setup_py.script import Script
 
 
 @cache
 def start(path: str) -> None:
     script = Script(Path(path))
+    failures.install(script)
     # A bad setting is for the build to report.
     with suppress(CupolaError):
         if Settings.from_variables(os.environ).repair:
-            gpu.install(script)
+            for kind in (gpu, modules, names, calls, fetching, language):
+                kind.install(script)

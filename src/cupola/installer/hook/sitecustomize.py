@@ -60,13 +60,15 @@ def _setup_script() -> str:
     if program == "-c":
         # This is how pip runs the script of a project that has no pyproject.toml.
         return "setup.py" if "<pip-setuptools-caller>" in " ".join(sys.orig_argv) else ""
-    has_name = os.path.basename(program) == "setup.py"
-    if not (has_name or _BUILD_COMMANDS.intersection(arguments)) or not os.path.isfile(program):
+    name = os.path.basename(program)
+    is_likely = name in ("setup.py", "build.py") or _BUILD_COMMANDS.intersection(arguments)
+    if not (is_likely and os.path.isfile(program)):
         return ""
     with open(program, "rb") as file:
         text = file.read()
     uses_setuptools = b"setuptools" in text or b"distutils" in text
-    return program if uses_setuptools and (has_name or b"setup(" in text) else ""
+    calls_setup = uses_setuptools and (name == "setup.py" or b"setup(" in text)
+    return program if calls_setup or b"torch.utils.ffi" in text else ""
 
 
 def _import_cupola() -> None:

@@ -1,0 +1,1 @@
+"""The parts of `numpy.distutils` that find headers and libraries."""
