@@ -11,7 +11,7 @@ from cupola.config.conditions import check_names
 from cupola.config.document import Document
 from cupola.config.request import ConfigSettings
 from cupola.config.workspace import Workspace
-from cupola.engine.console import open_console
+from cupola.engine.console import open_console, reported
 from cupola.files.writing import write_file
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination
@@ -82,5 +82,4 @@ def _workspace(settings: ConfigSettings | None) -> Iterator[Workspace]:
         with writing(), document.locating_errors():
             yield Workspace(document, settings or {}, os.environ)
     except CupolaError as error:
-        open_console().failed(error)
-        raise SystemExit(f"error: {error}") from None
+        raise SystemExit(f"error: {reported(error)}") from None

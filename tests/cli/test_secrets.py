@@ -26,7 +26,7 @@ def server(described):
     ("arguments", "expected"),
     [
         ("wheel {}/tiny-1.0.tar.gz", "wrote "),
-        ("install {}/none.tar.gz?token=hunter2", "found no source"),
+        ("install {}/none.tar.gz?token=hunter2", "404"),
         ("wheel . {}/a", "unrecognized arguments"),
     ],
 )

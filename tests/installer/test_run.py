@@ -1,5 +1,6 @@
 """`cupola run` with the real torch, on sources that don't include its headers."""
 
+import shlex
 import sys
 
 import pytest
@@ -84,6 +85,32 @@ def test_the_command_keeps_its_status_and_its_own_sitecustomize_but_not_pips_cac
     assert result.status == 1
     assert result.output.count("own hook") == 2
     assert "cache is disabled" in result.output
+
+
+@pytest.mark.parametrize(
+    "command", ["{} setup.py build_ext", "sh -c '{} setup.py build_ext; true'"]
+)
+def test_an_error_is_shown_once(project, command):
+    project.extension({"a.cpp": "int a = fault;"})
+    words = shlex.split(command.format(sys.executable))
+    assert project.cupola("run", "--", *words, check=False).output.count("int a = fault;") == 1
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "expected"),
+    [
+        ("true", 0, "no build reached it"),
+        ("exit 3", 3, "failed with status 3"),
+        ("kill -KILL $$", 137, "signal 9"),
+        ("kill -INT $PPID; exit 1", 1, "was interrupted"),
+        (": uv sync --frozen", 0, "--no-build-isolation"),
+        (": python -m build", 0, "--no-isolation"),
+    ],
+)
+def test_the_note_says_why_nothing_was_built(project, script, status, expected):
+    result = project.cupola("run", "sh", "-c", f"sleep 0.1; {script}", check=False)
+    assert result.status == status
+    assert expected in result.last_line
 
 
 def test_a_missing_command_is_named(project):

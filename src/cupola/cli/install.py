@@ -1,16 +1,28 @@
-"""`cupola install` builds a project against this environment's torch, and installs it."""
+"""`cupola install` builds projects against this environment's torch, and installs them."""
 
 from argparse import Namespace
 
-from cupola.installer.building import built_wheel
-from cupola.installer.install import install_wheel
-from cupola.installer.session import Session
+from cupola.installer.install import Request, install
+from cupola.installer.pip import Pip
+from cupola.model.errors import CupolaError
+from cupola.model.settings import Settings
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
-    session = Session(environ)
-    with built_wheel(arguments.spec, arguments.config_settings, session) as (wheel, extras):
-        install_wheel(wheel, extras, environ, session.terminal.say)
-    name, version, *_ = wheel.name.split("-")
-    session.say_outcome(f"installed {name} {version}")
+    if not (arguments.specs or arguments.editable or arguments.requirement):
+        raise CupolaError(
+            "nothing to install was named",
+            fix="name a folder, a requirement or a URL, or a requirements file with -r",
+        )
+    # A bad setting should stop the command before pip has installed anything.
+    Settings.from_variables(environ)
+    request = Request(
+        specs=arguments.specs,
+        editables=arguments.editable,
+        files=arguments.requirement,
+        options=arguments.install_options,
+        settings=arguments.config_settings,
+        force_reinstall=arguments.force_reinstall,
+    )
+    install(request, Pip(environ, arguments.download_options, arguments.verbose))
     return 0

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from cupola.cli import pip_options
 from cupola.model.errors import CupolaError
 from cupola.model.redaction import redacted
-from cupola.model.settings import variable, variable_for
+from cupola.model.settings import truth, variable, variable_for
 
 _SPEC = "a folder, an sdist, or a requirement or URL as pip takes it"
 _SETTINGS = {
@@ -21,6 +22,7 @@ _SETTINGS = {
     "jobs": ("N", "how many compilers run at once"),
     "memory": ("SIZE", "how much memory they may take together, such as 16GB"),
     "lean": ("0|1", "0 runs the plain commands, with torch's full headers"),
+    "repair": ("0|1", "0 builds old code as it is, without repairs"),
     "cache": ("0|1", "0 neither reads nor writes the cache"),
     "cache-dir": ("DIR", "where the cache is"),
     "cache-size": ("SIZE", "how large it may grow; default: 5GB"),
@@ -43,7 +45,7 @@ _MATRIX_LISTS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = _parse(argv)
     given = {
         name: vars(arguments).get(name.replace("-", "_")) for name in _SETTINGS | _PROJECT_SETTINGS
     }
@@ -60,7 +62,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = importlib.import_module(f"cupola.cli.{arguments.command}")
         return int(command.main(arguments, environ))
     except CupolaError as error:
-        print(f"error: {error}", file=sys.stderr)
+        from cupola.engine.console import reported
+
+        # `cupola matrix` and `cupola run` get the error's fields this way, and show it themselves.
+        print(f"error: {reported(error)}", file=sys.stderr)
         return 1
     except BrokenPipeError:
         # Python would otherwise complain again as it ends.
@@ -69,6 +74,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    words = list(sys.argv[1:] if argv is None else argv)
+    # A bare `--repair` must not take the next word for its value.
+    spelled_out = [
+        "--repair=1" if word == "--repair" and truth(after) is None else word
+        for word, after in zip(words, [*words[1:], ""], strict=False)
+    ]
+    arguments, rest = parser.parse_known_args(spelled_out)
+    if arguments.command == "run" and arguments.arguments:
+        arguments.arguments = words[-len(arguments.arguments) :]
+    if arguments.command == "install":
+        # argparse takes only one run of positional arguments, as in `a -r list.txt b`.
+        arguments.specs += [each for each in rest if not each.startswith("-")]
+        rest = [each for each in rest if each.startswith("-")]
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 def _config_settings(given: Sequence[str]) -> dict[str, list[str]]:
@@ -102,6 +127,10 @@ def _flags(settings: Mapping[str, tuple[str, str]]) -> argparse.ArgumentParser:
     for name, (metavar, text) in settings.items():
         flags = ["-j", "--jobs"] if name == "jobs" else [f"--{name}"]
         parser.add_argument(*flags, metavar=metavar, help=f"{text} ({variable_for(name)})")
+    if "repair" in settings:
+        parser.add_argument(
+            "--no-repair", dest="repair", action="store_const", const="0", help="--repair 0"
+        )
     return parser
 
 
@@ -110,7 +139,12 @@ def _parser() -> argparse.ArgumentParser:
     for_cells = _flags({name: _PROJECT_SETTINGS[name] for name in ("build-type", "local-version")})
     for each in (for_projects, for_cells):
         each.add_argument(
-            "-C", action="append", metavar="NAME=VALUE", help="a setting, or options.NAME=VALUE"
+            "-C",
+            "--config-settings",
+            dest="C",
+            action="append",
+            metavar="NAME=VALUE",
+            help="a setting, or options.NAME=VALUE",
         )
     parser: argparse.ArgumentParser = _Parser(
         prog="cupola",
@@ -127,9 +161,10 @@ def _parser() -> argparse.ArgumentParser:
 
     building = (everywhere, for_projects)
     install = add(
-        "install", "build a project against this environment's torch, and install it", *building
+        "install", "build projects against this environment's torch, and install them", *building
     )
-    install.add_argument("spec", help=_SPEC)
+    install.add_argument("specs", nargs="*", metavar="SPEC", help=_SPEC)
+    pip_options.add_for_installing(install)
     wheel = add("wheel", "build a project's wheel against this environment's torch", *building)
     wheel.add_argument("spec", help=_SPEC)
     matrix = add(
@@ -161,6 +196,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("arguments", nargs=argparse.REMAINDER)
     verify = add("verify", "build with and without lean headers, and compare the code", *building)
     verify.add_argument("spec", nargs="?", default=".", help=f"{_SPEC}; default: this folder")
+    for each in (install, wheel, verify):
+        pip_options.add_for_downloading(each)
     build = add("build", "build the project in this folder, with its modules in place", *building)
     build.add_argument("targets", nargs="*", metavar="TARGET", help="default: all but the tests")
     build.add_argument(

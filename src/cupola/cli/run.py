@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import signal
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,13 @@ from pathlib import Path
 from cupola.installer.session import Session
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.model.report import Report
+
+# The commands that build in an environment of their own, and the option that stops them.
+_ISOLATING = {
+    r"\bpip[\d.]*\b.* (?:install|wheel)\b": "--no-build-isolation",
+    r"\buv\b.* (?:sync|add|build)\b": "--no-build-isolation",
+    r" -m ?build\b|\bpyproject-build\b": "--no-isolation",
+}
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
@@ -19,22 +27,30 @@ def main(arguments: Namespace, environ: dict[str, str]) -> int:
         environ = {**environ, WRITING_VARIABLE: str(folder)}
     with Session(environ) as session:
         status = session.run(command)
-    if status and session.error:
-        session.terminal.say(f"error: {session.error}")
-    elif session.report != Report():
+    if session.report != Report():
         session.terminal.say(str(session.report))
-    else:
-        session.terminal.say(_nothing_built(command))
+    elif not session.errors:
+        session.terminal.say(_nothing_built(command, status, session.was_interrupted))
+    # A build under this command leaves its error to be shown here, even if the command goes on.
+    for text in dict.fromkeys(map(str, session.errors)):
+        session.terminal.say(f"error: {text}")
     return status if status >= 0 else 128 - status
 
 
-def _nothing_built(command: Sequence[str]) -> str:
+def _nothing_built(command: Sequence[str], status: int, was_interrupted: bool) -> str:
+    if was_interrupted or status == -signal.SIGINT:
+        return "note: the command was interrupted before Cupola finished a build"
+    if status < 0:
+        cause = f"signal {-status} ({signal.strsignal(-status)})"
+        return f"note: {cause} ended the command before Cupola finished a build"
     text = shlex.join(command)
-    pip_builds = re.search(r"\bpip[\d.]*\b.* (?:install|wheel)\b", text)
-    if pip_builds and "--no-build-isolation" not in text:
-        return (
-            "note: Cupola built nothing. An isolated build hides both Cupola and your torch;\n"
-            "use `cupola install` with the same project, or\n"
-            f"  cupola run -- {text} --no-build-isolation"
-        )
-    return "note: Cupola built nothing: the command did not use BuildExtension or load"
+    for pattern, option in _ISOLATING.items():
+        if re.search(pattern, text) and option not in text:
+            return (
+                "note: Cupola built nothing. An isolated build hides your torch from the project;\n"
+                "use `cupola install` with the same project, or\n"
+                f"  cupola run -- {text} {option}"
+            )
+    if status:
+        return f"note: the command failed with status {status} before Cupola finished a build"
+    return "note: Cupola built nothing: no build reached it through BuildExtension or load"

@@ -3,15 +3,15 @@
 from argparse import Namespace
 
 from cupola.installer.building import built_wheel
-from cupola.installer.session import Session
+from cupola.installer.pip import Pip
 from cupola.model.errors import CupolaError
 from cupola.model.report import count
 from cupola.verify.verification import VERIFY_VARIABLE
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
-    session = Session({**environ, VERIFY_VARIABLE: "1"})
-    with built_wheel(arguments.spec, arguments.config_settings, session):
+    pip = Pip({**environ, VERIFY_VARIABLE: "1"}, arguments.download_options, arguments.verbose)
+    with built_wheel(arguments.spec, arguments.config_settings, pip) as (_, session):
         report = session.report
     if not (report.modules or report.others):
         raise CupolaError(

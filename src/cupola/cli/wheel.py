@@ -2,23 +2,19 @@
 
 from argparse import Namespace
 
-from cupola.engine.console import open_console
 from cupola.installer.building import built_wheel
-from cupola.installer.session import Session
+from cupola.installer.pip import Pip
+from cupola.installer.session import NOTHING_BUILT
 from cupola.installer.wheel import deliver, make_output_folder
-from cupola.model.errors import CupolaError, writing
+from cupola.model.errors import writing
+from cupola.model.report import Report
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
-    spec, output = arguments.spec, arguments.output
-    try:
-        make_output_folder(output)
-        session = Session(environ)
-        with built_wheel(spec, arguments.config_settings, session) as (wheel, _), writing():
-            deliver(wheel, output)
-    except CupolaError as error:
-        # `cupola matrix` runs this command, and gets the error's fields this way.
-        open_console().failed(error)
-        raise
-    session.say_outcome(f"wrote {output / wheel.name}")
+    make_output_folder(arguments.output)
+    pip = Pip(environ, arguments.download_options, arguments.verbose)
+    with built_wheel(arguments.spec, arguments.config_settings, pip) as (wheel, session), writing():
+        deliver(wheel, arguments.output)
+    session.terminal.say(f"wrote {arguments.output / wheel.name}")
+    session.terminal.say(NOTHING_BUILT if session.report == Report() else str(session.report))
     return 0

@@ -16,7 +16,7 @@ from setuptools.extension import Library
 
 from cupola.cpp_extension import _environment, _hip, _torch
 from cupola.cpp_extension._describe import CompilerCalls, describe, is_torch_project
-from cupola.engine.console import open_console
+from cupola.engine.console import open_console, reported
 from cupola.model.errors import CupolaError, writing
 from cupola.model.project import Destination, Language, Project, Target, Usage
 from cupola.model.report import Report
@@ -34,8 +34,7 @@ def _shown_plainly() -> Iterator[None]:
     try:
         yield
     except CupolaError as error:
-        open_console().failed(error)
-        raise CompileError(str(error)) from None
+        raise CompileError(reported(error)) from None
 
 
 class BuildExtension(build_ext):

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import TracebackType
 
 from cupola.cpp_extension._environment import toolkit, torch_lacks_cuda
-from cupola.engine.console import open_console
+from cupola.engine.console import reported
 from cupola.freshness.stamps import MIRROR
 from cupola.model.errors import CupolaError
 from cupola.probe.places import folder_until_exit
@@ -55,8 +55,7 @@ def hide_tracebacks() -> None:
 
     def show(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         if isinstance(error, CupolaError):
-            open_console().failed(error)
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {reported(error)}", file=sys.stderr)
         else:
             usual(kind, error, trace)
 

@@ -1,75 +1,134 @@
-"""Turns what the user named into a wheel in a temporary folder."""
+"""Builds one source project, with the build requirements that this environment lacks."""
 
-import json
-import shutil
-import signal
-import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from packaging.utils import canonicalize_name
 
-from cupola.installer.pip import run_pip
+from cupola.installer.metadata import Metadata
+from cupola.installer.pins import Pins
+from cupola.installer.pip import Changes, Client, ConfigSettings, Listed, Pip, Source, Stop
 from cupola.installer.session import Session
 from cupola.installer.sources import obtain
 from cupola.installer.wheel import WheelBuilder
+from cupola.installer.work import new_folder, work_folder
 from cupola.model.errors import CupolaError
-from cupola.process.watchdog import removed_if_killed
+
+_Result = TypeVar("_Result")
+
+
+class Build:
+    """One source project against this environment as it is now."""
+
+    def __init__(self, source: Source, pip: Pip, work: Path, above: Sequence[str] = ()) -> None:
+        """`above` holds the URLs of the projects that wait for this one as a build requirement."""
+        self.source = source
+        self.session = Session(pip.environ, verbose=pip.verbose)
+        self._pip = pip
+        self._work = work
+        self._above = above
+        self._builder = WheelBuilder(
+            self.session,
+            source.folder,
+            work,
+            source.settings,
+            self._fetch,
+            editable=source.editable,
+        )
+        self._metadata: Metadata | None = None
+        self._wheel: Path | None = None
+
+    def metadata(self) -> Metadata:
+        if self._metadata is None:
+            self.session.terminal.status(f"reading the dependencies of {self.source}")
+            folder = self._heard(self._builder.metadata)
+            self._metadata = (
+                Metadata.of_folder(folder) if folder else Metadata.of_wheel(self.wheel())
+            )
+        return self._metadata
+
+    def wheel(self) -> Path:
+        if self._wheel is None:
+            self.session.terminal.say(f"building {self._metadata or self.source}")
+            self._wheel = self._heard(self._builder.build)
+            # A setup.py may go on without an extension that it calls optional.
+            for error in self.session.errors:
+                self.session.terminal.say(f"note: the project went on after this failure: {error}")
+        return self._wheel
+
+    def _heard(self, hook: Callable[[], _Result]) -> _Result:
+        """Shows the progress of the builds that a hook starts, and raises their error."""
+        self.session.errors.clear()
+        try:
+            with self.session:
+                return hook()
+        except CupolaError as error:
+            raise (self.session.errors or [error])[-1] from None
+
+    def _fetch(self, requirements: Sequence[str], folder: Path) -> list[str]:
+        client = _BuildRequirements(self._pip, self._work, folder, [*self._above, self.source.url])
+        self._pip.look(["--", *requirements], client, self._work)
+        return client.names
+
+
+class _BuildRequirements(Client):
+    """Puts what pip would install into a folder instead.
+
+    `pip install --target` would ignore what is here already, and fetch a second torch.
+    """
+
+    def __init__(self, pip: Pip, work: Path, folder: Path, above: Sequence[str]) -> None:
+        self.names: list[str] = []
+        self._pip = pip
+        self._work = work
+        self._folder = folder
+        self._above = above
+        self._builds: dict[Path, Build] = {}
+
+    def listed(self, requirements: Sequence[Listed], index_options: Sequence[str]) -> Changes:
+        return Changes([None] * len(requirements), Pins().constraints())
+
+    def metadata(self, source: Source) -> Path:
+        if source.url in self._above:
+            raise CupolaError(
+                f"{source} is needed to build itself", fix=f"install a wheel of {source} first"
+            )
+        build = Build(source, self._pip, new_folder(self._work), self._above)
+        self._builds[source.folder] = build
+        with naming(f"the build requirement {source}"):
+            return build.metadata().write(new_folder(self._work), source.version)
+
+    def resolved(
+        self, wheels: Mapping[str, Path], sources: Sequence[Path], kept: Sequence[str]
+    ) -> None:
+        chosen = {name: wheel for name, wheel in wheels.items() if name != "torch"}
+        for build in (self._builds[folder] for folder in sources):
+            with naming(f"the build requirement {build.source}"):
+                chosen[canonicalize_name(build.metadata().name)] = build.wheel()
+        if chosen:
+            arguments = ["--no-deps", f"--target={self._folder}", *map(str, chosen.values())]
+            self._pip.install(arguments, Client(), self._work)
+        self.names = list(chosen)
+        raise Stop
 
 
 @contextmanager
-def built_wheel(
-    spec: str, config_settings: Mapping[str, Sequence[str]], session: Session
-) -> Iterator[tuple[Path, Collection[str]]]:
-    """Yields the wheel and the spec's extras. The folder is kept if a failure's log is in it."""
-    # Python's own way of ending would leave the backend running.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    keep = False
-    with removed_if_killed(Path(tempfile.mkdtemp(prefix="cupola-"))) as work:
-        # The `build` package makes temporary folders too, which a kill would leave behind.
-        former, tempfile.tempdir = tempfile.tempdir, str(work)
-        try:
-            with session:
-                source = obtain(spec, work, session.environ)
-                session.terminal.say(f"building {spec}")
-                fetch = partial(_fetch, session)
-                built = WheelBuilder(session, source.folder, work, config_settings, fetch).build()
-            yield built, source.extras
-        except CupolaError as error:
-            shown = session.error or error
-            keep = bool(shown.log and shown.log.is_relative_to(work))
-            raise shown from None
-        finally:
-            tempfile.tempdir = former
-            if not keep:
-                shutil.rmtree(work, ignore_errors=True)
+def naming(project: str) -> Iterator[None]:
+    """Says in an error which of several projects it is about."""
+    try:
+        yield
+    except CupolaError as error:
+        message = f"can't build {project}: {error.message}"
+        raise CupolaError(message, evidence=error.evidence, fix=error.fix, log=error.log) from None
 
 
-def _fetch(session: Session, requirements: Sequence[str], folder: Path) -> list[str]:
-    # Installing into a folder would ignore what is here already, and fetch a second torch.
-    folder.mkdir(parents=True, exist_ok=True)
-    report = folder / "requirements.json"
-    run_pip(["install", "--dry-run", f"--report={report}", *requirements], session.environ)
-    chosen = {
-        canonicalize_name(each["metadata"]["name"]): _pinned(each)
-        for each in json.loads(report.read_bytes())["install"]
-        if canonicalize_name(each["metadata"]["name"]) != "torch"
-    }
-    run_pip(["install", "--no-deps", f"--target={folder}", *chosen.values()], session.environ)
-    return list(chosen)
-
-
-def _pinned(item: Mapping[str, Any]) -> str:
-    """Returns a requirement for exactly this item of pip's report."""
-    name, info = item["metadata"]["name"], item["download_info"]
-    if not item["is_direct"]:
-        return f"{name}=={item['metadata']['version']}"
-    url = info["url"]
-    if vcs := info.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
-    if inside := info.get("subdirectory"):
-        url += f"#subdirectory={inside}"
-    return f"{name} @ {url}"
+@contextmanager
+def built_wheel(spec: str, settings: ConfigSettings, pip: Pip) -> Iterator[tuple[Path, Session]]:
+    """Yields the wheel of what the user named, and the session that has its report."""
+    with work_folder() as work:
+        build = Build(Source(obtain(spec, work, pip), name=spec, settings=settings), pip, work)
+        yield build.wheel(), build.session

@@ -1,45 +1,265 @@
-"""Installs a wheel and what it depends on, leaving alone the torch that it was built against."""
+"""Installs what the user lists. pip resolves and installs, and Cupola builds each source.
 
-import zipfile
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
-from email.parser import BytesHeaderParser
-from importlib import metadata
+Some things show only once pip has resolved: that torch has to be installed first, that a wheel is
+for an unknown torch, or that an old pin can't be met. pip then runs again, with that known.
+"""
+
+from __future__ import annotations
+
+import importlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from cupola.installer.pip import run_pip
+from cupola.installer.building import Build, naming
+from cupola.installer.metadata import Metadata
+from cupola.installer.pins import Pins, installed_version
+from cupola.installer.pip import (
+    Changes,
+    Client,
+    ConfigSettings,
+    Listed,
+    Pip,
+    PipError,
+    Source,
+    Stop,
+)
+from cupola.installer.session import NOTHING_BUILT
+from cupola.installer.sources import for_pip
+from cupola.installer.torch_binaries import is_for_unknown_torch, is_outdated
+from cupola.installer.work import new_folder, work_folder
+from cupola.model.errors import CupolaError
+from cupola.model.report import Report
+
+# Without these, many a setup.py can't even say what it depends on.
+_TOOLS = {"torch", "nvidia-cuda-nvcc"}
+# pip's "tiny 1.0 requires numpy<2, but you have numpy 2.1.0 which is incompatible."
+_BROKEN_DEPENDENCY = re.compile(r"\S+ \S+ requires .+ which is (?:incompatible|not installed)\.")
 
 
-def install_wheel(
-    wheel: Path, extras: Collection[str], environ: Mapping[str, str], say: Callable[[str], None]
-) -> None:
-    wanted = _dependencies(wheel, extras)
-    pin = []
-    with suppress(metadata.PackageNotFoundError):
-        version = metadata.version("torch")
-        pin = [f"torch=={version}"]
-        on_torch = [each for each in wanted if canonicalize_name(each.name) == "torch"]
-        wanted = [each for each in wanted if each not in on_torch]
-        for each in on_torch:
-            if not each.specifier.contains(version, prereleases=True):
-                say(f"note: the project asks for {each}, but was built for {version}, which stays")
-    if wanted:
-        run_pip(["install", "--no-cache-dir", *map(str, wanted), *pin], environ)
-    run_pip(["install", "--no-deps", "--force-reinstall", str(wheel)], environ)
+@dataclass(frozen=True)
+class Request:
+    specs: Sequence[str]
+    editables: Sequence[str]
+    files: Sequence[str]
+    options: Sequence[str]
+    """pip's options for choosing and installing."""
+    settings: ConfigSettings
+    force_reinstall: bool
+
+    @property
+    def is_one_project(self) -> bool:
+        return len(self.specs) + len(self.editables) == 1 and not self.files
 
 
-def _dependencies(wheel: Path, extras: Collection[str]) -> list[Requirement]:
-    with zipfile.ZipFile(wheel) as archive:
-        name = min(
-            (each for each in archive.namelist() if each.endswith(".dist-info/METADATA")), key=len
+def install(request: Request, pip: Pip) -> None:
+    with work_folder() as work:
+        _Installation(request, pip, work).run()
+
+
+class _Installation(Client):
+    def __init__(self, request: Request, pip: Pip, work: Path) -> None:
+        self._request = request
+        self._pip = self._pip_for_builds = pip
+        self._work = work
+        self._say = pip.terminal.say
+        self._pins = Pins()
+        self._from_source: set[str] = set()
+        self._done: set[str] = set()
+        self._said: set[str] = set()
+        self._reports: list[Report] = []
+        self._sources: dict[Path, Source] = {}
+        self._builds: dict[Path, Build] = {}
+        self._current: set[Path] = set()
+        """The builds of these folders have seen the environment as it is now."""
+        self._set_aside: dict[Path, list[Requirement]] = {}
+        # Each run of pip sets the rest anew.
+        self._on_command_line: set[str] = set()
+        self._notes: list[str] = []
+        self._postponed: CupolaError | None = None
+        """Why a source could not be read while torch or the toolkit was missing."""
+        self._tools_come_first = False
+
+    def run(self) -> None:
+        request = self._request
+        arguments = [
+            *request.options,
+            *(f"--requirement={each}" for each in request.files),
+            *(f"--editable={for_pip(each, self._work)}" for each in request.editables),
+            *(for_pip(each, self._work) for each in request.specs),
+        ]
+        while (output := self._run_pip(arguments)) is None:
+            self._postponed = None
+        for line in filter(_BROKEN_DEPENDENCY.fullmatch, output):
+            self._say(f"note: {line[:-1]}")
+        report = sum(self._reports, Report())
+        if not self._done:
+            self._say("everything is installed already")
+        elif report != Report():
+            self._say(str(report))
+        elif self._reports and request.is_one_project:
+            self._say(NOTHING_BUILT)
+
+    def _run_pip(self, arguments: Sequence[str]) -> list[str] | None:
+        """Returns pip's output, or None if pip has to run again."""
+        try:
+            return self._pip.install(arguments, self, self._work)
+        except Stop:
+            return None
+        except PipError as error:
+            if self._pins.give_up_after(error):
+                return None
+            if self._pins.torch and f"torch==={self._pins.torch}" in "".join(error.evidence):
+                error.fix = (
+                    f"torch {self._pins.torch} stays, so ask for a release that accepts it, build"
+                    " the one named with --no-binary NAME, or install another torch first"
+                )
+            raise
+
+    def listed(self, requirements: Sequence[Listed], index_options: Sequence[str]) -> Changes:
+        self._pip_for_builds = replace(self._pip, options=[*self._pip.options, *index_options])
+        wanted = [each for each in requirements if not each.is_constraint]
+        by_name = [each for each in wanted if not each.requirement.url]
+        self._on_command_line = {each.name for each in by_name if not each.origin}
+        if self._request.is_one_project:
+            self._from_source |= self._on_command_line - {"torch"}
+        typed = [each.requirement for each in wanted if each.name == "torch" and not each.origin]
+        self._pins.user_lists_torch = any(each.name == "torch" for each in wanted)
+        if typed and "torch" not in self._done:
+            self._pins.make_way_for(typed[0])
+        replacements = self._pins.replacements(
+            [each.requirement for each in requirements], listed=True
         )
-        declared = BytesHeaderParser().parsebytes(archive.read(name)).get_all("Requires-Dist", [])
-    found = []
-    for requirement in map(Requirement, declared):
-        marker, requirement.marker = requirement.marker, None
-        if marker is None or any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
-            found.append(requirement)
-    return found
+        pairs = zip(requirements, replacements, strict=True)
+        loosened = [each for each, replacement in pairs if replacement is not None]
+        self._notes = list(self._notes_on_pins(loosened))
+        again = set()
+        if self._request.force_reinstall:
+            again = {each.name for each in wanted if each not in loosened}
+        return Changes(
+            replacements,
+            self._pins.constraints(),
+            from_source=sorted(self._from_source - self._done),
+            reinstall=sorted(again - self._done - {"torch"}),
+        )
+
+    def _notes_on_pins(self, loosened: Sequence[Listed]) -> Iterator[str]:
+        for each in loosened:
+            if each.name == "torch" and self._pins.torch:
+                yield (
+                    f"{each.place} asks for {each.requirement}, but torch {self._pins.torch} is"
+                    " installed and stays; to replace it, name that torch on the command line"
+                )
+            elif each.name == "torch":
+                yield (
+                    f"{each.place} asks for {each.requirement}, which pip can't find for this"
+                    " Python, so the newest torch that fits is taken"
+                )
+        if others := [str(each.requirement) for each in loosened if each.name != "torch"]:
+            yield _note_on_others("the requirements", others)
+
+    def metadata(self, source: Source) -> Path:
+        if not source.needed_by:
+            source = replace(source, settings={**self._request.settings, **source.settings})
+        self._sources[source.folder] = source
+        build = self._build_of(source.folder)
+        try:
+            with self._naming(source):
+                about = build.metadata()
+        except CupolaError as error:
+            torch, cuda = build.session.torch, build.session.cuda
+            if torch and (cuda or not torch.cuda):
+                raise
+            # pip resolves the rest, which may bring what is missing.
+            self._postponed = self._postponed or error
+            about = Metadata(f"Name: {source.name or f'unnamed{len(self._sources)}'}\nVersion: 0")
+        applying = [each for each in about.requirements if _applies(each, source.extras)]
+        pairs = zip(applying, self._pins.replacements(applying, listed=False), strict=True)
+        loosened = {each: text for each, text in pairs if text is not None}
+        self._set_aside[source.folder] = list(loosened)
+        requirements = filter(None, (loosened.get(each, str(each)) for each in about.requirements))
+        return about.write(new_folder(self._work), source.version, requirements)
+
+    def resolved(
+        self, wheels: Mapping[str, Path], sources: Sequence[Path], kept: Sequence[str]
+    ) -> None:
+        self._tools_come_first = bool(sources and _TOOLS & wheels.keys() - self._done)
+        if self._postponed and not self._tools_come_first:
+            raise self._postponed
+        unknown = {name for name, wheel in wheels.items() if is_for_unknown_torch(wheel)}
+        outdated = {name for name in set(kept) - self._done - {"torch"} if self._is_outdated(name)}
+        if (unknown | outdated) - self._from_source:
+            self._from_source |= unknown | outdated
+            raise Stop
+        for name in sorted(unknown | outdated):
+            self._notes.append(
+                f"{name} may be built for another torch, and pip has no source of it;"
+                " if it does not import, install it from its git URL or folder"
+            )
+        for note in self._notes:
+            if note not in self._said:
+                self._say(f"note: {note}")
+        self._said.update(self._notes)
+
+    def _is_outdated(self, name: str) -> bool:
+        torch = installed_version("torch")
+        return bool(torch) and is_outdated(name, torch, if_unknown=name in self._on_command_line)
+
+    def build(self, folder: Path) -> Path:
+        build = self._build_of(folder)
+        with self._naming(build.source):
+            wheel = build.wheel()
+        self._reports.append(build.session.report)
+        name = wheel.name.partition("-")[0]
+        others = []
+        for each in self._set_aside[folder]:
+            if canonicalize_name(each.name) == "torch":
+                torch = self._pins.torch
+                self._say(f"note: {name} asks for {each}, but was built for {torch}, which stays")
+            else:
+                others.append(str(each))
+        if others:
+            self._say(f"note: {_note_on_others(name, others)}")
+        return wheel
+
+    def installed(self, wheels: Sequence[Path]) -> None:
+        if not wheels:
+            return
+        releases = [wheel.name.split("-")[:2] for wheel in wheels]
+        self._say(f"installed {', '.join(map(' '.join, releases))}")
+        self._done.update(canonicalize_name(name) for name, _ in releases)
+        self._current.clear()
+        importlib.invalidate_caches()
+        self._pins.torch = installed_version("torch")
+        if self._tools_come_first:
+            raise Stop
+
+    def _build_of(self, folder: Path) -> Build:
+        if folder not in self._current:
+            build = Build(self._sources[folder], self._pip_for_builds, new_folder(self._work))
+            if former := self._builds.get(folder):
+                build.session.notes = former.session.notes
+            self._builds[folder] = build
+            self._current.add(folder)
+        return self._builds[folder]
+
+    def _naming(self, source: Source) -> AbstractContextManager[None]:
+        if source.needed_by:
+            return naming(f"{source}, which {source.needed_by} needs")
+        return nullcontext() if self._request.is_one_project else naming(str(source))
+
+
+def _applies(requirement: Requirement, extras: Sequence[str]) -> bool:
+    marker = requirement.marker
+    return not marker or any(marker.evaluate({"extra": extra}) for extra in ("", *extras))
+
+
+def _note_on_others(asker: str, pins: Sequence[str]) -> str:
+    return (
+        f"set aside these pins of {asker}, which don't suit this torch or Cupola: {', '.join(pins)}"
+    )

@@ -22,6 +22,7 @@ from cupola.process.watchdog import started, temporary_folder
 
 _HOOK = Path(__file__).with_name("hook")
 _POLL_SECONDS = 0.1
+NOTHING_BUILT = "note: Cupola built nothing: the project built no extension with BuildExtension"
 
 
 class Session:
@@ -34,7 +35,10 @@ class Session:
         """Shows a line of the backend's own output."""
         self.torch = find_torch()
         self.report = Report()
-        self.error: CupolaError | None = None
+        self.errors: list[CupolaError] = []
+        self.was_interrupted = False
+        self.notes: set[str] = set()
+        """A note is shown once, although a `setup.py` runs several times."""
         self.environ = dict(environ)
         self.cuda = None
         if settings.gpu is not Gpu.NONE:
@@ -52,18 +56,16 @@ class Session:
         self.prepend("PYTHONPATH", _HOOK)
         # A cached wheel may have been built against another torch.
         self.environ |= {"PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}
-        self._cleanup = ExitStack()
-        # On Windows, a NamedTemporaryFile can't be opened a second time.
-        folder = self._cleanup.enter_context(temporary_folder("cupola-events-"))
-        self._events = self._cleanup.enter_context((folder / "events").open("w+b", buffering=0))
-        self.environ[EVENTS_VARIABLE] = str(self._events.name)
-        self._unread = b""
         self._reading = threading.Lock()
-        self._ended = threading.Event()
-        self._listener = threading.Thread(target=self._listen, daemon=True)
 
     def prepend(self, name: str, folder: Path) -> None:
         self.environ[name] = os.pathsep.join(filter(None, [str(folder), self.environ.get(name)]))
+
+    def say(self, text: str) -> None:
+        if text not in self.notes:
+            self.terminal.say(text)
+        if text.startswith("note: "):
+            self.notes.add(text)
 
     def run(self, command: Sequence[str]) -> int:
         """Runs a command in this environment, and returns its exit status."""
@@ -75,23 +77,32 @@ class Session:
                     f"can't run {command[0]}: {error.strerror}",
                     fix="check its name, and that it is on PATH",
                 ) from error
-            # The terminal sends Ctrl-C to the command as well, and it decides what that means.
-            signal.signal(signal.SIGINT, lambda *_: None)
-            signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+
+            def on_signal(number: int, _: object) -> None:
+                self.was_interrupted = True
+                # The terminal sends Ctrl-C to the command as well, and it decides what that means.
+                if number == signal.SIGTERM:
+                    process.terminate()
+
+            signal.signal(signal.SIGINT, on_signal)
+            signal.signal(signal.SIGTERM, on_signal)
             return process.wait()
 
     def take_error(self) -> CupolaError | None:
-        """Returns the last error that a build has reported, and forgets it, as before a retry."""
+        """Returns the last error that a build has reported, and forgets all, as before a retry."""
         self._read_events()
-        error, self.error = self.error, None
-        return error
-
-    def say_outcome(self, result: str) -> None:
-        """Shows what became of the wheel, and then the report of its builds."""
-        nothing = "note: Cupola built nothing: the project built no extension with BuildExtension"
-        self.terminal.say(f"{result}\n{nothing if self.report == Report() else self.report}")
+        errors, self.errors = self.errors, []
+        return errors[-1] if errors else None
 
     def __enter__(self) -> Session:
+        self._cleanup = ExitStack()
+        # On Windows, a NamedTemporaryFile can't be opened a second time.
+        folder = self._cleanup.enter_context(temporary_folder("cupola-events-"))
+        self._events = self._cleanup.enter_context((folder / "events").open("w+b", buffering=0))
+        self.environ[EVENTS_VARIABLE] = str(self._events.name)
+        self._unread = b""
+        self._ended = threading.Event()
+        self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
         return self
 
@@ -114,8 +125,8 @@ class Session:
                 if kind == "report":
                     self.report += Report(**value)
                 elif kind == "error":
-                    self.error = relayed_error(value)
+                    self.errors.append(relayed_error(value))
                 elif kind == "status":
                     self.terminal.status(value)
                 else:
-                    self.terminal.say(value)
+                    self.say(value)

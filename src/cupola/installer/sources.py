@@ -8,45 +8,59 @@ import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from cupola.installer.pip import run_pip
+from cupola.installer.pip import Client, Pip, PipError, Source, Stop
 from cupola.installer.unpacking import unpack_tar
+from cupola.installer.work import new_folder
 from cupola.model.errors import CupolaError
 
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 _EXTRAS = re.compile(r"(.+?)(\[[\w\s,.-]*\])?")
+_URL = re.compile(r"://|\bfile:")
 _MARKERS = ("setup.py", "pyproject.toml")
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, OverflowError, zlib.error)
 
 
-class Source(NamedTuple):
-    folder: Path
-    extras: Collection[str]
+def obtain(spec: str, work: Path, pip: Pip) -> Path:
+    """Returns the project's folder. `work` takes whatever has to be downloaded or unpacked."""
+    path, _ = _local(spec)
+    if path is None:
+        return _download(spec.strip(), work, pip)
+    return _project(path.absolute(), spec) if path.is_dir() else _unpack(path, work)
 
 
-def obtain(spec: str, work: Path, environ: Mapping[str, str]) -> Source:
-    """`work` is an empty folder for whatever has to be downloaded or unpacked."""
+def for_pip(spec: str, work: Path) -> str:
+    """Checks a spec, and returns it as pip has to be given it.
+
+    pip would look on the index for the name of a folder, and takes a damaged archive badly.
+    """
+    path, extras = _local(spec)
+    if path is None:
+        _check_requirement(spec.strip())
+        return spec.strip()
+    if path.is_dir():
+        _project(path, spec)
+    elif not (path.suffix == ".whl" and path.is_file()):
+        _unpack(path, new_folder(work))
+    # A URL takes no extras, but keeps pip from reading a path's own `;` or `[`.
+    return f"{path.absolute()}{extras}" if extras else path.absolute().as_uri()
+
+
+def _local(spec: str) -> tuple[Path | None, str]:
+    """Returns the path that a spec names, if it names one, and its extras with their brackets."""
     spec = spec.strip()
     match = _EXTRAS.fullmatch(spec)
-    name, listed = (match[1], match[2] or "") if match and not Path(spec).exists() else (spec, "")
-    extras = re.findall(r"[\w.-]+", listed)
+    name, extras = (match[1], match[2] or "") if match and not os.path.exists(spec) else (spec, "")
     path = Path(os.path.expanduser(name))
-    if path.name in _MARKERS and path.is_file():
+    if path.name in _MARKERS and os.path.isfile(path):
         path = path.parent
-    is_url = "://" in spec
-    like_path = not is_url and (
+    like_path = not _URL.search(spec) and (
         "/" in name or name.startswith(".") or name.endswith((*_ARCHIVES, ".whl"))
     )
-    if path.is_dir() and (like_path or is_project(path)):
-        return Source(_project(path.absolute(), spec), extras)
-    if like_path:
-        return Source(_unpack(path, work), extras)
-    return _download(spec, work, environ)
+    return (path if like_path or is_project(path) else None), extras
 
 
 def is_project(folder: Path) -> bool:
@@ -86,39 +100,43 @@ def _unpack(archive: Path, work: Path) -> Path:
     return _project(inside[0] if len(inside) == 1 and inside[0].is_dir() else folder, str(archive))
 
 
-def _download(spec: str, work: Path, environ: Mapping[str, str]) -> Source:
-    extras: set[str] = set()
+def _check_requirement(spec: str) -> None:
     try:
-        extras = Requirement(spec).extras
+        Requirement(spec)
     except InvalidRequirement as error:
-        if "://" not in spec:
+        if not _URL.search(spec):
             raise CupolaError(
                 f"{spec!r} is not a folder, an sdist or a requirement",
                 evidence=str(error).splitlines(),
                 fix="write it as for pip, such as torch-scatter==2.1.2",
             ) from error
-    # pip has no way to fetch without running the project's setup.py, which may fail for want of
-    # build requirements. By then it has unpacked the source, and is told to leave it.
-    unpacked = work / "pip"
-    unpacked.mkdir()
-    options = ["--no-deps", "--no-binary=:all:", "--no-build-isolation", "--no-clean"]
+
+
+class _Download(Client):
+    """Stops pip as soon as it has unpacked or cloned a source."""
+
+    folder: Path | None = None
+
+    def metadata(self, source: Source) -> Path:
+        self.folder = source.folder
+        raise Stop
+
+    def resolved(self, *_: object) -> None:
+        raise Stop
+
+
+def _download(spec: str, work: Path, pip: Pip) -> Path:
+    _check_requirement(spec)
+    client = _Download()
     failure: tuple[str, ...] = ()
     try:
-        run_pip(["download", *options, f"--dest={work / 'archive'}", spec], environ, unpacked)
-    except CupolaError as error:
+        pip.look(["--no-deps", "--no-binary=:all:", "--ignore-installed", spec], client, work)
+    except PipError as error:
         failure = error.evidence
-    folders = [
-        *sorted(unpacked.glob("pip-download-*/*/"), key=lambda each: -each.stat().st_mtime),
-        *unpacked.glob("pip-req-build-*/"),
-    ]
-    subfolder = re.search(r"[#&]subdirectory=([^&]+)", spec)
-    for folder in folders:
-        if is_project(project := folder / (subfolder[1] if subfolder else "")):
-            return Source(project, extras)
-    for archive in (work / "archive").glob("*"):
-        return Source(_unpack(archive, work), extras)
-    raise CupolaError(
-        f"pip found no source distribution of {spec}",
-        evidence=failure,
-        fix="check the name and version; if it has only wheels, name its git URL or folder",
-    )
+    if client.folder is None:
+        raise CupolaError(
+            f"pip found no source distribution of {spec}",
+            evidence=failure,
+            fix="check the name and version; if it has only wheels, name its git URL or folder",
+        )
+    return _project(client.folder, spec)

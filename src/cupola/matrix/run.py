@@ -13,6 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from cupola.config.document import Document
 from cupola.engine.console import Terminal
+from cupola.installer.pip import Pip
 from cupola.installer.sources import obtain
 from cupola.installer.wheel import deliver, make_output_folder
 from cupola.matrix.building import build_wheel
@@ -66,7 +67,7 @@ class MatrixRun:
         self._uv = find_uv(environ)
         self._fetched = work / "fetched"
         self._fetched.mkdir()
-        self._source = obtain(spec, self._fetched, environ).folder
+        self._source = obtain(spec, self._fetched, Pip(environ))
         self._cupola = pack_cupola(work)
         make_output_folder(output)
 
