@@ -150,12 +150,14 @@ class _Installation(Client):
 
     def _notes_on_pins(self, loosened: Sequence[Listed]) -> Iterator[str]:
         for each in loosened:
-            if each.name == "torch" and self._pins.torch:
+            if each.name != "torch" or "torch" in self._done:
+                continue
+            if self._pins.torch:
                 yield (
                     f"{each.place} asks for {each.requirement}, but torch {self._pins.torch} is"
                     " installed and stays; to replace it, name that torch on the command line"
                 )
-            elif each.name == "torch":
+            else:
                 yield (
                     f"{each.place} asks for {each.requirement}, which pip can't find for this"
                     " Python, so the newest torch that fits is taken"

@@ -45,6 +45,8 @@ class Driver:
         command.install_given_reqs = self._install
         # A wheel that pip once built may be for another torch.
         _internal("cache").WheelCache.get_cache_entry = lambda *_, **__: None
+        # pip forbids imports once it installs, and `zipfile` would load this for a built wheel.
+        import_module("encodings.cp437")
         vars(builtins)["input"] = lambda text: self._ask("prompt", text=text)
 
     def _ask(self, question: str, **fields: object) -> Any:
