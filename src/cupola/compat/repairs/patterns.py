@@ -36,3 +36,18 @@ def undeclared(names: str, namespace: str = "std") -> str:
 def missing(header: str) -> str:
     """Matches the error for a header that is not found, whose name is given as a pattern."""
     return rf"(?: fatal | C1083 ) .* [\s'\"] (?: {header} )"
+
+
+def include_of(header: str) -> str:
+    """Matches the `#include` of a header, whose name is given as a pattern."""
+    return rf"""\# [ \t]* include [ \t]* ["<] (?: {header} ) [">]"""
+
+
+def provision_of(names: str) -> str:
+    """Matches `#define NAME`, `#ifdef NAME`, `struct NAME {` and a function's `NAME(int first,`."""
+    return rf"""
+          \# [ \t]* (?: define | ifn?def ) [ \t]+ {any_of(names)}
+        | \b defined [ \t(]+ {any_of(names)}
+        | \b (?: struct | class | using ) \s+ {any_of(names)} \s* [{{:=]
+        | {any_of(names)} \s* \( \s* (?: const \s+ )? \w+ \s+ \w+ \s* [,)]
+    """

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from cupola.compat.repairs.torch import macros, thc
+from cupola.compat.repairs.torch import headers, macros, names, thc
+from cupola.compat.repairs.torch.removed import REMOVED
 
-REPAIRS = (*thc.REPAIRS, *macros.REPAIRS)
+__all__ = ["REMOVED", "REPAIRS"]
 
-REMOVED = (*thc.REMOVED,)
+REPAIRS = (*thc.REPAIRS, *headers.REPAIRS, *macros.REPAIRS, *names.REPAIRS)

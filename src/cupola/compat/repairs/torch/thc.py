@@ -2,75 +2,95 @@
 
 from __future__ import annotations
 
-from cupola.compat.repair import Removed, Repair, amended, forwarded
-from cupola.compat.repairs.torch.patterns import definition_of, include_of, word
+from collections.abc import Iterator
 
-# Projects included many of these by habit, and used only what every one of them brought along.
-_TH_HEADERS = ("TH.h", "THAllocator.h", "THHalf.h", "THMath.h", "THStorage.h", "THTensor.h")
-_THC_HEADERS = (
-    *("THC.h", "THCAllocator.h", "THCCachingAllocator.h", "THCCachingHostAllocator.h"),
-    *("THCGeneral.hpp", "THCStorage.h", "THCStorage.hpp", "THCStorageCopy.h", "THCStream.h"),
-    *("THCTensor.h", "THCTensor.hpp", "THCTensorCopy.h", "THCTensorMath.h", "THCTensorRandom.h"),
-    *("THCGenerator.hpp", "THCThrustAllocator.cuh"),
-)
-_THC_DEVICE_HEADERS = (
-    *("THCApply.cuh", "THCDeviceTensor.cuh", "THCDeviceTensorUtils.cuh", "THCReduce.cuh"),
-    *("THCReduceApplyUtils.cuh", "THCTensorInfo.cuh", "THCTensorMathReduce.cuh"),
-    "THCTensorTypeUtils.cuh",
-)
-_DEVICE_PARTS = ("THC/THCBlas.h", "THC/THCNumerics.cuh", "THC/THCDeviceUtils.cuh")
-_FORWARDED = (
-    *(forwarded(f"TH/{name}", "TH/THGeneral.h") for name in _TH_HEADERS),
-    *(forwarded(f"THC/{name}", "THC/THCBlas.h") for name in _THC_HEADERS),
-    *(forwarded(f"THC/{name}", *_DEVICE_PARTS) for name in _THC_DEVICE_HEADERS),
-    forwarded("THC/THCAsmUtils.cuh", "ATen/cuda/AsmUtils.cuh"),
-)
-_GONE_HEADER = r"THC?/TH (?! CAtomics | CDeviceUtils ) \w* \. \w+"
+from cupola.compat.repair import Repair, Shim, amended, forwarded
+from cupola.compat.repairs.patterns import any_of, include_of, missing, provision_of, undeclared
+
+# Projects included most of these by habit, and used only what all of them brought along.
+_SUCCESSORS = {
+    "TH.h": "TH/THBlas.h",
+    "THAllocator.h THHalf.h THMath.h THStorage.h THTensor.h": "TH/THGeneral.h",
+    """THC.h THCAllocator.h THCCachingAllocator.h THCCachingHostAllocator.h THCGeneral.hpp
+    THCGenerator.hpp THCStorage.h THCStorage.hpp THCStorageCopy.h THCStream.h THCTensor.h
+    THCTensor.hpp THCTensorCopy.h THCTensorMath.h THCTensorRandom.h
+    THCThrustAllocator.cuh""": "THC/THCBlas.h",
+    """THCApply.cuh THCDeviceTensor.cuh THCDeviceTensorUtils.cuh THCReduce.cuh
+    THCReduceApplyUtils.cuh THCTensorInfo.cuh THCTensorMathReduce.cuh
+    THCTensorTypeUtils.cuh""": "THC/THCBlas.h THC/THCNumerics.cuh THC/THCDeviceUtils.cuh",
+    "THCAsmUtils.cuh": "ATen/cuda/AsmUtils.cuh",
+}
+# The shims' folder has these, or torch still does.
+_PRESENT = """THBlas.h THGeneral.h THCAtomics.cuh THCBlas.h THCDeviceUtils.cuh THCGeneral.h
+    THCNumerics.cuh"""
 # Torch still has these, and they used to include THC.h.
 _SURVIVORS = ("THC/THCAtomics.cuh", "ATen/cuda/CUDAApplyUtils.cuh", "ATen/cudnn/Utils.h")
 
-_GENERAL = r"""
-    THCudaCheck (?:Warn)? | THCublasCheck | THCusparseCheck | THCudaMalloc | THCudaFree
-    | THCState_get\w+ | THCudaBlas_\w+ | THError | THArgCheck | THAssert (?:Msg)? | THHalf
-"""
-_NUMERICS = "THCNumerics | ScalarConvert | scalar_cast"
-_ROUNDING = "THCCeilDiv | THCRoundUp"
+_GENERAL = r"""THCudaCheck(?:Warn)? THCublasCheck THCusparseCheck THCudaMalloc THCudaFree
+    THCState_get\w+ THCudaBlas_\w+ THError THArgCheck THAssert(?:Msg)? THHalf"""
+_NUMERICS = "THCNumerics ScalarConvert scalar_cast"
+_ROUNDING = "THCCeilDiv THCRoundUp"
+
+
+def _with_folder(name: str) -> str:
+    return f"THC/{name}" if name.startswith("THC") else f"TH/{name}"
+
+
+def _forwarding_headers() -> Iterator[Shim]:
+    for names, successors in _SUCCESSORS.items():
+        yield from (forwarded(_with_folder(name), *successors.split()) for name in names.split())
+    # Torch's builder used to search both folders, so a name may come without its own.
+    for name in " ".join([*_SUCCESSORS, _PRESENT]).split():
+        yield forwarded(name, _with_folder(name))
+
+
+_FORWARDING = tuple(_forwarding_headers())
+_GONE_HEADER = rf"""(?! THC/THCAtomics | THC/THCDeviceUtils )
+    (?: THC?/ )? {any_of(" ".join([*_SUCCESSORS, _PRESENT]))}"""
 
 REPAIRS = (
     Repair(
         "the headers of TH and THC are back, with the helpers that they had up to torch 1.10",
-        symptom=_GONE_HEADER,
+        symptom=missing(_GONE_HEADER),
         usage=include_of(_GONE_HEADER),
         shims="thc",
-        headers=_FORWARDED,
+        headers=_FORWARDING,
     ),
     Repair(
         "THC's helpers come with THCAtomics.cuh and the like, as they did up to torch 1.10",
-        symptom=word(_GENERAL),
-        usage=word(_GENERAL),
-        unless=f"{definition_of(_GENERAL)} | {include_of(r'THC/THC[.]h')}",
+        symptom=any_of(_GENERAL),
+        usage=any_of(_GENERAL),
+        unless=f"{provision_of(_GENERAL)} | {include_of('(?: THC?/ )? THC?[.]h')}",
         shims="thc",
         headers=tuple(amended(name, "#include <THC/THCBlas.h>") for name in _SURVIVORS),
     ),
     Repair(
         "THCNumerics comes with THCAtomics.cuh, as it did up to torch 1.10",
-        symptom=word(_NUMERICS),
-        usage=rf"{word(_NUMERICS)} \s* <",
-        unless=f"{definition_of(_NUMERICS)} | {include_of(r'THC/THCNumerics[.]cuh')}",
+        symptom=any_of(_NUMERICS),
+        usage=rf"{any_of(_NUMERICS)} \s* <",
+        unless=f"{provision_of(_NUMERICS)} | {include_of('THC/THCNumerics[.]cuh')}",
         shims="thc",
         headers=tuple(amended(name, "#include <THC/THCNumerics.cuh>") for name in _SURVIVORS[:2]),
     ),
     Repair(
         "THCCeilDiv and THCRoundUp are defined, as they were up to torch 1.10",
-        symptom=word(_ROUNDING),
-        usage=word(_ROUNDING),
-        unless=definition_of(_ROUNDING),
+        symptom=any_of(_ROUNDING),
+        usage=any_of(_ROUNDING),
+        unless=provision_of(_ROUNDING),
         shims="thc",
         prelude="#include <THC/THCRounding.h>",
     ),
     Repair(
+        "THCState is declared, as it was up to torch 1.10",
+        symptom=undeclared("THCState"),
+        usage=any_of("THCState"),
+        certain=False,
+        shims="thc",
+        prelude="#include <THC/THCState.h>",
+    ),
+    Repair(
         "the global THCState is defined, as it was up to torch 1.10",
-        symptom=word("THCState"),
+        symptom=any_of("THCState"),
         usage=r"\b extern \s+ THCState \s* \* \s* state \s* ;",
         unless=r"^ THCState \s* \* \s* state \s* [=;]",
         shims="thc",
@@ -80,8 +100,7 @@ REPAIRS = (
     ),
     Repair(
         "lazyInitCUDA and getTHCState return a THCState, as they did up to torch 1.10",
-        symptom=r"""\b (?: THCState | getTHCState ) \b | void \ value \ not \ ignored
-                    | type \ .void. | variable \ has \ incomplete \ type | auto.* void""",
+        symptom=any_of("THCState getTHCState void"),
         # For example, the part from `=` on of `auto state = at::globalContext().lazyInitCUDA();`.
         usage=r"""( [=(,] | \b return \b ) \s* (?: (?: at | torch ) :: )? globalContext \s* \( \)
                   \s* \. \s* (?: lazyInitCUDA | getTHCState ) \s* \( \)""",
@@ -90,5 +109,3 @@ REPAIRS = (
         headers=(amended("ATen/Context.h", "#include <THC/THCInitialize.h>"),),
     ),
 )
-
-REMOVED: tuple[Removed, ...] = ()
