@@ -60,6 +60,12 @@ def require(*programs):
     return found
 
 
+needs_gpu = pytest.mark.skipif(
+    not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], check=False).returncode,
+    reason="needs a GPU",
+)
+
+
 def answering(expression, preamble=""):
     return f'{preamble}\nextern "C" const char* answer() {{ return {expression}; }}\n'
 

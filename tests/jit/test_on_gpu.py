@@ -3,15 +3,11 @@ records only what is launched on it, so a replay shows which stream a kernel was
 """
 
 import importlib.util
-import shutil
-import subprocess
 
 import pytest
+from projects import needs_gpu
 
-pytestmark = pytest.mark.skipif(
-    not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], check=False).returncode,
-    reason="needs a GPU",
-)
+pytestmark = needs_gpu
 
 DROP_IN = r'''
 import torch

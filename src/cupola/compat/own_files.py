@@ -26,8 +26,8 @@ _COMMENT_OR_LITERAL = re.compile(
         | '(?:\\.|[^'\\\n])'""",
     re.VERBOSE | re.DOTALL,
 )
-# A folder in or below one that has any of these is torch's, Python's, CUDA's or the system's.
-_LIBRARY_MARKS = ("ATen/ATen.h", "Python.h", "cuda_runtime.h", "stdio.h")
+# A folder in or below one that has any of these is a library's, such as torch's or the system's.
+_LIBRARY_MARKS = ("ATen/ATen.h", "Python.h", "cuda_runtime.h", "stdio.h", "numpy/ufuncobject.h")
 
 
 class Include(NamedTuple):

@@ -159,7 +159,8 @@ class Repairer:
         return bool(compiled(header.pattern).search(as_text(path.read_bytes())))
 
     def _find(self, name: str) -> Path | None:
-        folders = (*(self._root / each for each in self._folders), *self._original.search)
+        added = (folder for each in self._places for folder in each.includes)
+        folders = (*(self._root / each for each in self._folders), *self._original.search, *added)
         return next(filter(os.path.isfile, (folder / name for folder in folders)), None)
 
     @cached_property

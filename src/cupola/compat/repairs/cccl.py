@@ -128,6 +128,11 @@ REPAIRS: tuple[Repair, ...] = (
         rewrite="] __host__ ",
     ),
     Repair(
+        "std::shared_ptr calls its own __to_address, although thrust's types now bring libcu++'s",
+        symptom=r"shared_ptr_base\.h .* __to_address",
+        shims="to_address",
+    ),
+    Repair(
         "the standard is raised to C++17, which thrust and CUB need from CUDA 13",
         symptom=r"(?: CUB | Thrust | libcu\+\+ ) \ requires\ at\ least\ C\+\+\ ?17",
         host_flags=("-std=c++17",),

@@ -78,7 +78,8 @@ REPAIRS: tuple[Repair, ...] = (
         symptom=rf"{undeclared(_WARP_FUNCTIONS)} | Instruction\ '(?:vote|shfl)'\ without",
         usage=rf"{any_of(_WARP_FUNCTIONS)} \s* \(",
         certain=False,
-        prelude="#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700\n"
+        # Many projects have masks of their own, under `#if CUDA_VERSION >= 9000`.
+        prelude="#include <cuda.h>\n#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700\n"
         + "".join(
             f"#define {name}(...) {name}_sync(__activemask(), __VA_ARGS__)\n"
             for name in _WARP_FUNCTIONS.split()

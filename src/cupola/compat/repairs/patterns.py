@@ -12,7 +12,7 @@ _NOT_FOUND = r"""(?: not\ (?:been\ )?declared | undeclared | undefined | not\ a\
 ARGUMENTS = r"(?: [^();] | \( (?: [^();] | \( [^();]* \) )* \) )*"
 """Matches what stands between a pair of parentheses, with up to two more levels inside."""
 
-OBJECT = rf"""(?<! [\w.:)\]] ) (?<! -> ) (?: \w+ :: )* (?! return\b ) \w+
+OBJECT = rf"""(?<! [\w.] ) (?<! -> | :: ) (?: \w+ :: )* (?! return\b ) \w+
     (?: \( {ARGUMENTS} \) | \[ [^\[\];]* \] | (?: \. | -> ) \w+ )*"""
 """Matches a whole operand of `.` or `->`, such as `all[i].first()`."""
 
@@ -30,7 +30,8 @@ def undeclared(names: str, namespace: str = "std") -> str:
     return rf"""^ (?= .* {_NOT_FOUND} )
         (?! .* \b (?: of | in | namespace | class | struct ) \  {QUOTE} (?! {namespace}\b ) )
         (?: (?! did\ you\ mean ) . )* \  {QUOTE} (?: const\  )?
-        (?: {namespace}:: )? {any_of(names)}"""
+        (?: {namespace}:: )? {any_of(names)}
+        | error:\ {any_of(names)} \ is\ not\ a\ template"""
 
 
 def missing(header: str) -> str:

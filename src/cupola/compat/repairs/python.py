@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterator
 
 from cupola.compat.repair import Header, Removed, Repair, amended, forwarded
 from cupola.compat.repairs.patterns import ARGUMENTS, OBJECT, any_of, missing, undeclared
@@ -13,20 +13,32 @@ _EVAL_CALLS = """\
 #define PyEval_CallObject PyObject_CallObject"""
 _MOVED_HEADERS = r"(?: longintrepr | code | eval | funcobject | cellobject | classobject ) \.h"
 
-_ARRAY_FLAGS = """(?:[CF]_)?CONTIGUOUS FORTRAN OWNDATA FORCECAST ENSURE(?:COPY|ARRAY) ELEMENTSTRIDES
-    ALIGNED NOTSWAPPED WRITEABLE BEHAVED(?:_NS)? [CF]ARRAY(?:_RO)? DEFAULT (?:IN|OUT)_F?ARRAY
-    UPDATE_ALL"""
-_OLD_FLAG = any_of(" ".join(f"NPY_{each}" for each in _ARRAY_FLAGS.split()))
-_RENAMED_FLAGS = {"CONTIGUOUS": "C_CONTIGUOUS", "FORTRAN": "F_CONTIGUOUS"}
-_OLD_TYPE = r"""\b PyArray_ (?P<type> BOOL | U?(?: BYTE | SHORT | INT\d* | INTP | LONG | LONGLONG )
-    | HALF | C?(?: FLOAT | DOUBLE | LONGDOUBLE ) | (?: FLOAT | COMPLEX )\d+ | OBJECT | STRING
-    | UNICODE | VOID | NOTYPE | (?: C | FORTRAN | ANY )ORDER ) \b"""
-_ACCESSORS = "DATA BYTES NDIM DIMS? STRIDES? SHAPE SIZE NBYTES ITEMSIZE TYPE DESCR FLAGS BASE"
+_FLAGS = """C_CONTIGUOUS F_CONTIGUOUS OWNDATA FORCECAST ENSURECOPY ENSUREARRAY ELEMENTSTRIDES
+    ALIGNED NOTSWAPPED WRITEABLE BEHAVED BEHAVED_NS CARRAY CARRAY_RO FARRAY FARRAY_RO DEFAULT
+    IN_ARRAY OUT_ARRAY IN_FARRAY OUT_FARRAY UPDATE_ALL"""
+_TYPES = """BOOL BYTE UBYTE SHORT USHORT INT UINT LONG ULONG LONGLONG ULONGLONG INTP UINTP INT8
+    INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 HALF FLOAT DOUBLE LONGDOUBLE CFLOAT CDOUBLE FLOAT16
+    FLOAT32 FLOAT64 COMPLEX64 COMPLEX128 OBJECT STRING UNICODE VOID NOTYPE"""
+_NUMPY_NAMES = {
+    "NPY_CONTIGUOUS": "NPY_ARRAY_C_CONTIGUOUS",
+    "NPY_FORTRAN": "NPY_ARRAY_F_CONTIGUOUS",
+    **{f"NPY_{name}": f"NPY_ARRAY_{name}" for name in _FLAGS.split()},
+    **{f"PyArray_{name}": f"NPY_{name}" for name in _TYPES.split()},
+}
+_ACCESSORS = "BASE BYTES DATA DESCR DIMS FLAGS ITEMSIZE NDIM STRIDES TYPE"
+_INDEXED_ACCESSORS = "CHKFLAGS DIM GETITEM SETITEM STRIDE"
 
 
-def _as_array_flag(old: re.Match[str]) -> str:
-    name = old[0].removeprefix("NPY_")
-    return f"NPY_ARRAY_{_RENAMED_FLAGS.get(name, name)}"
+def _old_numpy() -> Iterator[str]:
+    """Yields the lines that define the API from before 1.7, unless the file has declined it."""
+    macros = {old: f" {new}" for old, new in _NUMPY_NAMES.items()}
+    for name in (f"PyArray_{each}" for each in _ACCESSORS.split()):
+        macros[name] = f"(array) {name}((PyArrayObject*)(array))"
+    for name in (f"PyArray_{each}" for each in _INDEXED_ACCESSORS.split()):
+        macros[name] = f"(array, ...) {name}((PyArrayObject*)(array), __VA_ARGS__)"
+    yield "#if NPY_NO_DEPRECATED_API + 0 < NPY_1_7_API_VERSION"
+    yield from (f"#ifndef {name}\n#define {name}{rest}\n#endif" for name, rest in macros.items())
+    yield "#endif"
 
 
 REPAIRS: tuple[Repair, ...] = (
@@ -34,8 +46,8 @@ REPAIRS: tuple[Repair, ...] = (
         "an assignment to Py_TYPE, Py_SIZE or Py_REFCNT, which Python 3.11 refuses, is Py_SET_*",
         symptom=r"lvalue | not\ assignable",
         usage=rf"""\b Py_( TYPE | SIZE | REFCNT ) \s* \( ({ARGUMENTS}) \)
-            \s* = (?! = ) ({ARGUMENTS}) ;""",
-        only_at_errors=True,
+            \s* = (?! = ) ( [^;\n]+ ) ;""",
+        certain=False,
         rewrite=r"Py_SET_\1(\2,\3);",
     ),
     Repair(
@@ -55,26 +67,12 @@ REPAIRS: tuple[Repair, ...] = (
         headers=(amended("Python.h", _EVAL_CALLS),),
     ),
     Repair(
-        "NPY_IN_ARRAY and the other flags that NumPy 2.3 removed are NPY_ARRAY_*",
-        symptom=_OLD_FLAG,
-        usage=rf"(?<! define\  ) (?<! ifdef\  ) (?<! ifndef\  ) {_OLD_FLAG}",
-        certain=False,
-        rewrite=_as_array_flag,
-    ),
-    Repair(
-        "PyArray_FLOAT and the other constants that NumPy 2 removed are NPY_*",
-        symptom=_OLD_TYPE,
-        usage=rf"(?<! define\  ) (?<! ifdef\  ) (?<! ifndef\  ) {_OLD_TYPE}",
-        certain=False,
-        rewrite=r"NPY_\g<type>",
-    ),
-    Repair(
-        "PyArray_DATA and its kin take any object, as they did up to NumPy 2.2",
-        symptom=r"PyArrayObject | PyArray_[A-Z]+",
-        usage=rf"""( \b PyArray_ (?: {"|".join(_ACCESSORS.split())} | GETPTR\d | IS_?\w*CONTIGUOUS )
-            \s* \( ) ( \s* {OBJECT} \s* ) (?= [,)] )""",
-        only_at_errors=True,
-        rewrite=r"\1(PyArrayObject*)\2",
+        "NPY_IN_ARRAY, PyArray_FLOAT and PyArray_DATA of any object are as they were in NumPy 1",
+        symptom=rf"\b PyArrayObject | {any_of(' '.join(_NUMPY_NAMES))}",
+        headers=tuple(
+            amended(f"numpy/{name}.h", "\n".join(_old_numpy()))
+            for name in ("arrayobject", "ndarrayobject")
+        ),
     ),
     Repair(
         "a dtype's elsize, which NumPy 2 hid, is read with PyDataType_ELSIZE",
