@@ -17,6 +17,7 @@ from cupola.model.toolchain import BUILT_FOR_TORCH
 @dataclass(frozen=True)
 class Contents:
     machine: str
+    is_program: bool
     images: list[str]
     """Its GPU images, as `sm_90a`, or `compute_90` for PTX."""
     libraries: list[str]
@@ -46,6 +47,7 @@ def read_contents(path: Path, search: Sequence[Path], providers: Sequence[Path])
     built_for = re.search(BUILT_FOR_TORCH.encode() + rb"([\d_]{1,30})", strings)
     return Contents(
         machine="aarch64" if elf.machine == elf_spec.EM_AARCH64 else "x86_64",
+        is_program=any(each.name == ".interp" for each in elf.sections),
         images=images,
         libraries=needed_names(path) if dynamic else [],
         versions=versions,

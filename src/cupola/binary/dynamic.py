@@ -7,7 +7,7 @@ import re
 import struct
 import subprocess
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from cupola.binary import elf_spec
@@ -52,6 +52,24 @@ def unresolved(
     # Walking all of its dependencies fills `loader.missing`.
     list(loader.closure([root]))
     return sorted(loader.missing), undefined_symbols(library, search=search, providers=providers)
+
+
+def find_library(
+    name: str, program: Path, user: Path | None, environ: Mapping[str, str]
+) -> Path | None:
+    """Returns the file that the loader takes when `user`, which `program` has loaded, needs `name`.
+
+    With no `user`, it is needed by a library that has no run paths.
+    """
+    started = _Library(program.resolve())
+    asking = _Library(user) if user else None
+    runpath = asking.expand(asking.runpath) if asking else []
+    rpath = [*(asking.expand(asking.rpath) if asking else ()), *started.expand(started.rpath)]
+    named = map(Path, _split(environ.get("LD_LIBRARY_PATH", "")))
+    folders = [*(() if runpath else rpath), *named, *runpath, *_system_folders(started.elf.machine)]
+    preloaded = map(Path, _split(environ.get("LD_PRELOAD", "").replace(" ", ":")))
+    found = _usable([*preloaded, *(folder / name for folder in folders)], started.elf.machine)
+    return next((each.path for each in found if each.soname == name), None)
 
 
 def run_paths(library: Path) -> list[str]:
@@ -192,22 +210,23 @@ class _Loader:
 
     def _find(self, name: str, user: _Library, folders: Sequence[Path]) -> _Library | None:
         if "/" in name:
-            return next(self._usable(user.expand([name])), None)
-        exact = self._usable(folder / name for folder in [*folders, *self._folders])
+            return next(_usable(user.expand([name]), self._machine), None)
+        exact = _usable((folder / name for folder in [*folders, *self._folders]), self._machine)
         # A link-time stub has the real library's soname and symbols, but no version in its name.
         unversioned = name.partition(".so.")[0] + ".so"
-        stubs = self._usable(folder / unversioned for folder in self._search)
+        stubs = _usable((folder / unversioned for folder in self._search), self._machine)
         return next(exact, None) or next((stub for stub in stubs if stub.soname == name), None)
 
-    def _usable(self, candidates: Iterable[Path]) -> Iterator[_Library]:
-        for path in candidates:
-            try:
-                library = _Library(path)
-            except CupolaError:
-                # The loader too skips what is absent or was built for another machine.
-                continue
-            if library.elf.machine == self._machine:
-                yield library
+
+def _usable(candidates: Iterable[Path], machine: int) -> Iterator[_Library]:
+    for path in candidates:
+        try:
+            library = _Library(path)
+        except CupolaError:
+            # The loader too skips what is absent or was built for another machine.
+            continue
+        if library.elf.machine == machine:
+            yield library
 
 
 def _system_folders(machine: int) -> list[Path]:

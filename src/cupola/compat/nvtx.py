@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cupola.command.flags import libraries_of
 from cupola.model.project import Target
-from cupola.model.report import Note
+from cupola.model.report import Note, repair_note
 from cupola.model.toolchain import Toolchain
 
 _OLD_NVTX = "nvToolsExt"
@@ -16,7 +16,8 @@ def with_nvtx3(target: Target, toolchain: Toolchain, note: Note) -> Target:
     cuda, usage = toolchain.cuda, target.usage
     if not (cuda and cuda.version[0] >= 12 and _OLD_NVTX in libraries_of(target)):
         return target
-    note(f"CUDA {cuda.release} has NVTX as headers alone, which are used in place of -l{_OLD_NVTX}")
+    what = f"CUDA {cuda.release} has NVTX as headers, which are used in place of -l{_OLD_NVTX}"
+    note(repair_note(f"the link of {target.name}", what))
     link = tuple(flag for flag in usage.flags.link if flag != f"-l{_OLD_NVTX}")
     # Debian's headers are in /usr/include, which is never among the toolkit's folders.
     homes = cuda.includes or (cuda.root / "include",)

@@ -91,7 +91,7 @@ def forwarded(name: str, *successors: str) -> Shim:
 
 
 def repairable(step: Step) -> Step:
-    """Lets a compile be repaired. A `.c` file that fails as C++ is first tried as C."""
+    """Lets a step be repaired. A `.c` file that fails as C++ is first tried as C."""
     if step.as_c:
         return replace(step, as_c=repairable(step.as_c))
     return replace(step, repairs_digest=_tables_digest())

@@ -15,6 +15,7 @@ from cupola.model.report import count, size
 from cupola.model.steps import Action, Step
 from cupola.model.text import shorten
 from cupola.probe.packages import python_includes
+from cupola.probe.system_packages import fix_for_missing
 from cupola.process.processes import Outcome
 
 _COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -170,10 +171,10 @@ def _fix(step: Step, shown: Sequence[str]) -> str:
     if re.search(r"\bcuda(?:_runtime(?:_api)?)?\.h.*(?:No such file|not found)", text):
         return 'add "cuda.cudart" to the target\'s `uses`; in a setup.py, use CUDAExtension'
     if re.search(r"unsupported (?:GNU|clang) version", text):
-        return "install an older compiler, and set CUDAHOSTCXX to it"
+        return "set CUDAHOSTCXX to an older compiler; `cupola toolkit` fetches one if there is none"
     if "No space left" in text:
         return "free some disk space, or set TMPDIR to a larger disk"
-    return ""
+    return fix_for_missing(text)
 
 
 def _first_few(lines: list[str], limit: int, rest: str) -> list[str]:

@@ -10,6 +10,7 @@ from cupola.binary.macho import read_symbols
 from cupola.engine import diagnosis
 from cupola.model.steps import Step
 from cupola.model.system import System
+from cupola.probe.cxx_runtime import check_runtimes
 
 _PYTHON_SYMBOL = re.compile(r"_?Py")
 
@@ -17,6 +18,7 @@ _PYTHON_SYMBOL = re.compile(r"_?Py")
 def check_output(step: Step, written: Path) -> None:
     if missing := [each for each in step.products if not each.is_file()]:
         raise diagnosis.not_written(step, missing[0])
+    check_runtimes(step.label, written, step.runtimes)
     if not (check := step.check):
         return
     if check.system is System.MACOS:

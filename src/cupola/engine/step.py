@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cupola.cache.objects import CacheManifest, Result, cache_manifests
+from cupola.compat.backports import Backporter
 from cupola.compat.repairer import Repairer
 from cupola.engine import diagnosis
 from cupola.engine.attempt import Attempt
@@ -75,7 +76,8 @@ class _StaleStep:
         freshness = context.freshness
         self._level, self._reason = first_level(step, freshness, plain_because)
         self._before = freshness.before(step)
-        self._repairer = Repairer(step, context.root)
+        is_link = step.action is Action.LINK
+        self._repairer = Backporter(step) if is_link else Repairer(step, context.root)
         lean = self._level is not LeanLevel.PLAIN
         self._manifests = cache_manifests(context.caches, step, self._before, freshness, lean=lean)
 
@@ -117,7 +119,7 @@ class _StaleStep:
             with Attempt(self._repairer.step, level, context, local=local) as attempt:
                 attempt.run()
                 outcome, trimmed = attempt.outcome, attempt.trimmed
-                if outcome.status and self._repairer.takes(diagnosis.error_lines(outcome.output)):
+                if self._repairs(attempt):
                     context.append_to(context.discarded_log, attempt.commands, outcome.output)
                     wasted += outcome.cpu
                     continue
@@ -140,6 +142,13 @@ class _StaleStep:
                 needed_body = emptied_function(retry.evidence)
         step.output.unlink(missing_ok=True)
         return StepResult()
+
+    def _repairs(self, attempt: Attempt) -> bool:
+        """Tells whether the step was changed, and should be tried again."""
+        if isinstance(self._repairer, Backporter):
+            return self._repairer.takes(attempt.written if attempt.succeeded else None)
+        output = attempt.outcome.output
+        return not attempt.succeeded and self._repairer.takes(diagnosis.error_lines(output))
 
     def _accept(self, attempt: Attempt, result: Result) -> StepResult:
         step, context, outcome = self._step, self._context, attempt.outcome

@@ -19,6 +19,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.report import size
 from cupola.model.text import shorten
 from cupola.probe.cuda import find_cuda
+from cupola.probe.cxx_runtime import check_runtimes, find_runtimes
 from cupola.probe.machine import find_gpus, find_python
 from cupola.probe.torch import find_torch_for_backend
 from cupola.process.watchdog import temporary_folder
@@ -87,6 +88,7 @@ class _Machine:
         with suppress(CupolaError):
             cuda = find_cuda(environ, self._torch)
         self._gpus = find_gpus(cuda, environ)
+        self._runtimes = find_runtimes(self._torch, environ)
 
     def examine(self, path: Path, name: str, beside: Sequence[Path]) -> Findings:
         torch, python = self._torch, find_python()
@@ -104,6 +106,8 @@ class _Machine:
             problem = f"it is for {contents.machine}, but this machine is {platform.machine()}"
             found.problems.append(CupolaError(problem, fix="build it here"))
         else:
+            with found.catching():
+                check_runtimes("it", path, () if contents.is_program else self._runtimes)
             found.problems += self._problems(path, contents, built_for)
         return found
 

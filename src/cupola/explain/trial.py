@@ -31,12 +31,15 @@ from cupola.process.watchdog import temporary_folder
 
 _MODULE = """
 #include <Python.h>
+#include <iostream>
 #include <string>
 const char* state();
+// Like any real module, it needs what newer compilers have added to libstdc++.
+static std::string checked(const char* text) noexcept { return std::string(text).insert(0, ""); }
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, "trial", nullptr, -1};
 PyMODINIT_FUNC PyInit_trial() {
   PyObject* made = PyModule_Create(&module);
-  PyModule_AddStringConstant(made, "state", std::string(state()).c_str());
+  PyModule_AddStringConstant(made, "state", checked(state()).c_str());
   return made;
 }
 """

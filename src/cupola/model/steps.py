@@ -95,6 +95,8 @@ class Step:
     as_c: Step | None = None
     """For a `.c` file that is tried as C++, as by torch's builder: the same compile as C."""
     check: SymbolCheck | None = None
+    runtimes: tuple[Path, ...] = ()
+    """The libstdc++ and libgcc_s with which Python will load its output."""
     optional: bool = False
     makes: Kind | None = None
     """The kind of target that it completes."""

@@ -21,6 +21,8 @@ class Compiler:
     version: str
     includes: tuple[Path, ...] = ()
     """The folders that it searches by default."""
+    library_folders: tuple[Path, ...] = ()
+    """The folders in which its links look for libraries by default, as far as they are known."""
     identity: str = ""
     """This text changes whenever the compiler does."""
     programs: tuple[Path, ...] = ()
@@ -39,6 +41,10 @@ class Compiler:
         """Returns the number in its `version`, which for clang is a phrase."""
         found = re.search(r"\d+(?:\.\d+)+|^\d+", self.version)
         return found[0] if found else "0"
+
+    @property
+    def major(self) -> int:
+        return int(self.release.partition(".")[0])
 
 
 @dataclass(frozen=True)
@@ -211,5 +217,7 @@ class Toolchain:
     archiver: str = "ar"
     driver_functions: tuple[str, ...] = ()
     """The functions of libcuda, if a target links it and the toolkit has no stub of it."""
+    runtimes: tuple[Path, ...] = ()
+    """The libstdc++ and libgcc_s that this Python loads."""
     apple_flags: tuple[str, ...] = ()
     """The flags that say which Macs each compile and link is for."""

@@ -116,16 +116,28 @@ def link_step(
     unchecked = target.kind.is_program or target.host_symbols == "any" or system is System.WINDOWS
     # conda gives every link this flag, which is about other libraries' symbols.
     asked = [*(each for each in inherited if each != "-Wl,--allow-shlib-undefined"), *own]
+    runtimes = toolchain.runtimes if _is_loaded_by_python(project, target, toolchain) else ()
+    needed += runtimes
     inputs = (project.root / each for each in (*objects, *target.objects, *target.depends, *needed))
     return replace(
         final_step(target, toolchain, argv, linker.written, inputs),
         search=search,
+        runtimes=runtimes,
         scratch_files=files,
         scratch_links=tuple((f"named/{name}", path) for name, path in named.items()),
         check=None
         if unchecked or _ALLOWS_UNDEFINED.search(" ".join(asked))
         else _check(target, toolchain, (*search, *indirect, *(each.parent for each in by_path))),
     )
+
+
+def _is_loaded_by_python(project: Project, target: Target, toolchain: Toolchain) -> bool:
+    if target.kind.is_program:
+        return False
+    modules = [each for each in project.targets if each.kind is Kind.EXTENSION]
+    linked = (library.path for each in modules for library in each.linked)
+    is_in_module = target.kind is Kind.EXTENSION or target.output in linked
+    return is_in_module or uses_torch(target, toolchain.torch)
 
 
 def _operands(

@@ -11,6 +11,7 @@ from pathlib import Path
 from cupola.command.flags import without_dependency_flags
 from cupola.compat.kernel_stubs import kernel_stub_flags
 from cupola.compat.lerp import lerp_headers
+from cupola.compat.libraries import with_successors
 from cupola.compat.nvtx import with_nvtx3
 from cupola.compat.repair import repairable
 from cupola.files.digests import name_digest
@@ -60,7 +61,9 @@ def plan(
         check_system(target, toolchain)
         if toolchain.cxx.has_msvc_dialect:
             target = msvc_flags.with_known_spellings(target)
-        target = with_nvtx3(target, toolchain, note)
+        if settings.repair:
+            target = with_nvtx3(target, toolchain, note)
+            target = with_successors(target, project.root, toolchain, earlier, note)
         target = with_profile(target, project.destination, toolchain.python.system)
         planner = _TargetPlanner(project, target, toolchain, settings, note, comparison)
         steps += planner.steps(earlier)
@@ -138,7 +141,8 @@ class _TargetPlanner:
         if toolchain.cxx.has_msvc_dialect:
             yield msvc.link_step(self.project, target, objects, toolchain, self.note)
         else:
-            yield link_step(self.project, target, objects, toolchain, earlier)
+            link = link_step(self.project, target, objects, toolchain, earlier)
+            yield repairable(link) if self.settings.repair else link
 
     def _compile(self, source: Path) -> Step | None:
         target, toolchain = self.target, self.toolchain

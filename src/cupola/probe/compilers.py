@@ -14,6 +14,7 @@ from cupola.model.errors import CupolaError
 from cupola.model.settings import variable, words
 from cupola.model.toolchain import Compiler
 from cupola.probe import visual_studio
+from cupola.probe.fetched import fetched_programs
 from cupola.probe.programs import ask, identity
 
 HOST_VARIABLES = ("CUDAHOSTCXX", "NVCC_CCBIN", "CC", "CXX")
@@ -21,7 +22,7 @@ _USUAL = {"c++": ("c++", "g++", "clang++"), "c": ("cc", "gcc", "clang")}
 _INSTALL = {
     "win32": visual_studio.INSTALL,
     "darwin": "install Apple's command line tools (xcode-select --install)",
-}.get(sys.platform, "install g++ (apt install g++, or dnf install gcc-c++)")
+}.get(sys.platform, "install g++ (apt install g++, dnf install gcc-c++, or `cupola toolkit`)")
 _SEARCH_LIST = re.compile(r"#include <\.\.\.> search starts here:\n(.*?)End of search", re.DOTALL)
 _IGNORED_FOLDER = re.compile(r'ignoring nonexistent directory "(.*)"')
 _INNER_PROGRAM = re.compile(
@@ -81,6 +82,8 @@ def _first(names: Sequence[str], language: str, environ: Mapping[str, str]) -> C
     for name in names:
         if found := shutil.which(name, path=prompt.get("PATH", environ.get("PATH"))):
             return _describe((found,), [found], language, environ, prompt)
+    if fetched := fetched_programs(environ, "gcc" if language == "c" else "g++"):
+        return _describe((str(fetched[0]),), [str(fetched[0])], language, environ, prompt)
     vswhere = ["asked vswhere for a Visual Studio with C++ tools"] if "cl" in names else []
     raise CupolaError(
         f"no {language.upper()} compiler was found",
@@ -116,6 +119,10 @@ def _describe(
     folders = [*(listed[1].split("\n") if listed else ()), *_IGNORED_FOLDER.findall(text)]
     folders = [each.strip().removesuffix(" (framework directory)") for each in folders]
     assembler = shutil.which("as", path=environ.get("PATH"))
+    # A machine that had to fetch its compiler may have no binutils.
+    archivers = (
+        [] if shutil.which("ar", path=environ.get("PATH")) else fetched_programs(environ, "ar")
+    )
     parts = tuple(map(Path, filter(None, [*programs, *_INNER_PROGRAM.findall(text), assembler])))
     return Compiler(
         command=command,
@@ -123,6 +130,15 @@ def _describe(
         family="clang" if "#define __clang__" in text else "gcc",
         version=version[1],
         includes=tuple(Path(os.path.normpath(each)) for each in folders if each),
+        library_folders=_library_folders(text, environ),
         identity=version[1] + identity(parts),
         programs=parts,
+        archiver=str(archivers[0]) if archivers else "ar",
     )
+
+
+def _library_folders(said: str, environ: Mapping[str, str]) -> tuple[Path, ...]:
+    """gcc lists its own, but leaves /usr/local/lib to the linker. clang lists none."""
+    lists = [*re.findall(r"(?m)^LIBRARY_PATH=(.*)", said), environ.get("LIBRARY_PATH", "")]
+    folders = [*os.pathsep.join(lists).split(os.pathsep), "/usr/local/lib"]
+    return tuple(dict.fromkeys(map(Path, filter(None, folders))))

@@ -15,6 +15,7 @@ from cupola.model.toolchain import Compiler, Cuda, Toolchain, Torch
 from cupola.probe.apple import find_macs
 from cupola.probe.compilers import HOST_VARIABLES, find_c, find_cuda_host, find_cxx
 from cupola.probe.cuda import find_cuda, no_toolkit
+from cupola.probe.cxx_runtime import find_runtimes
 from cupola.probe.machine import find_gpus, find_python
 from cupola.probe.nvcc import driver_functions
 from cupola.probe.rocm import find_rocm
@@ -69,6 +70,7 @@ def find_toolchain(
         rocm=find_rocm(environ) if Language.HIP in languages else None,
         archiver=archiver.value if archiver else cxx.archiver,
         driver_functions=driver_functions(cuda) if cuda and links_driver else (),
+        runtimes=find_runtimes(torch, environ) if python.system is System.LINUX else (),
         apple_flags=_apple_flags(targets, environ) if python.system is System.MACOS else (),
     )
 
