@@ -48,7 +48,8 @@ def clean_environment(**variables):
         for name, value in os.environ.items()
         if name not in _SETTINGS and not name.startswith(("CUPOLA_", "_CUPOLA_", "NVCC_"))
     }
-    merged = kept | {"CUPOLA_ARCHS": "9.0", "CUPOLA_CACHE": "0"} | variables
+    own = {"CUPOLA_ARCHS": "9.0", "CUPOLA_CACHE": "0", "CUPOLA_TOOLKIT_DIR": os.devnull}
+    merged = kept | own | variables
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 

@@ -167,12 +167,12 @@ def test_a_toolkit_of_another_major_version_gets_a_command_for_either_side(cuda,
         return caught.value.fix
 
     older = fix(cuda, 12, 8)
-    assert "pip wheels hold no nvcc" in older
-    assert "conda install -c conda-forge cuda-toolkit=12.8" in older
+    assert older.startswith("fetch CUDA 12.8 with `cupola toolkit`, or")
+    assert "cupola toolkit" not in fix(cuda, 11, 8)
     assert "--torch-backend=cu130 torch" in older
     assert 'pip install "cuda-toolkit[nvcc,cccl,cudart,crt]==14.1.*"' in fix(cuda, 14, 1)
     newer = fix(find_cuda(clean_environment(CUDA_HOME=twelve), None), 13, 0)
-    assert 'pip install "cupola[cuda13]"' in newer
+    assert 'pip install "cupola[cuda13]" (or run `cupola toolkit`) and unset CUDA_HOME' in newer
     assert "--torch-backend=cu126 torch" in newer
 
 

@@ -51,7 +51,8 @@ class MachineFacts:
         found, requires = find_cxx(self.environ), self.config.requires
         ranges = {name: getattr(requires, name) for name in ("gcc", "clang", "msvc")}
         ranges["clang-cl"] = requires.clang if found.family == "clang-cl" else None
-        need = Need("this project", {name: each for name, each in ranges.items() if each})
+        given = {name: each for name, each in ranges.items() if each}
+        need = Need("this project", given, is_known_to_toolkit=False)
         chosen = suitable(found, [need], self.environ, ["CXX"], self.notes.append)
         if chosen is not found:
             self.environ = {**self.environ, "CXX": str(chosen.program)}

@@ -120,7 +120,7 @@ def why_without_gpu(sources: Sequence[Path]) -> str:
     elif torch and torch_lacks_cuda():
         reason = f"torch {torch.version} has no CUDA"
     elif toolkit_if_sound() is None:
-        reason = "no CUDA toolkit was found"
+        reason = "no CUDA toolkit was found; `cupola toolkit` fetches one"
     if _gpu() in (Gpu.CUDA, Gpu.HIP):
         raise CupolaError(
             f"CUPOLA_GPU is {_gpu().value}, but the project would be built without GPU support",

@@ -23,7 +23,9 @@ from cupola.plan.compatibility import check_cuda_version
 from cupola.plan.hip import chosen_archs
 from cupola.probe import suitable
 from cupola.probe.compilers import find_cxx
-from cupola.probe.cuda import all_toolkits, find_cuda, no_toolkit
+from cupola.probe.cuda import FETCHED, all_toolkits, find_cuda, no_toolkit
+from cupola.probe.cxx_runtime import LIBSTDCXX, find_runtime, newest_gcc_for
+from cupola.probe.fetched import fetched_programs
 from cupola.probe.machine import find_gpus, find_python
 from cupola.probe.places import cache_folder
 from cupola.probe.programs import ask
@@ -35,7 +37,10 @@ from cupola.remote.launchers import find_launcher
 
 _MAY_HOLD_SECRETS = re.compile(r"CUPOLA_\w+|\w*ROCM_\w+")
 _KNOWN = frozenset(
-    [*map(variable_for, SETTINGS), "CUPOLA_PREBUILT", "ROCM_HOME", "ROCM_PATH", "PYTORCH_ROCM_ARCH"]
+    [
+        *map(variable_for, [*SETTINGS, "prebuilt", "repair", "toolkit-dir"]),
+        *("ROCM_HOME", "ROCM_PATH", "PYTORCH_ROCM_ARCH"),
+    ]
 )
 _MACRO_TEXT = re.compile(
     r"""(?x) ( (?<!\w) [-/]D\ ?\w+ = ) (?! \d{1,5} (?!\S) )   # unless it is a small number
@@ -114,10 +119,19 @@ def _compiler(found: Findings, environ: Mapping[str, str], torch: Torch | None) 
     first = find_cxx(environ)
     chosen = suitable_cxx(environ, torch, found.notes.append)
     source = "from Visual Studio" if first.variables else "the first on PATH"
+    source = f"from {FETCHED}" if first.program in fetched_programs(environ, "g++") else source
     source = "from CXX" if variable(environ, "CXX") else source
     found.add("C++", f"{_named(chosen)}  {source if chosen == first else 'as it suits torch'}")
     others = (each for each in suitable.installed(environ) if each.version != chosen.version)
     found.add("C++", *(f"also {_named(each)}" for each in others))
+    if libstdcxx := find_runtime(LIBSTDCXX, torch, environ):
+        release = newest_gcc_for(libstdcxx)
+        found.add("libstdc++", f"of gcc {release}  {libstdcxx}")
+        if chosen.family == "gcc" and chosen.major > release:
+            found.notes.append(
+                f"g++ {chosen.release} is newer than the libstdc++ that this Python loads, so a "
+                "build stops if its code uses a part of the library that is new since then"
+            )
     return chosen
 
 

@@ -58,9 +58,13 @@ def lasting_variables(environ: Mapping[str, str]) -> dict[str, str]:
 
 def probed_places() -> Iterator[str]:
     """Yields the folders where another tool or package could appear, and Cupola's own files."""
+    from cupola.probe.fetched import fetched_folder
+
     yield from filter(os.path.isabs, lasting_path())
     yield from (each for each in sys.path if each.endswith("-packages"))
     yield from ("/opt", "/usr/local", "/usr/local/cuda")
+    if fetched := fetched_folder(os.environ):
+        yield str(fetched)
     yield from map(str, Path(__file__).parents[1].rglob("*.py"))
 
 

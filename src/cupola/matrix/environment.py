@@ -112,7 +112,8 @@ class Environment:
         raise CupolaError(
             f"CUDA {cuda} is not installed, and only CUDA {_CUDA_IN_WHEELS} comes from wheels",
             evidence=dict.fromkeys(f"found CUDA {each.release} in {each.root}" for each in found),
-            fix="install it from NVIDIA or conda, and give --cuda its folder; or use --cuda cpu",
+            fix=f"run `cupola toolkit --cuda {cuda}`, or install it and give --cuda its folder; "
+            "or use --cuda cpu",
         )
 
     def _install_torch(self, version: Version, cuda: CudaChoice | None) -> Torch:

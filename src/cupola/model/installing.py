@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 FIRST_NVCC_WHEEL = 13
+FIRST_FETCHED = 12
+"""conda-forge's nvcc begins with this CUDA."""
 # Torch is built for only some releases of each CUDA, and these have served longest.
 _TORCH_BUILDS = {11: "cu118", 12: "cu126"}
 
 
 def toolkit_advice(version: tuple[int, int] | None = None) -> str:
     major, minor = version or (FIRST_NVCC_WHEEL, 0)
-    if major == FIRST_NVCC_WHEEL:
-        return 'pip install "cupola[cuda13]"'
-    if major > FIRST_NVCC_WHEEL:
-        return f'pip install "cuda-toolkit[nvcc,cccl,cudart,crt]=={major}.{minor}.*"'
-    # conda-forge's nvcc begins with CUDA 12.
-    channel = "conda-forge" if major >= 12 else f"nvidia/label/cuda-{major}.{minor}.0"
+    if major >= FIRST_NVCC_WHEEL:
+        wheels = f"cuda-toolkit[nvcc,cccl,cudart,crt]=={major}.{minor}.*"
+        wheels = "cupola[cuda13]" if major == FIRST_NVCC_WHEEL else wheels
+        return f'pip install "{wheels}" (or run `cupola toolkit`)'
+    if major >= FIRST_FETCHED:
+        return f"fetch CUDA {major}.{minor} with `cupola toolkit`"
     return (
         f"install CUDA {major}.{minor}, whose pip wheels hold no nvcc, from NVIDIA or with "
-        f"`conda install -c {channel} cuda-toolkit={major}.{minor}`"
+        f"`conda install -c nvidia/label/cuda-{major}.{minor}.0 cuda-toolkit={major}.{minor}`"
     )
 
 

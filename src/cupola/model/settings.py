@@ -25,7 +25,7 @@ _OUTPUT_VARIABLES = re.compile(
 _RELATED_VARIABLES = re.compile(
     r"""(?x) (?:CUPOLA_|CUDA|CUDNN|NVCC|NVIDIA|TORCH_CUDA|HIP|CLANG_|S?CCACHE_).* | .*ROCM.*
     | .*FLAGS | AR | OPENMP_ROOT | OpenMP_ROOT | PATH | PYTHONPATH | CONDA_PREFIX
-    | XDG_CONFIG_HOME"""
+    | XDG_(?:CONFIG|DATA)_HOME | LD_LIBRARY_PATH | LD_PRELOAD"""
 )
 LAUNCHERS = ("sccache", "ccache", "distcc")
 _DEFAULT_CACHE_SIZE = 5 << 30
@@ -89,7 +89,13 @@ class Settings:
 
 def steers_a_build(name: str) -> bool:
     """Returns whether Cupola or a compiler is known to read the variable."""
-    others = (*COMPILERS_VARIABLES, "MAX_JOBS", "LD_LIBRARY_PATH", "VSCMD_ARG_TGT_ARCH")
+    others = (
+        *COMPILERS_VARIABLES,
+        "MAX_JOBS",
+        "LD_LIBRARY_PATH",
+        "LD_PRELOAD",
+        "VSCMD_ARG_TGT_ARCH",
+    )
     return name in others or bool(_OUTPUT_VARIABLES.fullmatch(name))
 
 

@@ -65,11 +65,12 @@ def check_cuda_version(cuda: Cuda, torch: Torch, note: Note) -> None:
     if torch.cuda[0] == cuda.version[0]:
         note(f"building with CUDA {cuda.release}, though torch was built with {theirs}")
         return
-    named = "CUDA_PATH" if cuda.found_by == "CUDA_PATH" else "CUDA_HOME"
+    is_named = cuda.found_by in ("CUDA_HOME", "CUDA_PATH", "PYTORCH_NVCC")
+    unset = f" and unset {cuda.found_by}" if is_named else ""
     raise CupolaError(
         f"CUDA {cuda.release} can't build for torch {torch.version}, which uses CUDA {theirs}",
         evidence=[f"nvcc   {cuda.nvcc}   from {cuda.found_by}", f"torch  {torch.root}"],
-        fix=f"{toolkit_advice(torch.cuda)} and unset {named}, or {torch_advice(cuda.version[0])}",
+        fix=f"{toolkit_advice(torch.cuda)}{unset}, or {torch_advice(cuda.version[0])}",
     )
 
 

@@ -15,8 +15,10 @@ from cupola.model.installing import toolkit_advice
 from cupola.model.settings import Variable, variable, words
 from cupola.model.toolchain import Cuda, Torch
 from cupola.probe import wrappers
+from cupola.probe.fetched import fetched_toolkits, toolkit_root
 from cupola.probe.nvcc import NVCC, ON_WINDOWS, describe_toolkit, dry_run_variables, wheel_folders
 
+FETCHED = "`cupola toolkit`"
 _USUAL_PLACES = (
     [rf"{os.environ.get('PROGRAMFILES')}\NVIDIA GPU Computing Toolkit\CUDA\v*"]
     if ON_WINDOWS
@@ -142,7 +144,7 @@ def _candidates(environ: Mapping[str, str], torch: Torch | None) -> Iterator[tup
         yield "PATH", Path(on_path)
     places = [("NVIDIA's wheels", folder) for folder in wheel_folders(torch)]
     places += [
-        ("conda", Path(prefix, "Library" if ON_WINDOWS else ""))
+        ("conda", toolkit_root(Path(prefix)))
         for prefix in (sys.prefix, environ.get("CONDA_PREFIX"))
         if prefix
     ]
@@ -150,6 +152,7 @@ def _candidates(environ: Mapping[str, str], torch: Torch | None) -> Iterator[tup
         folders = Path(pattern).parent.glob(Path(pattern).name)
         newest_first = sorted(folders, key=_version_in_name, reverse=True)
         places += [("its usual place", folder) for folder in newest_first]
+    places += [(FETCHED, it) for it in fetched_toolkits(environ, torch.cuda if torch else None)]
     for found_by, folder in places:
         if (folder / "bin" / NVCC).is_file():
             yield found_by, folder / "bin" / NVCC

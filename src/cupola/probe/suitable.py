@@ -18,8 +18,10 @@ from cupola.model.report import Note
 from cupola.model.settings import variable
 from cupola.model.toolchain import Compiler, Cuda, Torch
 from cupola.probe.compilers import find_cxx
+from cupola.probe.fetched import fetched_programs
 
 _COMPILER_NAME = re.compile(r"(?:[\w-]+-)?(?:g|clang)\+\+(?:-[\d.]+)?")
+_FETCHED_RELEASES = range(11, 16)
 _TOOLSETS = Path("/opt/rh")
 
 
@@ -27,9 +29,14 @@ class Need(NamedTuple):
     who: str
     ranges: Mapping[str, str]
     """The range of allowed versions for each compiler family."""
+    is_known_to_toolkit: bool = True
+    """`cupola toolkit` goes by what torch and nvcc need, and reads no project."""
 
     def allows(self, compiler: Compiler) -> bool:
         return SpecifierSet(self.ranges.get(compiler.family, "")).contains(compiler.release)
+
+    def allows_gcc(self, major: int) -> bool:
+        return SpecifierSet(self.ranges.get("gcc", "")).contains(f"{major}.1")
 
     def __str__(self) -> str:
         return " or ".join(family + versions for family, versions in self.ranges.items())
@@ -83,13 +90,19 @@ def suitable(
     if found.family == "msvc":
         fix = f"add a toolset of {unmet} in Visual Studio's installer, and use a plain prompt"
         raise CupolaError(problem, evidence=[str(found.program)], fix=fix)
-    raise CupolaError(
-        problem,
-        evidence=[f"{found.program}   from {named.name if named else 'PATH'}"],
-        fix=f"set {variables[0]} to {others[0].program}"
-        if others
-        else f"install {unmet}, and set {variables[0]} to it if it is not on PATH",
-    )
+    fix = f"install {unmet}, and set {variables[0]} to it if it is not on PATH"
+    if others:
+        fix = f"set {variables[0]} to {others[0].program}"
+    elif unmet.is_known_to_toolkit and fetchable_gxx(needs):
+        fix = f"run `cupola toolkit`{f' and unset {named.name}' if named else ''}, or {fix}"
+    evidence = [f"{found.program}   from {named.name if named else 'PATH'}"]
+    raise CupolaError(problem, evidence=evidence, fix=fix)
+
+
+def fetchable_gxx(needs: Sequence[Need]) -> list[int]:
+    """Returns the releases of g++ that `cupola toolkit` could fetch for these needs."""
+    releases = _FETCHED_RELEASES if sys.platform == "linux" else ()
+    return [each for each in releases if all(need.allows_gcc(each) for need in needs)]
 
 
 def installed(environ: Mapping[str, str]) -> Iterator[Compiler]:
@@ -101,7 +114,7 @@ def installed(environ: Mapping[str, str]) -> Iterator[Compiler]:
         prefix = path.name.partition("-")[0] if path.name.index("++") > len("clang") else ""
         if _COMPILER_NAME.fullmatch(path.name) and prefix in ("", platform.machine()):
             programs.setdefault(path.resolve(), path)
-    for path in programs.values():
+    for path in (*programs.values(), *fetched_programs(environ, "g++")):
         with suppress(CupolaError):
             if "mingw" not in path.name:
                 yield find_cxx({**environ, "CXX": str(path)})

@@ -1,0 +1,1 @@
+"""Fetches a CUDA toolkit and a g++ from conda-forge, for `cupola toolkit`."""
