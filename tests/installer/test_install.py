@@ -51,7 +51,8 @@ def test_a_requirements_file_is_read_as_pip_reads_it(env):
     for name in ("pinned", "nested", "optional", "elsewhere"):
         env.wheel(name, "1")
         env.wheel(name, "2")
-    env.source("local", "1", "optional; extra == 'a'", steps="import lent", requires=["lent"])
+    steps = "import lent, os; seen = os.environ['PIP_FIND_LINKS'].split()[-1]"
+    env.source("local", "1", "optional; extra == 'a'", steps=steps, requires=["lent"])
     (env.folder / "more").mkdir()
     shutil.move(env.wheel("lent", "1"), env.folder / "more")
     env.write({"library/value": "from the submodule"})
@@ -83,6 +84,7 @@ def test_a_requirements_file_is_read_as_pip_reads_it(env):
     )
     env.install("-r", "requirements.txt", GIT_ALLOW_PROTOCOL="file")
     assert env.installed() == ["cloned-1", "local-1", "nested-1", "optional-2", "pinned-1"]
+    assert env.seen("local") == (env.folder / "more").as_uri()
     assert env.seen("cloned") == "from the submodule"
     origin = json.loads((env.packages / "cloned-1.dist-info/direct_url.json").read_text())
     assert origin["vcs_info"]["requested_revision"] == "v1"
@@ -157,6 +159,17 @@ def test_an_installed_torch_outlasts_an_old_freeze(env):
     assert "r.txt (line 1) asks for torch==2.1.0, but torch 2.8.0 is installed" in output
     assert "asks for torch<2, but was built for 2.8.0" in output
     assert env.installed() == ["ops-1", "torch-2.8.0", "torchvision-0.23", "triton-3"]
+    assert "Requires-Dist: torch\n" in (env.packages / "ops-1.dist-info/METADATA").read_text()
+
+
+def test_dead_names_and_a_cap_on_python_are_repaired(env):
+    env.wheel("scikit-learn", "1")
+    folder = env.source("old", "1", "sklearn")
+    (folder / "about").write_text((folder / "about").read_text() + "Requires-Python: >=3.6,<3.8\n")
+    env.write({"r.txt": "pkg-resources==0.0.0\n./old"})
+    assert "pkg-resources==0.0.0" in env.install("-r", "r.txt", "--no-repair", check=False).error
+    assert env.install("-r", "r.txt").output.count("note: repaired ") == 3
+    assert env.installed() == ["old-1", "scikit_learn-1"]
 
 
 def test_a_wheel_that_needs_another_torch_is_an_error(env):

@@ -5,7 +5,6 @@ from argparse import Namespace
 from cupola.installer.install import Request, install
 from cupola.installer.pip import Pip
 from cupola.model.errors import CupolaError
-from cupola.model.settings import Settings
 
 
 def main(arguments: Namespace, environ: dict[str, str]) -> int:
@@ -14,8 +13,6 @@ def main(arguments: Namespace, environ: dict[str, str]) -> int:
             "nothing to install was named",
             fix="name a folder, a requirement or a URL, or a requirements file with -r",
         )
-    # A bad setting should stop the command before pip has installed anything.
-    Settings.from_variables(environ)
     request = Request(
         specs=arguments.specs,
         editables=arguments.editable,

@@ -11,6 +11,7 @@ from pathlib import Path
 from cupola.installer.session import Session
 from cupola.jit.prebuilt import WRITING_VARIABLE
 from cupola.model.report import Report
+from cupola.process.watchdog import temporary_folder
 
 # The commands that build in an environment of their own, and the option that stops them.
 _ISOLATING = {
@@ -25,7 +26,7 @@ def main(arguments: Namespace, environ: dict[str, str]) -> int:
     if arguments.prebuild:
         folder = Path(os.path.expanduser(arguments.prebuild)).absolute()
         environ = {**environ, WRITING_VARIABLE: str(folder)}
-    with Session(environ) as session:
+    with temporary_folder("cupola-events-") as events, Session(environ, events) as session:
         status = session.run(command)
     if session.report != Report():
         session.terminal.say(str(session.report))

@@ -27,7 +27,7 @@ class Build:
     def __init__(self, source: Source, pip: Pip, work: Path, above: Sequence[str] = ()) -> None:
         """`above` holds the URLs of the projects that wait for this one as a build requirement."""
         self.source = source
-        self.session = Session(pip.environ, verbose=pip.verbose)
+        self.session = Session(pip.as_variables(), new_folder(work), verbose=pip.verbose)
         self._pip = pip
         self._work = work
         self._above = above
@@ -100,7 +100,7 @@ class _BuildRequirements(Client):
         build = Build(source, self._pip, new_folder(self._work), self._above)
         self._builds[source.folder] = build
         with naming(f"the build requirement {source}"):
-            return build.metadata().write(new_folder(self._work), source.version)
+            return build.metadata().write_for_pip(new_folder(self._work), source.version)
 
     def resolved(
         self, wheels: Mapping[str, Path], sources: Sequence[Path], kept: Sequence[str]
@@ -117,13 +117,14 @@ class _BuildRequirements(Client):
 
 
 @contextmanager
-def naming(project: str) -> Iterator[None]:
-    """Says in an error which of several projects it is about."""
+def naming(project: str, fix: str = "") -> Iterator[None]:
+    """Says in an error which of several projects it is about, and adds `fix` if it has none."""
     try:
         yield
     except CupolaError as error:
         message = f"can't build {project}: {error.message}"
-        raise CupolaError(message, evidence=error.evidence, fix=error.fix, log=error.log) from None
+        fix = error.fix or fix
+        raise CupolaError(message, evidence=error.evidence, fix=fix, log=error.log) from None
 
 
 @contextmanager

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import importlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from cupola.installer.adjusting import Adjuster
 from cupola.installer.building import Build, naming
 from cupola.installer.metadata import Metadata
 from cupola.installer.pins import Pins, installed_version
@@ -35,6 +35,7 @@ from cupola.installer.torch_binaries import is_for_unknown_torch, is_outdated
 from cupola.installer.work import new_folder, work_folder
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
+from cupola.model.settings import Settings
 
 # Without these, many a setup.py can't even say what it depends on.
 _TOOLS = {"torch", "nvidia-cuda-nvcc"}
@@ -69,6 +70,7 @@ class _Installation(Client):
         self._work = work
         self._say = pip.terminal.say
         self._pins = Pins()
+        self._adjuster = Adjuster(self._pins, repairs=Settings.from_variables(pip.environ).repair)
         self._from_source: set[str] = set()
         self._done: set[str] = set()
         self._said: set[str] = set()
@@ -77,7 +79,6 @@ class _Installation(Client):
         self._builds: dict[Path, Build] = {}
         self._current: set[Path] = set()
         """The builds of these folders have seen the environment as it is now."""
-        self._set_aside: dict[Path, list[Requirement]] = {}
         # Each run of pip sets the rest anew.
         self._on_command_line: set[str] = set()
         self._notes: list[str] = []
@@ -128,42 +129,22 @@ class _Installation(Client):
         self._on_command_line = {each.name for each in by_name if not each.origin}
         if self._request.is_one_project:
             self._from_source |= self._on_command_line - {"torch"}
-        typed = [each.requirement for each in wanted if each.name == "torch" and not each.origin]
-        self._pins.user_lists_torch = any(each.name == "torch" for each in wanted)
-        if typed and "torch" not in self._done:
-            self._pins.make_way_for(typed[0])
-        replacements = self._pins.replacements(
-            [each.requirement for each in requirements], listed=True
-        )
-        pairs = zip(requirements, replacements, strict=True)
-        loosened = [each for each, replacement in pairs if replacement is not None]
-        self._notes = list(self._notes_on_pins(loosened))
+        for each in wanted:
+            if each.name == "torch" and "torch" not in self._done:
+                self._pins.user_lists(each)
+        replacements, notes = self._adjuster.listed(requirements)
+        # The run that installed torch has given these notes.
+        self._notes = [] if "torch" in self._done else notes
         again = set()
         if self._request.force_reinstall:
-            again = {each.name for each in wanted if each not in loosened}
+            pairs = zip(requirements, replacements, strict=True)
+            again = {each.name for each, other in pairs if other is None and each in wanted}
         return Changes(
             replacements,
             self._pins.constraints(),
             from_source=sorted(self._from_source - self._done),
             reinstall=sorted(again - self._done - {"torch"}),
         )
-
-    def _notes_on_pins(self, loosened: Sequence[Listed]) -> Iterator[str]:
-        for each in loosened:
-            if each.name != "torch" or "torch" in self._done:
-                continue
-            if self._pins.torch:
-                yield (
-                    f"{each.place} asks for {each.requirement}, but torch {self._pins.torch} is"
-                    " installed and stays; to replace it, name that torch on the command line"
-                )
-            else:
-                yield (
-                    f"{each.place} asks for {each.requirement}, which pip can't find for this"
-                    " Python, so the newest torch that fits is taken"
-                )
-        if others := [str(each.requirement) for each in loosened if each.name != "torch"]:
-            yield _note_on_others("the requirements", others)
 
     def metadata(self, source: Source) -> Path:
         if not source.needed_by:
@@ -180,17 +161,13 @@ class _Installation(Client):
             # pip resolves the rest, which may bring what is missing.
             self._postponed = self._postponed or error
             about = Metadata(f"Name: {source.name or f'unnamed{len(self._sources)}'}\nVersion: 0")
-        applying = [each for each in about.requirements if _applies(each, source.extras)]
-        pairs = zip(applying, self._pins.replacements(applying, listed=False), strict=True)
-        loosened = {each: text for each, text in pairs if text is not None}
-        self._set_aside[source.folder] = list(loosened)
-        requirements = filter(None, (loosened.get(each, str(each)) for each in about.requirements))
-        return about.write(new_folder(self._work), source.version, requirements)
+        adjusted, _ = self._adjuster.project(about, source.extras)
+        return adjusted.write_for_pip(new_folder(self._work), source.version)
 
     def resolved(
         self, wheels: Mapping[str, Path], sources: Sequence[Path], kept: Sequence[str]
     ) -> None:
-        self._tools_come_first = bool(sources and _TOOLS & wheels.keys() - self._done)
+        self._tools_come_first = bool(_TOOLS & wheels.keys() - self._done)
         if self._postponed and not self._tools_come_first:
             raise self._postponed
         unknown = {name for name, wheel in wheels.items() if is_for_unknown_torch(wheel)}
@@ -198,6 +175,11 @@ class _Installation(Client):
         if (unknown | outdated) - self._from_source:
             self._from_source |= unknown | outdated
             raise Stop
+        former = installed_version("torch")
+        if former and "torch" in wheels:
+            self._notes.append(
+                f"replacing torch {former}; what was built against it must be built again"
+            )
         for name in sorted(unknown | outdated):
             self._notes.append(
                 f"{name} may be built for another torch, and pip has no source of it;"
@@ -217,17 +199,12 @@ class _Installation(Client):
         with self._naming(build.source):
             wheel = build.wheel()
         self._reports.append(build.session.report)
-        name = wheel.name.partition("-")[0]
-        others = []
-        for each in self._set_aside[folder]:
-            if canonicalize_name(each.name) == "torch":
-                torch = self._pins.torch
-                self._say(f"note: {name} asks for {each}, but was built for {torch}, which stays")
-            else:
-                others.append(str(each))
-        if others:
-            self._say(f"note: {_note_on_others(name, others)}")
-        return wheel
+        about = Metadata.of_wheel(wheel)
+        adjusted, notes = self._adjuster.project(about, build.source.extras)
+        for note in notes:
+            self._say(f"note: {note}")
+        # With its old pin on record, a later `pip install` would replace torch under this module.
+        return adjusted.write_into(wheel, new_folder(self._work)) if notes else wheel
 
     def installed(self, wheels: Sequence[Path]) -> None:
         if not wheels:
@@ -252,16 +229,6 @@ class _Installation(Client):
 
     def _naming(self, source: Source) -> AbstractContextManager[None]:
         if source.needed_by:
-            return naming(f"{source}, which {source.needed_by} needs")
+            fix = "add --no-deps, and list the dependencies yourself in releases that build"
+            return naming(f"{source}, which {source.needed_by} needs", fix)
         return nullcontext() if self._request.is_one_project else naming(str(source))
-
-
-def _applies(requirement: Requirement, extras: Sequence[str]) -> bool:
-    marker = requirement.marker
-    return not marker or any(marker.evaluate({"extra": extra}) for extra in ("", *extras))
-
-
-def _note_on_others(asker: str, pins: Sequence[str]) -> str:
-    return (
-        f"set aside these pins of {asker}, which don't suit this torch or Cupola: {', '.join(pins)}"
-    )

@@ -14,7 +14,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from cupola.installer.pip import PipError
+from cupola.installer.pip import Listed, PipError
 
 # Each release of these works with one release of torch.
 _COMPANIONS = ("torchvision", "torchaudio")
@@ -26,7 +26,7 @@ class Pins:
     def __init__(self) -> None:
         self.torch = installed_version("torch")
         """The version that stays. It is empty while pip is to choose one."""
-        self.user_lists_torch = False
+        self._is_listed = False
         self._is_typed = False
         self._doubtful: set[str] = set()
         """Projects whose pins are followed until pip finds that impossible."""
@@ -36,16 +36,18 @@ class Pins:
         # `==2.9.1` would admit 2.9.1+cu130 too.
         return [f"torch==={self.torch}"] if self.torch else []
 
-    def make_way_for(self, typed: Requirement) -> None:
-        """Lets pip install the torch that the user has named on the command line, or fail."""
-        self._is_typed = True
-        if not _is_met(typed, self.torch):
-            self.torch = ""
+    def user_lists(self, torch: Listed) -> None:
+        """A torch that is named on the command line may replace the installed one."""
+        self._is_listed = True
+        if not torch.origin:
+            self._is_typed = True
+            if not _is_met(torch.requirement, self.torch):
+                self.torch = ""
 
-    def replacements(
+    def loosened(
         self, requirements: Sequence[Requirement], *, listed: bool
-    ) -> list[str | None]:
-        """Returns for each requirement a looser one, "" to drop it, or None to keep it.
+    ) -> dict[Requirement, str]:
+        """Returns a looser requirement for each that gives way, or "" for one to drop.
 
         They are those that the user has `listed`, or else the dependencies of one project.
         """
@@ -70,7 +72,7 @@ class Pins:
                 )
             return _unpinned(requirement) if gives_way and _is_pinned(requirement) else None
 
-        return list(map(replacement, requirements))
+        return {each: text for each in requirements if (text := replacement(each)) is not None}
 
     def give_up_after(self, error: PipError) -> bool:
         """Loosens the pins that pip has failed on, and returns whether there were any."""
@@ -87,7 +89,7 @@ class Pins:
             return False
         if self.torch:
             return not _is_met(requirement, self.torch)
-        if self.user_lists_torch and not listed:
+        if self._is_listed and not listed:
             return True
         return not self._is_typed and self._is_impossible("torch")
 

@@ -6,6 +6,7 @@ pip runs under `driver/drive_pip.py`, which puts questions to a `Client` as it g
 from __future__ import annotations
 
 import json
+import os
 import re
 import secrets
 import subprocess
@@ -28,6 +29,8 @@ from cupola.process.watchdog import started
 _DRIVER = Path(__file__).with_name("driver") / "drive_pip.py"
 # With --no-clean, a failed build's log outlives pip.
 _OPTIONS = ("--disable-pip-version-check", "--no-clean", "--no-color", "--progress-bar=off")
+_PATH_OPTIONS = ("--index-url", "--extra-index-url", "--find-links", "--cert", "--client-cert")
+_LIST_OPTIONS = ("--extra-index-url", "--find-links", "--trusted-host")
 _LINES_SHOWN = 16
 _LONGEST_LINE = 400
 _GENERAL_ADVICE = re.compile(
@@ -126,6 +129,20 @@ class Pip:
     """These say where and how to download."""
     verbose: bool = False
     terminal: Terminal = field(default_factory=Terminal)
+
+    def as_variables(self) -> dict[str, str]:
+        """Returns an environment in which a build script's own pip has these options too."""
+        environ = dict(self.environ)
+        for option, _, value in (each.partition("=") for each in self.options):
+            name = "PIP_" + option.removeprefix("--").replace("-", "_").upper()
+            if option in _PATH_OPTIONS and os.path.exists(value):
+                # The script runs in another folder, and pip splits a list at spaces.
+                path = Path(value).absolute()
+                value = path.as_uri() if option in _LIST_OPTIONS else str(path)
+            if option in _LIST_OPTIONS:
+                value = " ".join(dict.fromkeys([*environ.get(name, "").split(), value]))
+            environ[name] = value or "1"
+        return environ
 
     def install(self, arguments: Sequence[str], client: Client, work: Path) -> list[str]:
         """Returns pip's output. What pip unpacks or clones stays in `work`."""

@@ -18,7 +18,7 @@ from cupola.model.report import Report
 from cupola.model.settings import Gpu, Settings
 from cupola.probe.cuda import find_cuda
 from cupola.probe.torch import find_torch
-from cupola.process.watchdog import started, temporary_folder
+from cupola.process.watchdog import started
 
 _HOOK = Path(__file__).with_name("hook")
 _POLL_SECONDS = 0.1
@@ -28,7 +28,8 @@ NOTHING_BUILT = "note: Cupola built nothing: the project built no extension with
 class Session:
     """Shows the progress of every build that runs under `environ`, while it is entered."""
 
-    def __init__(self, environ: Mapping[str, str], *, verbose: bool = False) -> None:
+    def __init__(self, environ: Mapping[str, str], folder: Path, *, verbose: bool = False) -> None:
+        """`folder` is empty and private. The builds leave their events there."""
         settings = Settings.from_variables(environ)
         self.terminal = Terminal()
         self.echo = self.terminal.say if verbose else None
@@ -56,6 +57,10 @@ class Session:
         self.prepend("PYTHONPATH", _HOOK)
         # A cached wheel may have been built against another torch.
         self.environ |= {"PIP_NO_CACHE_DIR": "1", "UV_NO_CACHE": "1"}
+        self._events = folder / "events"
+        self._events.touch()
+        self.environ[EVENTS_VARIABLE] = str(self._events)
+        self._bytes_read = 0
         self._reading = threading.Lock()
 
     def prepend(self, name: str, folder: Path) -> None:
@@ -95,12 +100,6 @@ class Session:
         return errors[-1] if errors else None
 
     def __enter__(self) -> Session:
-        self._cleanup = ExitStack()
-        # On Windows, a NamedTemporaryFile can't be opened a second time.
-        folder = self._cleanup.enter_context(temporary_folder("cupola-events-"))
-        self._events = self._cleanup.enter_context((folder / "events").open("w+b", buffering=0))
-        self.environ[EVENTS_VARIABLE] = str(self._events.name)
-        self._unread = b""
         self._ended = threading.Event()
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
@@ -109,7 +108,6 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._ended.set()
         self._listener.join()
-        self._cleanup.close()
         self.terminal.status("")
         sys.stderr.flush()
 
@@ -119,8 +117,10 @@ class Session:
         self._read_events()
 
     def _read_events(self) -> None:
-        with self._reading:
-            *lines, self._unread = (self._unread + self._events.read()).split(b"\n")
+        with self._reading, self._events.open("rb") as file:
+            file.seek(self._bytes_read)
+            *lines, unfinished = file.read().split(b"\n")
+            self._bytes_read = file.tell() - len(unfinished)
             for kind, value in map(json.loads, lines):
                 if kind == "report":
                     self.report += Report(**value)

@@ -6,8 +6,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import IO
 
-from packaging.utils import canonicalize_name
-
 from cupola.installer.metadata import Metadata
 from cupola.model.toolchain import BUILT_FOR_TORCH
 
@@ -53,7 +51,7 @@ def _mentions_torch(about: Metadata) -> bool:
 
 def _names_its_torch(about: Metadata) -> bool:
     """A local version, as in `2.1.2+pt24cu121`, is from an index that was chosen for a torch."""
-    on_torch = [each for each in about.requirements if canonicalize_name(each.name) == "torch"]
+    on_torch = [each for each in about.requirements.values() if each.name.lower() == "torch"]
     operators = {clause.operator for each in on_torch for clause in each.specifier}
     return "+" in about.version or bool(operators & {"==", "===", "~="})
 

@@ -65,7 +65,9 @@ class WheelBuilder:
         self._builder: ProjectBuilder | None = None
 
     def metadata(self) -> Path | None:
-        """Returns the `.dist-info` folder, or None if the backend has to build for it."""
+        """Returns the metadata's folder, or None if the backend has to build for it."""
+        if egg_info := self._call(lambda _: self._egg_info()):
+            return egg_info
         output = self._work / "metadata"
         written = self._call(lambda backend: backend.prepare(self._kind, output, self._settings))
         return Path(written) if written else None
@@ -73,6 +75,24 @@ class WheelBuilder:
     def build(self) -> Path:
         output = self._work / "wheel"
         return Path(self._call(lambda backend: backend.build(self._kind, output, self._settings)))
+
+    def _egg_info(self) -> Path | None:
+        """Finds what setuptools wrote as it was asked for build requirements.
+
+        That spares a run of `setup.py`, and so an import of torch.
+        """
+        written = re.search(
+            r"(?m)^writing (.+\.egg-info).PKG-INFO", as_text(self._log.read_bytes())
+        )
+        if written is None:
+            return None
+        folder = self._folder / written[1]
+        about = folder / "PKG-INFO"
+        # Before setuptools 68.2, that file had no dependencies.
+        is_whole = about.is_file() and (
+            b"\nRequires-Dist: " in about.read_bytes() or not (folder / "requires.txt").exists()
+        )
+        return folder if is_whole else None
 
     def _prepared(self) -> ProjectBuilder:
         """Fetches the build requirements, once."""
@@ -151,7 +171,7 @@ class WheelBuilder:
     def _note_loosened(self, requirement: Requirement, reason: str) -> None:
         what = f"took {loosened(requirement)} in place of {requirement}, since {reason}"
         place = declaring_line(self._folder, requirement)
-        self._session.terminal.say(f"note: {repair_note(place, what)}")
+        self._session.say(f"note: {repair_note(place, what)}")
 
     def _fetch_into_folder(self, missing: Sequence[str]) -> None:
         if not missing:
@@ -176,7 +196,7 @@ class WheelBuilder:
         if requirement.specifier.contains(version, prereleases=True):
             return False
         if name == "torch":
-            self._session.terminal.say(
+            self._session.say(
                 f"note: the project asks for {requirement}; building against {version}"
             )
         return name != "torch"
