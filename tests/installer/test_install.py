@@ -151,11 +151,12 @@ def test_an_installed_torch_outlasts_an_old_freeze(env):
         env.torch(torch)
         env.wheel("torchvision", vision, f"torch=={torch}")
     env.torch("2.8.0+cu130")
+    env.wheel("torchvision", "0.23.5", "torch==2.8.0")
     env.wheel("triton", "2")
     env.source("ops", "1", "torch<2", steps=WITH_TORCH)
     freeze = "torch==2.1.0 torchvision==0.16 triton==2 nvidia-cudnn-cu12==8 packaging==20.9 ./ops"
-    env.write({"r.txt": freeze.replace(" ", "\n")})
-    output = env.install("-U", "--force-reinstall", "-r", "r.txt").output
+    env.write({"r.txt": freeze.replace(" ", "\n"), "c.txt": "torchvision<0.23.5"})
+    output = env.install("-c", "c.txt", "-U", "--force-reinstall", "-r", "r.txt").output
     assert "r.txt (line 1) asks for torch==2.1.0, but torch 2.8.0 is installed" in output
     assert "asks for torch<2, but was built for 2.8.0" in output
     assert env.installed() == ["ops-1", "torch-2.8.0", "torchvision-0.23", "triton-3"]
@@ -240,6 +241,7 @@ def test_a_failed_dependency_is_named_with_its_output_and_no_password(env, serve
         ("", "nothing to install"),
         ("./nowhere", "does not exist"),
         ("-r nowhere.txt", "No such file or directory: 'nowhere.txt'"),
+        ("git+file:///nowhere@v1", "fatal: "),
         ("./ops", "pip install torch"),
         ("./circular", "is needed to build itself"),
         ("a -f http://{}", "no terminal to ask it on"),

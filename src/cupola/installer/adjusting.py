@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from cupola.installer.metadata import Metadata
-from cupola.installer.pins import Pins, installed_version
+from cupola.installer.pins import Pins, installed_version, is_exact
 from cupola.installer.pip import Listed
 from cupola.model.report import repair_note
 
@@ -30,7 +30,13 @@ class Adjuster:
 
     def listed(self, listed: Sequence[Listed]) -> tuple[list[str | None], list[str]]:
         """Returns the replacements, as `Changes` takes them, and the notes."""
-        places = {each.requirement: each.place for each in listed}
+        # A constraint that is a range is somebody's policy, and no record of an old environment.
+        adjustable = (
+            each
+            for each in listed
+            if not each.is_constraint or each.name == "torch" or is_exact(each.requirement)
+        )
+        places = {each.requirement: each.place for each in adjustable}
         replaced, notes = self._adjust(places, "the requirements", listed=True)
         for requirement in _on_torch(replaced):
             outcome = "which pip can't find for this Python, so it chooses another"
@@ -39,7 +45,7 @@ class Adjuster:
                     f"but torch {self._pins.torch} is installed and stays;"
                     " to replace it, name that torch on the command line"
                 )
-            notes.append(f"{places[requirement]} asks for {requirement}, {outcome}")
+            notes.insert(0, f"{places[requirement]} asks for {requirement}, {outcome}")
         return [replaced.get(each.requirement) for each in listed], notes
 
     def project(self, about: Metadata, extras: Sequence[str]) -> tuple[Metadata, list[str]]:

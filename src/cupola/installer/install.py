@@ -161,6 +161,7 @@ class _Installation(Client):
             # pip resolves the rest, which may bring what is missing.
             self._postponed = self._postponed or error
             about = Metadata(f"Name: {source.name or f'unnamed{len(self._sources)}'}\nVersion: 0")
+        self._sources[source.folder] = replace(source, name=about.name, version=about.version)
         adjusted, _ = self._adjuster.project(about, source.extras)
         return adjusted.write_for_pip(new_folder(self._work), source.version)
 

@@ -62,8 +62,9 @@ class Pins:
             elif _is_met(requirement, installed_version(name)):
                 gives_way = False
             elif name in _COMPANIONS:
-                gives_way = for_other_torch or self._is_impossible(name)
-            elif for_other_torch and _CUDA_LIBRARY.fullmatch(name) and requirement.specifier:
+                came_with_it = for_other_torch and is_exact(requirement)
+                gives_way = came_with_it or self._is_impossible(name)
+            elif for_other_torch and _CUDA_LIBRARY.fullmatch(name) and is_exact(requirement):
                 return ""
             else:
                 others = (each for each in needs if canonicalize_name(each.name) == name)
@@ -104,6 +105,12 @@ def installed_version(name: str) -> str:
     with suppress(metadata.PackageNotFoundError, InvalidVersion):
         return str(Version(metadata.version(name) or ""))
     return ""
+
+
+def is_exact(requirement: Requirement) -> bool:
+    """Returns whether the requirement names one release, or one series of them."""
+    operators = {each.operator for each in requirement.specifier}
+    return bool(requirement.url or operators & {"==", "===", "~="})
 
 
 def _needs_of(name: str) -> Iterator[Requirement]:

@@ -33,9 +33,12 @@ _PATH_OPTIONS = ("--index-url", "--extra-index-url", "--find-links", "--cert", "
 _LIST_OPTIONS = ("--extra-index-url", "--find-links", "--trusted-host")
 _LINES_SHOWN = 16
 _LONGEST_LINE = 400
+# git's own complaint comes before pip's.
+_ERROR = re.compile(r"(?i)\s*(?:error|fatal)\b")
 _GENERAL_ADVICE = re.compile(
     r"""(?x) \s* (?: $ | WARNING | DEPRECATION | To\ fix\ this | [12]\.\ (?:loosen|remove)
-    | ERROR:\ ResolutionImpossible | note:\ This\ error\ originates )"""
+    | ERROR:\ ResolutionImpossible | note:\ This\ error\ originates
+    | error:\ subprocess-exited | \S+\ (?:No\ available\ output|See\ above) )"""
 )
 ConfigSettings = Mapping[str, Sequence[str]]
 
@@ -243,7 +246,7 @@ def _complaint(output: Sequence[str]) -> list[str]:
     """Picks pip's error out of its output."""
     if any(line.startswith("Traceback") for line in output):
         return [line for line in output if line[:1].strip()][-1:]
-    errors = [n for n, line in enumerate(output) if line.lstrip().lower().startswith("error")]
+    errors = [n for n, line in enumerate(output) if _ERROR.match(line)]
     start = errors[0] if errors else max(len(output) - _LINES_SHOWN, 0)
     # When an index can't be reached, the error itself only says that no version was found.
     retries = [line for line in output if "WARNING: Retrying" in line]

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import IO
 
 from cupola.installer.metadata import Metadata
+from cupola.installer.pins import is_exact
 from cupola.model.toolchain import BUILT_FOR_TORCH
 
 _BINARIES = (".so", ".pyd")
-# The functions behind TORCH_CHECK and its like. A module for torch's stable ABI calls none.
-_TORCH_CALL = re.compile(rb"_ZNK?3c10(?:5Error|6detail)")
+# What TORCH_CHECK and TORCH_LIBRARY call. A module for torch's stable ABI calls none of these.
+_TORCH_CALL = re.compile(rb"_ZN(?:3c106detail14torchCheckFail|3c105ErrorC|5torch7LibraryC)")
 _BUILT_FOR = re.compile(BUILT_FOR_TORCH.encode() + rb"(\d+_\d+)_")
 # An ELF file has the names of its dynamic symbols near its start, before gigabytes of GPU code.
 _BYTES_SEARCHED = 16 << 20
@@ -52,8 +53,7 @@ def _mentions_torch(about: Metadata) -> bool:
 def _names_its_torch(about: Metadata) -> bool:
     """A local version, as in `2.1.2+pt24cu121`, is from an index that was chosen for a torch."""
     on_torch = [each for each in about.requirements.values() if each.name.lower() == "torch"]
-    operators = {clause.operator for each in on_torch for clause in each.specifier}
-    return "+" in about.version or bool(operators & {"==", "===", "~="})
+    return "+" in about.version or any(map(is_exact, on_torch))
 
 
 def _start(file: IO[bytes]) -> bytes:
