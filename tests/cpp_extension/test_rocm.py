@@ -205,3 +205,9 @@ def test_dlink_lets_device_code_call_across_files(rocm_torch):
     options = 'dlink=True, extra_compile_args={"nvcc": ["-rdc", "true"]}'
     rocm_torch.extension(files, options, kind="CUDAExtension").build()
     assert rocm_torch.answer() == "linked"
+
+
+def test_finding_rocm_leaves_no_temporary_files(tmp_path):
+    require("hipcc")
+    find_rocm(clean_environment(TMPDIR=tmp_path))
+    assert not list(tmp_path.iterdir())

@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import shutil
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -35,8 +36,10 @@ class NoRocmError(CupolaError):
 
 def find_rocm(environ: Mapping[str, str]) -> Rocm:
     hipcc, found_by = _find_hipcc(environ)
-    asking = {**environ, "HIP_PLATFORM": "amd", "HIPCC_VERBOSE": "1"}
-    _, text = ask([hipcc, *_TRIAL], asking)
+    # Even when it only lists its commands, clang leaves temporary folders behind.
+    with tempfile.TemporaryDirectory() as scratch:
+        asking = {**environ, "HIP_PLATFORM": "amd", "HIPCC_VERBOSE": "1", "TMPDIR": scratch}
+        _, text = ask([hipcc, *_TRIAL], asking)
     said = re.search(r"(?m)^hipcc-cmd: (.*)", text)
     version = re.search(r"clang version ([\d.]+)", text)
     if not (said and version):
