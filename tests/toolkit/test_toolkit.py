@@ -15,6 +15,7 @@ from described import Described, module
 from local_channel import make_channel
 from projects import ROOT, clean_environment, require, run, script
 
+from cupola.binary.dynamic import run_paths
 from cupola.probe import cuda as cuda_probe
 from cupola.probe.cuda import find_cuda
 from cupola.probe.fetched import fetched_folder, gcc_program
@@ -237,9 +238,17 @@ def test_the_fetched_gxx_sees_the_systems_headers_and_libraries(tmp_path):
     [specs] = real.parents[1].glob("lib/gcc/*/*/specs")
     copy = tmp_path / specs.relative_to(real.parents[1])
     copy.parent.mkdir(parents=True)
-    shutil.copy(specs, copy)
+    prefix = tmp_path / "my 100% home"
+    copy.write_text(specs.read_text().replace(str(real.parents[1]), str(prefix)))
     (tmp_path / "a.cpp").write_text("#include <zlib.h>\nauto version = zlibVersion;")
     command = [real, "-shared", "-fPIC", "a.cpp", "-lz"]
     assert run(command, tmp_path, check=False).status
-    Gxx(15).adapt(tmp_path)
+    Gxx(15).adapt(tmp_path, prefix)
     run([*command, f"-B{copy.parent}/"], tmp_path)
+    assert run_paths(tmp_path / "a.out") == [f"{prefix}/lib"]
+
+
+def test_a_toolkit_is_found_where_the_only_compiler_is_a_fetched_one(machine, cuda):
+    machine.variables["PATH"] = script(machine.folder / "bin/other", "").parent
+    machine.toolkit("--cuda", "none")
+    assert find_cuda(machine.environ | {"CUDA_HOME": str(cuda.root)}, None).root == cuda.root

@@ -25,6 +25,9 @@ def main(arguments: Namespace, environ: dict[str, str]) -> int:
     named = variable(environ, "CUPOLA_TOOLKIT_CHANNEL")
     channel = (arguments.channel or "").strip() or (named.value if named else "conda-forge")
     torch, cuda = find_torch_for_backend(environ), None
+    # nvcc can't be asked which compilers it accepts until there is one.
+    if gxx := gxx_for(torch, None, environ):
+        fetch(gxx, channel, environ, _say)
     if reason := _why_no_cuda(arguments.cuda, torch, environ):
         _say(f"CUDA  none, since {reason}")
     else:
@@ -36,8 +39,8 @@ def main(arguments: Namespace, environ: dict[str, str]) -> int:
             cuda = chosen
     if cuda:
         _show_toolkit(cuda, torch, environ)
-    if gxx := gxx_for(torch, cuda, environ):
-        fetch(gxx, channel, environ, _say)
+        if gxx := gxx_for(torch, cuda, environ):
+            fetch(gxx, channel, environ, _say)
     compilers = [suitable_cxx(environ, torch, lambda _: None)]
     compilers += [suitable_cuda_host(environ, cuda, torch, lambda _: None)] if cuda else []
     for each in {each.program: each for each in compilers}.values():

@@ -7,11 +7,14 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from cupola.model.errors import CupolaError
 from cupola.model.toolchain import Cuda, Torch
 from cupola.probe import wrappers
+from cupola.probe.compilers import find_cuda_host
 from cupola.probe.machine import destination_packages
 from cupola.probe.programs import ask, identity
 
@@ -121,7 +124,12 @@ def _for_probing(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def dry_run_variables(nvcc: Sequence[str | Path], environ: Mapping[str, str]) -> dict[str, str]:
-    _, text = ask([*nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], _for_probing(environ))
+    command, clean = [*nvcc, "--dryrun", "-E", "-x", "cu", os.devnull], _for_probing(environ)
+    _, text = ask(command, clean)
+    if "host compiler" in text.lower() and "#$ _HERE_" not in text:
+        # nvcc says nothing before it has run a host compiler, and by itself tries only `gcc`.
+        with suppress(CupolaError):
+            _, text = ask([*command, "-ccbin", find_cuda_host(environ).program], clean)
     return dict(re.findall(r"(?m)^#\$ (\w+)=(.*)", text))
 
 

@@ -23,6 +23,8 @@ from cupola.toolkit.tools import Gxx, Toolkit
 _DEFAULT_CUDA = (13, 0)
 # CUDA 13 builds for no GPU before Turing.
 _OLDEST_GPU, _CUDA_FOR_OLDER_GPUS = 75, (12, 9)
+# Every nvcc from CUDA 12 accepts it, and so does most old code.
+_USUAL_GXX = 12
 _TORCHS_HEADERS = ("cublas_v2.h", "cusparse.h", "cusolverDn.h")
 
 
@@ -62,7 +64,7 @@ def gxx_for(torch: Torch | None, cuda: Cuda | None, environ: Mapping[str, str]) 
         return None
     # One that is no newer than Python's libstdc++ gives modules that load as they are.
     libstdcxx = find_runtime(LIBSTDCXX, torch, environ)
-    newest = newest_gcc_for(libstdcxx) if libstdcxx else 0
+    newest = min(_USUAL_GXX, newest_gcc_for(libstdcxx) if libstdcxx else 0)
     return Gxx(max((each for each in allowed if each <= newest), default=allowed[0]))
 
 

@@ -44,7 +44,7 @@ def fetch(
         channel.install(packages, unpacked, moved_to=prefix)
         # These records hold each package's URL, with any password in it.
         shutil.rmtree(unpacked / "conda-meta")
-        tool.adapt(unpacked)
+        tool.adapt(unpacked, prefix)
         if not tool.works(unpacked, environ):
             raise CupolaError(
                 f"{tool.title} was fetched, but does not run in {home}",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -33,8 +34,8 @@ class Tool(ABC):
     def needs(self, package: str) -> bool:
         return True
 
-    def adapt(self, prefix: Path) -> None:  # noqa: B027
-        """Changes the unpacked files for use outside conda."""
+    def adapt(self, unpacked: Path, prefix: Path) -> None:  # noqa: B027
+        """Changes the unpacked files for use in `prefix`, outside conda."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Gxx(Tool):
         check = ["-fsyntax-only", "-include", "cstdlib", "-x", "c++", "-"]
         return ask([gcc_program(prefix, "g++"), *check], environ)[0]
 
-    def adapt(self, prefix: Path) -> None:
+    def adapt(self, unpacked: Path, prefix: Path) -> None:
         """Has it search the system's headers and libraries after its own, which hold only libc.
 
         Debian's Python.h needs them, as does a project that uses any library of the system.
@@ -99,8 +100,9 @@ class Gxx(Tool):
             "cpp_unique_options": " ".join(f"-idirafter {each}" for each in headers),
             "link_libgcc": " ".join(f"-L{each}" for each in libraries),
         }
-        for folder in prefix.glob("lib/gcc/*/*/"):
-            specs = folder / "specs"
-            parts = [specs.read_text().rstrip()] if specs.is_file() else []
+        # conda's own specs name the prefix, as if no path held a space.
+        escaped = re.sub(r"[^\w/.-]", r"\\\g<0>", str(prefix))
+        for specs in unpacked.glob("lib/gcc/*/*/specs"):
+            parts = [specs.read_text("utf-8").replace(str(prefix), escaped).rstrip()]
             parts += (f"*{name}:\n+ {flags}" for name, flags in added.items())
-            specs.write_text("".join(f"{part}\n\n" for part in parts))
+            specs.write_text("".join(f"{part}\n\n" for part in parts), "utf-8")
