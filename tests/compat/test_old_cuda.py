@@ -34,6 +34,13 @@ void managed(void* memory, cudaGraph_t graph, size_t* count) {
 }
 using Created = decltype(cuCtxCreate(nullptr, 0, 0));
 PFN_cuTensorMapEncodeTiled encode;
+#if __CUDACC_VER__ < 90000
+#error
+#endif
+namespace at::cuda { inline int getCurrentDevice() { return 0; } }
+namespace cuda {}
+using namespace at;
+int device = cuda::getCurrentDevice();
 bool is_right = Own().clockRate == 7 && cudaThreadSynchronize == cudaDeviceSynchronize;
 """
 CCCL = """\
@@ -128,7 +135,7 @@ def lines_repaired(built):
 def test_what_cuda_removed_from_its_runtime_or_added_to_its_intrinsics_is_repaired(project):
     cuda_project(project, RUNTIME, 'is_right ? "right" : ""', **{"own.h": OWN_FUNCTIONS})
     assert set(lines_repaired(project.build())) == {
-        *(f"a.cu:{line}" for line in (1, 7, 11, 13, 17, 18, 19)),
+        *(f"a.cu:{line}" for line in (1, 7, 11, 13, 17, 18, 19, 25, 26)),
         *(f"own.h:{line}" for line in (3, 7, 10)),
     }
     assert project.answer() == "right"

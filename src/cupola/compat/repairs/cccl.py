@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from cupola.compat.repair import Header, Removed, Repair, amended, forwarded
-from cupola.compat.repairs.patterns import ARGUMENTS, OBJECT, any_of, missing, undeclared
+from cupola.compat.repairs.patterns import ARGUMENTS, OBJECT, QUOTE, any_of, missing, undeclared
 
 # CUDA 13 has CCCL 3. A project's own, older copy is found first.
 _CUB_3 = (Header("cub/version.cuh", r"define \s+ CUB_VERSION \s+ [3-9]\d{5}"),)
@@ -41,7 +41,7 @@ REPAIRS: tuple[Repair, ...] = (
         usage=r"\b namespace \s+ nvtx3 \s* \{ (?! [^{}]* inline \s+ namespace )",
         has=(
             Header(
-                "cub/version.cuh", r"define \s+ CUB_VERSION \s+ (?: 200[5-9] | [3-9]\d{3} )\d\d"
+                "cub/version.cuh", r"define \s+ CUB_VERSION \s+ (?: 200[4-9] | [3-9]\d{3} )\d\d"
             ),
         ),
         prelude="#define CCCL_DISABLE_NVTX",
@@ -126,6 +126,13 @@ REPAIRS: tuple[Repair, ...] = (
             \{{ \s* return \b )""",
         certain=False,
         rewrite="] __host__ ",
+    ),
+    Repair(
+        "cuda:: is at::cuda::, as it was before libcu++ brought a namespace of that name",
+        symptom=rf"^ (?= .* ambiguous ) .* {QUOTE} cuda {QUOTE}",
+        usage=r"(?<! :: ) \b cuda (?= \s* :: \s* (?: [gs]et[A-Z] | \w*CUDA | detail ) )",
+        only_at_errors=True,
+        rewrite="at::cuda",
     ),
     Repair(
         "std::shared_ptr calls its own __to_address, although thrust's types now bring libcu++'s",

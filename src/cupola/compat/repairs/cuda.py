@@ -30,7 +30,7 @@ _CHANGED_CALLS = """cudaMem(?:Advise|PrefetchAsync) cudaGraph(?:Add|Remove)Depen
     cudaGraph(?:AddNode|GetEdges|NodeGetDependencies|NodeGetDependentNodes)
     cudaStreamUpdateCaptureDependencies cudaStreamGetCaptureInfo_v2"""
 _FFT_ERRORS = {"INCOMPLETE_PARAMETER_LIST": 10, "PARSE_ERROR": 12, "LICENSE_ERROR": 15}
-_WARP_FUNCTIONS = "__shfl __shfl_up __shfl_down __shfl_xor __any __all __ballot"
+_SHUFFLES = "__shfl __shfl_up __shfl_down __shfl_xor"
 _MOVED_HEADERS = {
     "cuda_surface_types.h": "cuda_runtime.h",
     "cuda_texture_types.h": "cuda_runtime.h",
@@ -74,17 +74,19 @@ REPAIRS: tuple[Repair, ...] = (
     _own_atomic_add("half2", 600),
     _own_atomic_add("half", 700),
     Repair(
-        "warp shuffles and votes with no mask take the active threads, as they did up to sm_62",
-        symptom=rf"{undeclared(_WARP_FUNCTIONS)} | Instruction\ '(?:vote|shfl)'\ without",
-        usage=rf"{any_of(_WARP_FUNCTIONS)} \s* \(",
+        "a warp shuffle with no mask takes the active threads, as it did up to sm_62",
+        symptom=undeclared(_SHUFFLES),
+        shims="warp_shuffles",
+        prelude="#include <cupola_warp_shuffles.h>",
+    ),
+    Repair(
+        "a warp vote with no mask takes the active threads, as it did up to sm_62",
+        # Only ptxas objects to a vote, which is late.
+        symptom=rf"{undeclared(_SHUFFLES)} | Instruction\ 'vote'\ without",
+        usage=r"(?<! define\  ) \b ( __any | __all | __ballot ) \s* \(",
         certain=False,
-        # Many projects have masks of their own, under `#if CUDA_VERSION >= 9000`.
-        prelude="#include <cuda.h>\n#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700\n"
-        + "".join(
-            f"#define {name}(...) {name}_sync(__activemask(), __VA_ARGS__)\n"
-            for name in _WARP_FUNCTIONS.split()
-        )
-        + "#endif",
+        prelude="#include <cuda.h>",
+        rewrite=r"\1_sync(__activemask(), ",
     ),
     Repair(
         "a header that CUDA has moved or merged is replaced by its successor",
@@ -136,6 +138,14 @@ REPAIRS: tuple[Repair, ...] = (
         rewrite=r"\g<0>_v12000",
     ),
     Repair(
+        "__CUDACC_VER__, which CUDA 9 removed, is made from the parts of nvcc's version",
+        symptom=r"\b __CUDACC_VER__ \b",
+        usage=r"\b __CUDACC_VER__ \b",
+        certain=False,
+        prelude="#undef __CUDACC_VER__\n#define __CUDACC_VER__ "
+        "(__CUDACC_VER_MAJOR__ * 10000 + __CUDACC_VER_MINOR__ * 100 + __CUDACC_VER_BUILD__)",
+    ),
+    Repair(
         "the error codes that CUDA 13 removed from cuFFT have their old values",
         symptom=rf"CUFFT_ (?: {'|'.join(_FFT_ERRORS)} )",
         usage=rf"\b CUFFT_ (?: {'|'.join(_FFT_ERRORS)} ) \b",
@@ -166,6 +176,10 @@ REMOVED: tuple[Removed, ...] = (
         ),
         "CUDA 11.8 was the last with this function of cuSPARSE: build with it, or use the "
         "generic API, such as cusparseSpSV",
+    ),
+    Removed(
+        undeclared(r"cudnnGetConvolution\w+Algorithm"),
+        "cuDNN 7 was the last with this function: use its successor, whose name ends in _v7",
     ),
     Removed(
         r"^ (?= .* cudaPointerAttributes ) .* \b (?: memoryType | isManaged ) \b",

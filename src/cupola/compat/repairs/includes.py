@@ -123,20 +123,26 @@ _THRUST = {
     "tuple": "tuple make_tuple tie get",
     "unique": "unique(?:_by_key)?(?:_copy)?",
 }
-_CUDA = {
-    "cuda_bf16.h": undeclared("(?:__)?nv_bfloat162?"),
-    "cuda_fp16.h": undeclared("__half2? __float2half __half2float"),
-    "cuda_runtime_api.h": undeclared("__host__ __device__ cudaStream_t cudaError_t"),
-    "cuda.h": undeclared("CUDA_VERSION CUresult"),
+_OTHERS = {
+    "cublas_v2.h": "cublas(?:Handle|Status)_t",
+    "cuda.h": "CUDA_VERSION CUresult",
+    "cuda_bf16.h": "(?:__)?nv_bfloat162?",
+    "cuda_fp16.h": "(?:__)?half2? __float2half __half2float",
+    "cuda_runtime_api.h": "__host__ __device__ cudaStream_t cudaError_t",
+    "curand_kernel.h": r"curandState\w*",
+    "cusparse.h": "cusparse(?:Handle|Status)_t",
+    "omp.h": r"omp_[gs]et_\w+",
+    "sys/time.h": "gettimeofday",
+    "unistd.h": "getpid u?sleep ssize_t",
 }
 # nvcc does not say which namespace it lacks.
 _NO_NAMESPACE = r'name\ followed\ by\ "::"'
 _NO_CUB = undeclared(r"(?:Block|Warp|Device)[A-Z]\w+", "cub") + f"| {_NO_NAMESPACE}"
 
 
-def _including(header: str, symptom: str, prelude: str) -> Repair:
+def _including(header: str, symptom: str, prelude: str = "") -> Repair:
     note = f"<{header}> is included, which other headers no longer bring along"
-    return Repair(note, symptom, certain=False, prelude=prelude)
+    return Repair(note, symptom, certain=False, prelude=prelude or f"#include <{header}>")
 
 
 def _standard() -> Iterator[Repair]:
@@ -144,7 +150,7 @@ def _standard() -> Iterator[Repair]:
         prelude = f"#ifdef __cplusplus\n#include <c{name}>\n#else\n#include <{name}.h>\n#endif"
         yield _including(f"c{name}", undeclared(names), prelude)
     for name, names in _CXX.items():
-        repair = _including(name, undeclared(names), f"#include <{name}>")
+        repair = _including(name, undeclared(names))
         # Such a plain word as `list` may be anything, unless it is taken from std.
         usage = rf"\bstd \s* :: \s* {any_of(names)} | \busing \s+ namespace \s+ std\b"
         yield replace(repair, usage=usage)
@@ -157,21 +163,27 @@ def _thrust() -> Iterator[Repair]:
         header = f"thrust/{name}.h"
         symptom = f"{undeclared(names.replace('cuda::', ''), 'thrust')} | {_NO_NAMESPACE}"
         usage = rf"\bthrust \s* :: \s* {any_of(names)}"
-        repair = _including(header, symptom, f"#include <{header}>")
+        repair = _including(header, symptom)
         yield replace(repair, usage=usage, has=(Header(header),))
 
 
 REPAIRS: tuple[Repair, ...] = (
     *_standard(),
+    # For an enum's missing base type, gcc reports nothing but bad syntax.
+    replace(
+        _including("cstdint", "nested-name-specifier | expected"),
+        usage=r"\benum \b [\w\s]* : \s* (?: std:: )? u?int\d+_t \b",
+        only_at_errors=True,
+    ),
     *_thrust(),
     replace(
-        _including("cub/cub.cuh", _NO_CUB, "#include <cub/cub.cuh>"),
+        _including("cub/cub.cuh", _NO_CUB),
         usage=r"\bcub \s* :: \s* (?: Block | Warp | Device ) [A-Z]",
         only_at_errors=True,
     ),
     *(
-        replace(_including(header, symptom, f"#include <{header}>"), has=(Header(header),))
-        for header, symptom in _CUDA.items()
+        replace(_including(header, undeclared(names)), has=(Header(header),))
+        for header, names in _OTHERS.items()
     ),
     Repair(
         "<xlocale.h> is <locale.h>, as it has been since glibc 2.26",

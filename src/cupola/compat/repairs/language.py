@@ -14,7 +14,8 @@ _TAKEN_NAMES = {
     "glibc": "fadd fdiv fmul fsub gettid iszero",
     "CUDA": "__hmax __hmax2 __hmin __hmin2 h2tanh htanh make_bfloat162 make_half2",
 }
-_CLASH = r"ambigu | already | redefinition | conflict | redeclared | static\ declaration | overload"
+_CLASH = r"""ambigu | more\ than\ one | already | redefinition | conflict | redeclared
+    | static\ declaration | cannot\ overload"""
 # Each is a warning that compilers or libraries added after such projects were written.
 _NEW_WARNINGS = """array-compare cast-function-type class-memaccess dangling-pointer
     dangling-reference deprecated deprecated-copy deprecated-declarations

@@ -40,11 +40,11 @@ __host__ __device__ void Swap(Value& first, Value& second) {
 }
 
 #ifdef __CUDACC__
-#define CUPOLA_READS_REGISTER(function, name)          \
-  __device__ inline unsigned function() {              \
-    unsigned value;                                    \
+#define CUPOLA_READS_REGISTER(function, name)              \
+  __device__ inline unsigned function() {                  \
+    unsigned value;                                        \
     asm volatile("mov.u32 %0, %%" name ";" : "=r"(value)); \
-    return value;                                      \
+    return value;                                          \
   }
 CUPOLA_READS_REGISTER(LaneId, "laneid")
 CUPOLA_READS_REGISTER(WarpId, "warpid")
