@@ -168,3 +168,36 @@ def test_no_one_is_told_to_install_what_was_removed(small_torch, command, line, 
     assert "setup.py:1: " in error
     assert words in error
     assert "install" not in error
+
+
+def test_a_numpy_configuration_gives_its_packages_data_and_extensions(project):
+    script = """
+    from numpy.distutils.core import setup
+    from numpy.distutils.misc_util import Configuration
+    def configuration(parent_package="", top_path=None):
+        config = Configuration(None, parent_package, top_path)
+        config.add_subpackage("a")
+        return config
+    setup(name="a", configuration=configuration)
+    """
+    inner = """
+    from numpy.distutils.misc_util import Configuration
+    def configuration(parent_package="", top_path=None):
+        config = Configuration("a", parent_package, top_path)
+        config.add_subpackage("b")
+        config.add_data_dir("tables")
+        config.add_extension("fast", ["src/*.c"])
+        return config
+    """
+    files = dict.fromkeys(["a/__init__.py", "a/b/__init__.py", "a/tables/t.txt"], "")
+    source = {"a/src/fast.c": "#include <numpy/numpyconfig.h>"}
+    project.write({"setup.py": script, "a/setup.py": inner, **files, **source})
+    run_script(project, "setup.py", "build", "--build-lib=out")
+    built = [each for each in project.folder.glob("out/**/*.*") if each.is_file()]
+    names = [str(each.relative_to(project.folder / "out")).partition(".")[0] for each in built]
+    assert sorted(names) == ["a/__init__", "a/b/__init__", "a/fast", "a/setup", "a/tables/t"]
+
+
+def test_a_script_that_finds_no_blas_is_told_where_to_get_one(project):
+    project.write({"setup.py": "raise ImportError('BLAS not found from numpy.distutils')"})
+    assert "libopenblas-dev" in project.cupola(*WHEEL, check=False).error

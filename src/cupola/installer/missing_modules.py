@@ -32,4 +32,5 @@ def missing_module(name: str, evidence: Iterable[str]) -> CupolaError:
     else:
         message = f"the project's build script needs the module {name}, which is missing"
         fix = "install that module, which the project needs but does not declare"
+        fix += "; if it is the project's own, put its folder on PYTHONPATH"
     return CupolaError(message, evidence=evidence, fix=fix)

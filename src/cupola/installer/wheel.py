@@ -20,6 +20,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cupola.files.writing import replacing
+from cupola.installer import WORK_VARIABLE
 from cupola.installer.build_pins import declaring_line, loosened, why_outdated
 from cupola.installer.missing_modules import missing_module
 from cupola.installer.output import run_logged
@@ -35,6 +36,19 @@ from cupola.process.watchdog import removed_if_killed
 _LINES_SHOWN = 6
 # Many setup.py files import these without declaring them, since pip used to supply them.
 IMPLICIT_REQUIREMENTS = ("setuptools", "wheel")
+_OWN_SETUP = re.compile(rb"(?m)^from setuptools import [\w, ]*\bsetup\b|\bsetuptools\.setup\(")
+_MAY_DECLARE = re.compile(
+    rb"""(?x) setup[_-]requires | Distribution
+    | \*\*\w  # With setup(**arguments), the keyword may be in another file.
+    | build-backend (?! \s*=\s* ["']setuptools\.build_meta )"""
+)
+_FIXES = {
+    r"\bblas\b.* not found|\bno blas\b": "install a BLAS with its headers: `apt install "
+    "libopenblas-dev`, `dnf install openblas-devel` or `conda install openblas`",
+    "found no nvidia driver|no cuda gpus are available": "name your GPU's arch, as in "
+    "CUPOLA_ARCHS=9.0; if the script runs code on the GPU, build where there is one",
+}
+"""Each pattern matches the end of a script's output, in lower case."""
 _Result = TypeVar("_Result")
 Fetch = Callable[[Sequence[str], Path], Collection[str]]
 """Installs requirements into a folder, and returns the normalized names of what it put there."""
@@ -100,7 +114,8 @@ class WheelBuilder:
             builder = ProjectBuilder(self._folder, runner=self._run_backend)
             assumed = IMPLICIT_REQUIREMENTS if (self._folder / "setup.py").is_file() else ()
             self._fetch_missing([*builder.build_system_requires, *assumed])
-            self._fetch_missing(builder.get_requires_for_build(self._kind, self._settings))
+            if _may_ask_for_more(self._folder):
+                self._fetch_missing(builder.get_requires_for_build(self._kind, self._settings))
             self._builder = builder
         return self._builder
 
@@ -127,7 +142,7 @@ class WheelBuilder:
         extra_environ: Mapping[str, str] | None = None,
     ) -> None:
         environ = {**self._session.environ, **(extra_environ or {})}
-        environ["TMPDIR"] = str(self._work)
+        environ["TMPDIR"] = environ[WORK_VARIABLE] = str(self._work)
         programs, path = sysconfig.get_path("scripts"), environ.get("PATH", os.defpath)
         if sys.prefix != sys.base_prefix and programs not in path.split(os.pathsep):
             # A script that runs `python` or `pip` means this environment's, activated or not.
@@ -218,7 +233,15 @@ class WheelBuilder:
         if module := re.search(r"No module named '([\w.]+)'", lines[-1]):
             return missing_module(module[1], evidence)
         message = "the project's own build script failed"
-        return CupolaError(message, evidence=evidence, log=self._log)
+        fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, ending)), "")
+        return CupolaError(message, evidence=evidence, fix=fix, log=self._log)
+
+
+def _may_ask_for_more(folder: Path) -> bool:
+    """Asking setuptools runs `setup.py`, and so imports torch, only to read `setup_requires`."""
+    files = [folder / each for each in ("setup.py", "setup.cfg", "pyproject.toml")]
+    text = b"\n".join(each.read_bytes() for each in files if each.is_file())
+    return not _OWN_SETUP.search(text) or bool(_MAY_DECLARE.search(text))
 
 
 def _applies(requirement: Requirement) -> bool:

@@ -6,10 +6,11 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, wraps
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from cupola.setup_py import develop, fetching, several
+from cupola.setup_py import develop, fetching, pyx, several
 from cupola.setup_py.imports import after_import
 from cupola.setup_py.script import Script
 
@@ -82,7 +83,7 @@ WRAPPERS: dict[str, Function] = {
     "setuptools.command.build_py:assert_relative": _relative_path,
     "setuptools.command.develop:develop.run": develop.run,
     "setuptools.discovery:ConfigDiscovery.__call__": _discovery,
-    "setuptools.extension:Extension._convert_pyx_sources_to_lang": fetching.translate_pyx,
+    "setuptools.extension:Extension._convert_pyx_sources_to_lang": pyx.translate,
     "distutils.core:setup": several.setup,
     "subprocess:Popen.__init__": fetching.start_program,
     **{f"distutils.{each}": _without_dry_run for each in _TOOK_DRY_RUN},
@@ -93,8 +94,9 @@ WRAPPERS: dict[str, Function] = {
 def _wrap(script: Script, path: str, wrapper: Function, module: ModuleType) -> None:
     class_name, _, name = path.rpartition(".")
     owner = getattr(module, class_name, None) if class_name else module
-    # Another release of setuptools may lack the function.
-    if (original := getattr(owner, name, None)) is None:
+    original = getattr(owner, name, None)
+    # Another setuptools may lack the function. One without `packaging` is too old to need repairs.
+    if original is None or ("setuptools" in module.__name__ and not find_spec("packaging")):
         return
 
     @wraps(original)

@@ -20,7 +20,7 @@ from cupola.setup_py.script import Script
 
 def run(script: Script, original: Callable[[Any], None], command: Any) -> None:
     distribution = command.distribution
-    needs_environment = distribution.ext_modules or "torch" in sys.modules or script.is_repaired
+    needs_environment = distribution.ext_modules or "torch" in sys.modules or script.repairs
     if hasattr(command, "install_for_development") or not needs_environment:
         original(command)
         return

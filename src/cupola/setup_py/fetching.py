@@ -10,7 +10,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from importlib import metadata
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -19,6 +20,7 @@ from types import ModuleType
 from typing import Any
 
 from cupola.engine.console import open_console
+from cupola.installer import WORK_VARIABLE
 from cupola.model.errors import CupolaError
 from cupola.model.system import as_text
 from cupola.setup_py.handlers import import_would_stop, would_stop
@@ -68,7 +70,7 @@ class _Undeclared:
             script.note("put the script's folder on sys.path, as `python setup.py` does")
             sys.path.append(str(script.folder))
         elif name in PACKAGES and import_would_stop(script):
-            _supply(script, PACKAGES[name])
+            supply(script, PACKAGES[name])
         else:
             return None
         return PathFinder.find_spec(name)
@@ -80,22 +82,10 @@ def start_program(
     command = args[0] if args else kwargs.get("args")
     program = str(command[0]) if isinstance(command, list | tuple) and command else ""
     if program in _PROGRAMS and not shutil.which(program) and would_stop(script, FileNotFoundError):
-        folder = _supply(script, PACKAGES[program])
+        folder = supply(script, PACKAGES[program])
         if kwargs.get("env"):
             kwargs["env"] = {**kwargs["env"], **_variables(folder, kwargs["env"])}
     start(process, *args, **kwargs)
-
-
-def translate_pyx(script: Script, convert: Callable[[Any], None], extension: Any) -> None:
-    """Without Cython, setuptools expects each `.pyx` file to come with its translation."""
-    sources = extension.sources
-    convert(extension)
-    if any(new not in sources and not os.path.exists(new) for new in extension.sources):
-        _supply(script, PACKAGES["Cython"])
-        extension.sources = sources
-        cythonize = importlib.import_module("Cython.Build").cythonize
-        [translated] = cythonize([extension], build_dir=os.path.join("build", "cython"))
-        vars(extension).update(vars(translated))
 
 
 def fetch_build_eggs(
@@ -130,8 +120,8 @@ def _has_another_torch(requirement: Any) -> bool:
     return bool(versions) and not requirement.specifier.contains(versions[0], prereleases=True)
 
 
-def _supply(script: Script, package: str) -> Path:
-    folder = script.session_folder / f"requirement-{package.partition('<')[0]}"
+def supply(script: Script, package: str) -> Path:
+    folder = _folder() / f"requirement-{package.partition('<')[0]}"
     if not folder.is_dir():
         _fetch(package, folder, script.place())
     script.note(f"fetched {package} for this build alone, since the script needs it")
@@ -141,7 +131,16 @@ def _supply(script: Script, package: str) -> Path:
     return folder
 
 
-def _variables(folder: Path, environ: Any) -> dict[str, str]:
+@cache
+def _folder() -> Path:
+    """Returns a folder that all the runs of the script in one build share, if there is one."""
+    from cupola.probe.places import folder_until_exit
+
+    shared = os.environ.get(WORK_VARIABLE, "")
+    return Path(shared) if os.path.isdir(shared) else folder_until_exit("cupola-")
+
+
+def _variables(folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
     added = {"PATH": folder / "bin", "PYTHONPATH": folder}
     return {
         name: os.pathsep.join(filter(None, [environ.get(name), str(last)]))

@@ -48,7 +48,6 @@ MODULES = {
     "pip._internal.download": Removed("pip._internal.network.session", "pip 20"),
     "numpy.distutils": Removed(f"{_SHIMS}.numpy_distutils", "NumPy"),
     "numpy.distutils.command": Removed("setuptools.command"),
-    "numpy.distutils.core": Removed("setuptools"),
     "numpy.distutils.extension": Removed("setuptools.extension"),
     "numpy.distutils.log": Removed("distutils.log"),
     "torch._six": Removed(f"{_SHIMS}.torch_six", "torch 2.0"),

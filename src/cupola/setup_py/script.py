@@ -5,15 +5,12 @@ from __future__ import annotations
 import os
 import re
 import sys
-from contextlib import suppress
-from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
 from traceback import walk_stack
 from types import FrameType
 
-from cupola.engine.console import EVENTS_VARIABLE, open_console
-from cupola.files.digests import digest
+from cupola.engine.console import open_console
 from cupola.model.report import repair_note
 from cupola.model.system import as_text
 
@@ -32,7 +29,7 @@ class Script:
         self.path = path
         self.folder = path.parent
         self.text = as_text(path.read_bytes())
-        self.is_repaired = False
+        self.repairs: set[str] = set()
 
     def frames(self) -> list[FrameType]:
         """Returns the stack from the repair's caller out to the script, or nothing outside it."""
@@ -64,22 +61,10 @@ class Script:
         return next((f"{self.path.name}:{n}" for n in lines), "") or self.place()
 
     def note(self, what: str, place: str = "") -> None:
-        """Gives a note once, although one build runs the script in several processes."""
-        self.is_repaired = True
-        with suppress(FileExistsError):
-            (self.session_folder / digest([self.path, what])).touch(exist_ok=False)
+        """Tells of a repair at the first line that needs it."""
+        if what not in self.repairs:
+            self.repairs.add(what)
             open_console().say(f"note: {repair_note(place or self.place(), what)}")
-
-    @cached_property
-    def session_folder(self) -> Path:
-        """Returns a folder that lasts as long as the `cupola` command that started this process."""
-        events = Path(os.environ.get(EVENTS_VARIABLE, ""))
-        if events.is_file():
-            return events.parent
-        # That command has ended, and left its variables to a program that it started.
-        from cupola.probe.places import folder_until_exit
-
-        return folder_until_exit("cupola-")
 
     def _is_own(self, frame: FrameType) -> bool:
         return module_of(frame) == "__main__" and file_of(frame).name == self.path.name

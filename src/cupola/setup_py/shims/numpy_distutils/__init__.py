@@ -1,1 +1,1 @@
-"""The parts of `numpy.distutils` that find headers and libraries."""
+"""The parts of `numpy.distutils` that projects without Fortran use."""
