@@ -136,3 +136,9 @@ def test_under_rocm_the_gpus_are_amds(rocm_torch):
     rocm_torch.variables = {"CUPOLA_ARCHS": "gfx90a gfx1100"}
     result = ask(with_cuda_module(rocm_torch).write({"setup.py": script}))
     assert printed(result) == ["[(9, 0), (11, 0)]", "gfx90a"]
+
+
+def test_a_script_that_stops_for_want_of_a_gpu_is_told_to_name_archs(mocked):
+    mocked.write({"setup.py": "import torch\nassert torch.cuda.is_available(), 'Cuda is missing'"})
+    hidden = {"CUPOLA_ARCHS": None, "CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": mocked.torch.parent}
+    assert "CUPOLA_ARCHS=9.0" in mocked.cupola("wheel", ".", check=False, **hidden).error

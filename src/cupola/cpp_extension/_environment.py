@@ -112,7 +112,9 @@ def why_without_gpu(sources: Sequence[Path]) -> str:
     if not any(any(here.glob(each)) for each in patterns if not each.startswith("..")):
         return ""
     torch = _torch.installed()
-    reason = "setup.py chose so, as many do where they see no GPU; its switch is often FORCE_CUDA=1"
+    reason = "setup.py chose so; its switch is often FORCE_CUDA=1"
+    if not variable(os.environ, "CUPOLA_ARCHS", "TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH"):
+        reason = "setup.py chose so, as many do where they see no GPU; CUPOLA_ARCHS shows it one"
     if _gpu() is Gpu.NONE:
         reason = "CUPOLA_GPU is none"
     elif for_amd():

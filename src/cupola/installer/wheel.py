@@ -22,18 +22,16 @@ from packaging.utils import canonicalize_name
 from cupola.files.writing import replacing
 from cupola.installer import WORK_VARIABLE
 from cupola.installer.build_pins import declaring_line, loosened, why_outdated
-from cupola.installer.missing_modules import missing_module
 from cupola.installer.output import run_logged
+from cupola.installer.script_failures import no_torch, script_failure
 from cupola.installer.session import Session
 from cupola.model.errors import CupolaError
 from cupola.model.redaction import redacted
 from cupola.model.report import repair_note
 from cupola.model.settings import Settings
 from cupola.model.system import as_text
-from cupola.probe.cuda import no_toolkit
 from cupola.process.watchdog import removed_if_killed
 
-_LINES_SHOWN = 6
 # Many setup.py files import these without declaring them, since pip used to supply them.
 IMPLICIT_REQUIREMENTS = ("setuptools", "wheel")
 _OWN_SETUP = re.compile(rb"(?m)^from setuptools import [\w, ]*\bsetup\b|\bsetuptools\.setup\(")
@@ -42,13 +40,6 @@ _MAY_DECLARE = re.compile(
     | \*\*\w  # With setup(**arguments), the keyword may be in another file.
     | build-backend (?! \s*=\s* ["']setuptools\.build_meta )"""
 )
-_FIXES = {
-    r"\bblas\b.* not found|\bno blas\b": "install a BLAS with its headers: `apt install "
-    "libopenblas-dev`, `dnf install openblas-devel` or `conda install openblas`",
-    "found no nvidia driver|no cuda gpus are available": "name your GPU's arch, as in "
-    "CUPOLA_ARCHS=9.0; if the script runs code on the GPU, build where there is one",
-}
-"""Each pattern matches the end of a script's output, in lower case."""
 _Result = TypeVar("_Result")
 Fetch = Callable[[Sequence[str], Path], Collection[str]]
 """Installs requirements into a folder, and returns the normalized names of what it put there."""
@@ -125,7 +116,7 @@ class WheelBuilder:
         try:
             return hook(self._prepared())
         except build.BuildBackendException as error:
-            raise self._backend_failure(error) from error
+            raise script_failure(self._session, self._log, error) from error
         except UnicodeDecodeError as error:
             raise CupolaError(
                 f"{self._folder / 'pyproject.toml'} is not UTF-8: {error}", fix="save it as UTF-8"
@@ -206,7 +197,7 @@ class WheelBuilder:
             version = metadata.version(name)
         except metadata.PackageNotFoundError:
             if name == "torch":
-                raise _no_torch() from None
+                raise no_torch() from None
             return True
         if requirement.specifier.contains(version, prereleases=True):
             return False
@@ -215,26 +206,6 @@ class WheelBuilder:
                 f"note: the project asks for {requirement}; building against {version}"
             )
         return name != "torch"
-
-    def _backend_failure(self, error: Exception) -> CupolaError:
-        output = as_text(self._log.read_bytes()) if self._log.is_file() else ""
-        lines = [line for line in output.splitlines() if line.strip()] or [str(error)]
-        evidence = _final_error(lines)
-        if "null bytes" in lines[-1] or lines[-1].startswith("UnicodeDecodeError: 'utf-8'"):
-            message = "the project's build script, or a file that it reads, is not UTF-8"
-            return CupolaError(message, evidence=evidence, fix="save it as UTF-8", log=self._log)
-        if "No module named 'torch'" in lines[-1]:
-            return _no_torch()
-        torch, ending = self._session.torch, " ".join(lines[-_LINES_SHOWN:]).lower()
-        if torch and torch.cuda and not self._session.cuda and re.search("cuda|nvcc", ending):
-            missing = no_toolkit(torch)
-            evidence = [*missing.evidence, f"setup.py said: {lines[-1]}"]
-            return CupolaError(missing.message, evidence=evidence, fix=missing.fix)
-        if module := re.search(r"No module named '([\w.]+)'", lines[-1]):
-            return missing_module(module[1], evidence)
-        message = "the project's own build script failed"
-        fix = next((fix for pattern, fix in _FIXES.items() if re.search(pattern, ending)), "")
-        return CupolaError(message, evidence=evidence, fix=fix, log=self._log)
 
 
 def _may_ask_for_more(folder: Path) -> bool:
@@ -261,19 +232,3 @@ def deliver(wheel: Path, output: Path) -> None:
     """Copies a wheel into the output folder, where a kill never leaves part of one."""
     with replacing(output / wheel.name) as partial, removed_if_killed(partial):
         shutil.copy(wheel, partial)
-
-
-def _final_error(lines: Sequence[str]) -> Sequence[str]:
-    """Returns the final message, and the place in the project's script that it came from."""
-    places = [line.strip() for line in lines if line.startswith("  File ")]
-    own = [line for line in places if "<string>" in line or "setup.py" in line]
-    start = max((n for n, line in enumerate(lines, 1) if line.startswith("  ")), default=0)
-    message = lines[start:] if places and lines[start:] else lines
-    return [*(each.replace("<string>", "setup.py") for each in own[-1:]), *message[-_LINES_SHOWN:]]
-
-
-def _no_torch() -> CupolaError:
-    return CupolaError(
-        "this project builds against torch, which is not installed in this environment",
-        fix="pip install torch",
-    )

@@ -7,7 +7,6 @@ an isolated environment that has neither torch nor Cupola.
 from __future__ import annotations
 
 import json
-import os
 import sys
 from collections.abc import Callable
 from importlib import metadata
@@ -41,17 +40,20 @@ def run(script: Script, original: Callable[[Any], None], command: Any) -> None:
 
 
 def _dependencies(declared: list[str]) -> list[str]:
-    """Keeps the torch that the modules were built against."""
+    """Keeps the torch that the modules were built against, as `cupola install` does."""
     from packaging.requirements import Requirement
 
-    others = [each for each in declared if Requirement(each).name.lower() != "torch"]
-    pins = [f"torch=={each.version}" for each in metadata.distributions(name="torch")]
-    return [*others, *pins[:1]] if others else []
+    from cupola.installer.pins import Pins
+
+    pins, requirements = Pins(), list(map(Requirement, declared))
+    loose = pins.loosened(requirements, listed=False)
+    wanted = list(filter(None, (loose.get(each, str(each)) for each in requirements)))
+    return [*wanted, *pins.constraints()] if wanted else []
 
 
 def _mark_as_editable(name: str, wheel: Path) -> None:
     """pip has recorded the temporary wheel as the project's origin, for `pip freeze` to show."""
-    origin = {"url": Path(os.getcwd()).as_uri(), "dir_info": {"editable": True}}
+    origin = {"url": Path.cwd().as_uri(), "dir_info": {"editable": True}}
     for installed in metadata.distributions(name=name):
         for file in installed.files or ():
             if file.name == "direct_url.json" and wheel.parent.name in file.read_text():
