@@ -1,5 +1,6 @@
 """What setuptools once accepted in a call of `setup` still builds."""
 
+import re
 import zipfile
 
 import pytest
@@ -95,3 +96,17 @@ def test_several_calls_of_setup_give_one_wheel_with_everything(project):
     assert "Requires-Dist: for-one\nRequires-Dist: for-two" in about
     run_script(project, *in_backend("prepare_metadata_for_build_wheel"))
     assert [each.name for each in project.folder.glob("*.dist-info")] == ["last-1.dist-info"]
+
+
+def test_the_scripts_own_nvcc_commands_lose_only_the_dropped_archs(project, cuda):
+    script = f"""\
+    import os, subprocess  # for setuptools
+    nvcc = [{str(cuda.nvcc)!r}, "--dryrun", "-c", "a.cu"]
+    assert os.system(" ".join(nvcc) + " -gencode arch=compute_30,code=sm_30 -arch=sm_80 2>log") == 0
+    subprocess.check_call([*nvcc, "-gencode=arch=compute_35,code=[sm_35,compute_35]"])
+    assert subprocess.run([*nvcc, "-arch=sm_30"], capture_output=True).returncode
+    """
+    result = run_script(project.write({"setup.py": script, "a.cu": ""}))
+    assert [place for place, _ in repairs(result)] == ["setup.py:3"]
+    built = re.findall(r"ptxas\"? -arch=(\w+)", (project.folder / "log").read_text())
+    assert sorted(built) == ["sm_80", "sm_90"]

@@ -1,8 +1,10 @@
 """What Python and its packages have removed is supplied, where the script would stop without it."""
 
 import sys
+import sysconfig
 
 import pytest
+from projects import run
 from scripts import in_backend, printed, repairs, run_on_latest_python, run_script
 
 from cupola.setup_py.modules import MODULES
@@ -68,9 +70,9 @@ from torch._six import string_classes; assert str in string_classes
 """
 
 
-def check_each_line_is_repaired(project, lines, run):
+def check_each_line_is_repaired(project, lines, runner):
     text = "\n".join(each.strip() for each in lines.splitlines())
-    result = run(project.write(FILES | {"setup.py": text}))
+    result = runner(project.write(FILES | {"setup.py": text}))
     starts = [n for n, line in enumerate(lines.splitlines(), 1) if not line.startswith(" ")]
     assert [place for place, _ in repairs(result)] == [f"setup.py:{n}" for n in starts]
 
@@ -99,9 +101,21 @@ def test_a_script_that_manages_without_gets_no_repair(project):
     with contextlib.suppress(AttributeError):
         collections.Mapping
         print("> not suppressed")
+    import probing
     print(">", importlib.util.find_spec("pkg_resources"), hasattr(collections, "Mapping"))
     """
-    result = run_script(project.write({"setup.py": script}))
+    source = """
+    #include <Python.h>
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "probing"};
+    PyMODINIT_FUNC PyInit_probing() {
+      if (!PyImport_ImportModule("pkg_resources")) PyErr_Clear();
+      return PyModule_Create(&module);
+    }
+    """
+    project.write({"setup.py": script, "probing.c": source})
+    headers = f"-I{sysconfig.get_path('include')}"
+    run(["gcc", "-shared", "-fPIC", headers, "probing.c", "-o", "probing.so"], project.folder)
+    result = run_script(project)
     assert (printed(result), repairs(result)) == (["caught", "None False"], [])
 
 
@@ -156,7 +170,6 @@ def test_every_replacement_in_the_tables_exists(project):
 @pytest.mark.parametrize(
     ("command", "line", "variables", "words"),
     [
-        (WHEEL, "from torch.utils.ffi import create_extension", {}, "use torch 0.4.1"),
         (RUN, "from torch.utils.ffi import create_extension", {}, "use torch 0.4.1"),
         (RUN, "import setuptools, torch.utils.absent", {}, "the release of torch"),
         (WHEEL, "import pkg_resources", {"CUPOLA_REPAIR": 0}, "unless CUPOLA_REPAIR is 0"),

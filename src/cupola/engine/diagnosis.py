@@ -18,7 +18,7 @@ from cupola.probe.packages import python_includes
 from cupola.probe.system_packages import fix_for_missing
 from cupola.process.processes import Outcome
 
-_COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
+COLOR = re.compile(r"\x1b\[[\d;]*[mK]")
 _SEVERITY = re.compile(
     r"(?:^|[:;] |^(?:nvcc|ptxas|nvlink|fatbinary|cicc) )"
     r"(?:(?:fatal|catastrophic|internal compiler) )?"
@@ -50,7 +50,7 @@ _DOING = {Action.COMPILE: "compiling", Action.ARCHIVE: "archiving", Action.COMMA
 
 def failure(step: Step, outcome: Outcome, log: Path) -> StepError:
     doing = _DOING.get(step.action, "linking")
-    lines = _COLOR.sub("", outcome.output).splitlines()
+    lines = COLOR.sub("", outcome.output).splitlines()
     status = f"{step.argv[0]} ended with status {outcome.status}"
     lines = _first_error(lines) or lines[-5:] or [status]
     shown = [shorten(line, _LONGEST_LINE) for line in lines]
@@ -107,7 +107,7 @@ def own_warnings(output: str, root: Path) -> list[str]:
     """Returns the first few warnings about the project's own files."""
     found = dict.fromkeys(
         shorten(line, _LONGEST_LINE)
-        for line, severity in _severities(_COLOR.sub("", output).splitlines())
+        for line, severity in _severities(COLOR.sub("", output).splitlines())
         if severity == "warning" and (line.startswith(str(root)) or not os.path.isabs(line))
         if "site-packages" not in line.partition(" ")[0]
     )
@@ -116,12 +116,12 @@ def own_warnings(output: str, root: Path) -> list[str]:
 
 def error_lines(output: str) -> list[str]:
     """Returns each error once, although nvcc repeats it for each arch."""
-    lines = _COLOR.sub("", output).splitlines()
+    lines = COLOR.sub("", output).splitlines()
     return list(dict.fromkeys(line for line, kind in _severities(lines) if kind in _ERRORS))
 
 
 def first_error_line(output: str) -> str:
-    lines = error_lines(output) or _COLOR.sub("", output).splitlines()[-1:] or ["no output"]
+    lines = error_lines(output) or COLOR.sub("", output).splitlines()[-1:] or ["no output"]
     return shorten(lines[0], _LONGEST_LINE)
 
 

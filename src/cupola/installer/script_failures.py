@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from cupola.engine.diagnosis import COLOR
 from cupola.installer.missing_modules import missing_module
 from cupola.installer.session import Session
 from cupola.model.errors import CupolaError
@@ -21,7 +22,7 @@ _NO_DRIVER = re.compile("found no nvidia driver|no cuda gpus are available")
 
 def script_failure(session: Session, log: Path, error: Exception) -> CupolaError:
     output = as_text(log.read_bytes()) if log.is_file() else ""
-    lines = [line for line in output.splitlines() if line.strip()] or [str(error)]
+    lines = [line for line in COLOR.sub("", output).splitlines() if line.strip()] or [str(error)]
     evidence = _final_error(lines)
     if "null bytes" in lines[-1] or lines[-1].startswith("UnicodeDecodeError: 'utf-8'"):
         message = "the project's build script, or a file that it reads, is not UTF-8"

@@ -20,7 +20,6 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from cupola.files.writing import replacing
-from cupola.installer import WORK_VARIABLE
 from cupola.installer.build_pins import declaring_line, loosened, why_outdated
 from cupola.installer.output import run_logged
 from cupola.installer.script_failures import no_torch, script_failure
@@ -34,12 +33,6 @@ from cupola.process.watchdog import removed_if_killed
 
 # Many setup.py files import these without declaring them, since pip used to supply them.
 IMPLICIT_REQUIREMENTS = ("setuptools", "wheel")
-_OWN_SETUP = re.compile(rb"(?m)^from setuptools import [\w, ]*\bsetup\b|\bsetuptools\.setup\(")
-_MAY_DECLARE = re.compile(
-    rb"""(?x) setup[_-]requires | Distribution
-    | \*\*\w  # With setup(**arguments), the keyword may be in another file.
-    | build-backend (?! \s*=\s* ["']setuptools\.build_meta )"""
-)
 _Result = TypeVar("_Result")
 Fetch = Callable[[Sequence[str], Path], Collection[str]]
 """Installs requirements into a folder, and returns the normalized names of what it put there."""
@@ -105,8 +98,7 @@ class WheelBuilder:
             builder = ProjectBuilder(self._folder, runner=self._run_backend)
             assumed = IMPLICIT_REQUIREMENTS if (self._folder / "setup.py").is_file() else ()
             self._fetch_missing([*builder.build_system_requires, *assumed])
-            if _may_ask_for_more(self._folder):
-                self._fetch_missing(builder.get_requires_for_build(self._kind, self._settings))
+            self._fetch_missing(builder.get_requires_for_build(self._kind, self._settings))
             self._builder = builder
         return self._builder
 
@@ -133,7 +125,7 @@ class WheelBuilder:
         extra_environ: Mapping[str, str] | None = None,
     ) -> None:
         environ = {**self._session.environ, **(extra_environ or {})}
-        environ["TMPDIR"] = environ[WORK_VARIABLE] = str(self._work)
+        environ["TMPDIR"] = str(self._work)
         programs, path = sysconfig.get_path("scripts"), environ.get("PATH", os.defpath)
         if sys.prefix != sys.base_prefix and programs not in path.split(os.pathsep):
             # A script that runs `python` or `pip` means this environment's, activated or not.
@@ -206,13 +198,6 @@ class WheelBuilder:
                 f"note: the project asks for {requirement}; building against {version}"
             )
         return name != "torch"
-
-
-def _may_ask_for_more(folder: Path) -> bool:
-    """Asking setuptools runs `setup.py`, and so imports torch, only to read `setup_requires`."""
-    files = [folder / each for each in ("setup.py", "setup.cfg", "pyproject.toml")]
-    text = b"\n".join(each.read_bytes() for each in files if each.is_file())
-    return not _OWN_SETUP.search(text) or bool(_MAY_DECLARE.search(text))
 
 
 def _applies(requirement: Requirement) -> bool:

@@ -1,4 +1,4 @@
-"""Wraps the functions of setuptools that now refuse what old scripts pass to them."""
+"""Wraps the functions that now fail on what old scripts pass to them."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-from cupola.setup_py import develop, fetching, pyx, several
+from cupola.setup_py import develop, fetching, programs, pyx, several
 from cupola.setup_py.imports import after_import
 from cupola.setup_py.script import Script
 
@@ -85,7 +85,8 @@ WRAPPERS: dict[str, Function] = {
     "setuptools.discovery:ConfigDiscovery.__call__": _discovery,
     "setuptools.extension:Extension._convert_pyx_sources_to_lang": pyx.translate,
     "distutils.core:setup": several.setup,
-    "subprocess:Popen.__init__": fetching.start_program,
+    "os:system": programs.system,
+    "subprocess:Popen.__init__": programs.popen,
     **{f"distutils.{each}": _without_dry_run for each in _TOOK_DRY_RUN},
 }
 """While the script runs, each wrapper is called with it, the original and the arguments."""

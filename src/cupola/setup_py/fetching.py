@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import importlib
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -19,11 +18,10 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any
 
-from cupola.engine.console import open_console
-from cupola.installer import WORK_VARIABLE
+from cupola.engine.console import EVENTS_VARIABLE, open_console
 from cupola.model.errors import CupolaError
 from cupola.model.system import as_text
-from cupola.setup_py.handlers import import_would_stop, would_stop
+from cupola.setup_py.handlers import import_would_stop
 from cupola.setup_py.script import Script
 
 PACKAGES = {
@@ -48,7 +46,6 @@ PACKAGES = {
 
 CMake 4 refuses projects that were written for releases before 3.5.
 """
-_PROGRAMS = ("cmake", "ninja")
 _LINES_SHOWN = 4
 
 
@@ -66,26 +63,14 @@ class _Undeclared:
             return None
         beside = PathFinder.find_spec(name, [str(script.folder)])
         # A folder such as `cmake` without an `__init__.py` is seldom the module that is meant.
-        if beside and (beside.loader or name not in PACKAGES) and import_would_stop(script):
+        if beside and (beside.loader or name not in PACKAGES) and import_would_stop(script, name):
             script.note("put the script's folder on sys.path, as `python setup.py` does")
             sys.path.append(str(script.folder))
-        elif name in PACKAGES and import_would_stop(script):
+        elif name in PACKAGES and import_would_stop(script, name):
             supply(script, PACKAGES[name])
         else:
             return None
         return PathFinder.find_spec(name)
-
-
-def start_program(
-    script: Script, start: Callable[..., None], process: object, *args: Any, **kwargs: Any
-) -> None:
-    command = args[0] if args else kwargs.get("args")
-    program = str(command[0]) if isinstance(command, list | tuple) and command else ""
-    if program in _PROGRAMS and not shutil.which(program) and would_stop(script, FileNotFoundError):
-        folder = supply(script, PACKAGES[program])
-        if kwargs.get("env"):
-            kwargs["env"] = {**kwargs["env"], **_variables(folder, kwargs["env"])}
-    start(process, *args, **kwargs)
 
 
 def fetch_build_eggs(
@@ -127,7 +112,7 @@ def supply(script: Script, package: str) -> Path:
     script.note(f"fetched {package} for this build alone, since the script needs it")
     # What the environment has comes first.
     sys.path.append(str(folder))
-    os.environ.update(_variables(folder, os.environ))
+    os.environ.update(search_paths(folder, os.environ))
     return folder
 
 
@@ -136,11 +121,11 @@ def _folder() -> Path:
     """Returns a folder that all the runs of the script in one build share, if there is one."""
     from cupola.probe.places import folder_until_exit
 
-    shared = os.environ.get(WORK_VARIABLE, "")
-    return Path(shared) if os.path.isdir(shared) else folder_until_exit("cupola-")
+    events = Path(os.environ.get(EVENTS_VARIABLE, ""))
+    return events.parent if events.is_file() else folder_until_exit("cupola-")
 
 
-def _variables(folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
+def search_paths(folder: Path, environ: Mapping[str, str]) -> dict[str, str]:
     added = {"PATH": folder / "bin", "PYTHONPATH": folder}
     return {
         name: os.pathsep.join(filter(None, [environ.get(name), str(last)]))

@@ -18,11 +18,14 @@ _IMPORT_FUNCTIONS = {"__import__", "import_module"}
 _EXITS = {"exit", "quit", "_exit"}
 
 
-def import_would_stop(script: Script) -> bool:
+def import_would_stop(script: Script, name: str) -> bool:
     """Is false too where the module is only looked for, as by `find_spec` or by compiled code."""
     nodes = _running_nodes(script)
-    is_statement = any(isinstance(each, ast.Import | ast.ImportFrom) for each in nodes)
-    is_import = is_statement or not _IMPORT_FUNCTIONS.isdisjoint(map(_name, nodes))
+    statements = [each for each in nodes if isinstance(each, ast.Import | ast.ImportFrom)]
+    written = [alias.name for each in statements for alias in each.names]
+    written += [each.module or "" for each in statements if isinstance(each, ast.ImportFrom)]
+    is_written = name.rpartition(".")[2] in ".".join(written).split(".")
+    is_import = is_written or not _IMPORT_FUNCTIONS.isdisjoint(map(_name, nodes))
     return is_import and would_stop(script, ModuleNotFoundError)
 
 

@@ -98,9 +98,9 @@ class _Missing:
         parent = sys.modules.get(name.rpartition(".")[0])
         if isinstance(getattr(parent, "__loader__", None), _Alias):
             return _alias(name)
-        if name == "distutils" and import_would_stop(self._script):
+        if name == "distutils" and import_would_stop(self._script, name):
             return self._setuptools_distutils()
-        if name in MODULES and import_would_stop(self._script) and (spec := _alias(name)):
+        if name in MODULES and import_would_stop(self._script, name) and (spec := _alias(name)):
             self._script.note(f"supplied {name}, which {MODULES[name].removed_by} removed")
             return spec
         return None
@@ -129,7 +129,7 @@ class _Broken:
         new_compiler = importlib.import_module("distutils.ccompiler").new_compiler
         if "dry_run" in inspect.signature(new_compiler).parameters:
             return None
-        if not import_would_stop(self._script):
+        if not import_would_stop(self._script, name):
             return None
         self._script.note(f"supplied {name}, since NumPy's own does not work with setuptools 81")
         return _alias(name)
