@@ -16,9 +16,11 @@ from local_channel import make_channel
 from projects import ROOT, clean_environment, require, run, script
 
 from cupola.binary.dynamic import run_paths
+from cupola.model.errors import CupolaError
 from cupola.probe import cuda as cuda_probe
 from cupola.probe.cuda import find_cuda
 from cupola.probe.fetched import fetched_folder, gcc_program
+from cupola.probe.toolchain import suitable_cuda_host
 from cupola.probe.torch import describe_torch
 from cupola.toolkit.choosing import toolkit_for
 from cupola.toolkit.tools import Gxx, Toolkit
@@ -227,9 +229,12 @@ def test_a_compiler_too_new_for_nvcc_gets_one_beside_it(machine):
     newer = '/usr/bin/g++ "$@" | /usr/bin/sed \'s/__VERSION__ ".*/__VERSION__ "15.2.0"/\''
     machine.variables["PATH"] = script(machine.folder / "bin/g++", newer).parent
     script(machine.folder / "bin/dirname", 'exec /usr/bin/dirname "$@"')
-    output = machine.toolkit().output
+    output, torch = machine.toolkit().output, describe_torch(machine.torch)
     assert f"{machine.home}/gxx-" in output
     assert "C++   gcc 15.2.0" in output
+    shutil.rmtree(next(machine.home.glob("gxx-*")))
+    with pytest.raises(CupolaError, match="fix: run `cupola toolkit`, or install gcc<15"):
+        suitable_cuda_host(machine.environ, find_cuda(machine.environ, torch), torch, pytest.fail)
 
 
 def test_the_fetched_gxx_sees_the_systems_headers_and_libraries(tmp_path):
