@@ -40,6 +40,14 @@ def test_warnings_about_the_projects_own_code_are_shown(project):
     assert "a.cpp:1:12: warning" in built.output
 
 
+def test_each_deprecated_name_is_shown_once_in_a_build(project):
+    old = "template <class T> [[deprecated]] T early(); [[deprecated]] extern int late;\n"
+    old += "template <class T> T early() { return 0; }\n"
+    uses = "[[maybe_unused]] static int f() { return early<int>()\n + early<char>()\n + late; }"
+    files = {"a.cpp": answering('""', f"{old}{uses}\nint late;"), "b.cpp": old + uses}
+    assert project.extension(files).build().output.count("is deprecated") == 2
+
+
 def test_a_symbol_that_nothing_defines_fails_the_build_and_is_named(project):
     project.extension(
         {"a.cpp": answering("lib::forgotten(1)", "namespace lib { const char* forgotten(int); }")}

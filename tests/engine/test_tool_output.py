@@ -13,7 +13,7 @@ from projects import require, run
 from cupola.command.depfile import parse_depfile, traced_file
 from cupola.command.flags import response_file
 from cupola.command.nvcc_stages import dry_run, parse_dry_run
-from cupola.engine.diagnosis import first_error_line, own_warnings
+from cupola.engine.diagnosis import OwnWarnings, first_error_line
 
 COMPILERS = {"gcc": ["g++"], "clang": ["clang++-19", "clang++"]}
 
@@ -74,7 +74,8 @@ def test_the_first_error_is_found_whatever_the_messages_say(
     flags = ["-fsyntax-only", "a.cpp", f"-fdiagnostics-color={'always' if color else 'never'}"]
     output = run([require(*COMPILERS[family]), *flags], folder, check=False).output
     assert first_error_line(output).startswith(f"a.cpp:{len(before) + 1}:")
-    warned = {each.split(":")[1] for each in own_warnings(output, folder) if ":" in each}
+    warnings = OwnWarnings(folder).in_output(output)
+    warned = {each.split(":")[1] for each in warnings if ":" in each}
     assert warned >= {str(at) for at, line in enumerate(before, 1) if line.startswith("#warning")}
     assert str(len(before) + 1) not in warned
 

@@ -42,6 +42,8 @@ _REMEDY = re.compile(
 _DRIVER_SUMMARY = re.compile(
     r"ld returned \d|command failed with exit|final link failed|too many errors|^nvcc error"
 )
+# For example, `data` in `warning: 'T* at::Tensor::data() const [with T = int]' is deprecated`.
+_DEPRECATED_NAME = re.compile(r"warning(?=.*\bdeprecated\b)[^(]*?(\w+)(?:\(|['\"\u2019] )")
 _ERRORS = ("error", "Error", "fatal")
 _LONGEST_LINE = 400
 _MOST_WARNINGS = 5
@@ -103,15 +105,32 @@ def no_entry(step: Step, symbol: str) -> StepError:
     )
 
 
-def own_warnings(output: str, root: Path) -> list[str]:
-    """Returns the first few warnings about the project's own files."""
-    found = dict.fromkeys(
-        shorten(line, _LONGEST_LINE)
-        for line, severity in _severities(COLOR.sub("", output).splitlines())
-        if severity == "warning" and (line.startswith(str(root)) or not os.path.isabs(line))
-        if "site-packages" not in line.partition(" ")[0]
-    )
-    return _first_few(list(found), _MOST_WARNINGS, "more warnings")
+class OwnWarnings:
+    """Picks the warnings about a project's own files that one build shows."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = str(root)
+        self._deprecated: set[str] = set()
+
+    def in_output(self, output: str) -> list[str]:
+        """Returns the first few. Old code uses a deprecated name many times, but hears it once."""
+        found = dict.fromkeys(
+            shorten(line, _LONGEST_LINE)
+            for line, severity in _severities(COLOR.sub("", output).splitlines())
+            if severity == "warning" and self._is_own(line) and not self._is_repeated(line)
+        )
+        return _first_few(list(found), _MOST_WARNINGS, "more warnings")
+
+    def _is_own(self, line: str) -> bool:
+        is_inside = line.startswith(self._root) or not os.path.isabs(line)
+        return is_inside and "site-packages" not in line.partition(" ")[0]
+
+    def _is_repeated(self, line: str) -> bool:
+        if not (name := _DEPRECATED_NAME.search(line)):
+            return False
+        is_known = name[1] in self._deprecated
+        self._deprecated.add(name[1])
+        return is_known
 
 
 def error_lines(output: str) -> list[str]:

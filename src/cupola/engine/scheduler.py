@@ -14,7 +14,7 @@ from pathlib import Path
 from cupola.compat.c_fallback import CFallback
 from cupola.engine.console import Console
 from cupola.engine.context import Context
-from cupola.engine.diagnosis import own_warnings
+from cupola.engine.diagnosis import OwnWarnings
 from cupola.engine.step import StepResult, run_step
 from cupola.engine.timeline import Timeline
 from cupola.freshness.files import Files
@@ -80,6 +80,7 @@ class _Schedule:
         self._done: dict[Step, StepResult] = {}
         self._needs_full: dict[Step, str] = {}
         self._abandoned: set[str] = set()
+        self._warnings = OwnWarnings(plan.root)
         self._noted_repairs: set[str] = set()
         makers = {path: step for step in plan.steps for path in (step.output, *step.products)}
         self._needs = {
@@ -183,7 +184,7 @@ class _Schedule:
         if done.needed_body:
             why = f"since it needs the body of {done.needed_body}"
             lines.append(f"note: {step.label} was compiled twice, {why}")
-        lines += [f"  {line}" for line in own_warnings(done.output, self._plan.root)]
+        lines += [f"  {line}" for line in self._warnings.in_output(done.output)]
         self._console.say("\n".join(lines))
 
     def _recover(self, step: Step, error: CupolaError) -> None:
