@@ -116,6 +116,14 @@ def test_several_specs_are_built_after_what_they_need(env):
     assert (env.seen("base"), env.seen("top")) == ("wheel", "red")
 
 
+def test_requirements_may_come_through_pipes(env):
+    env.wheel("piped", "1")
+    env.wheel("piped", "2")
+    script = "echo piped | ../env/bin/python -m cupola install -r /dev/stdin -c <(echo 'piped<2')"
+    run(["bash", "-c", script], env.folder, **env.variables)
+    assert env.installed() == ["piped-1"]
+
+
 def test_a_name_given_alone_is_built_from_source_even_if_it_is_installed(env):
     env.put(env.wheel("alone", "1"))
     env.sdist("alone", "1", "absent", steps="print('chatter')")
@@ -232,6 +240,14 @@ def test_a_failed_dependency_is_named_with_its_output_and_no_password(env, serve
     kept = [each for each in env.root.glob("cupola-*/**/*") if each.is_file()]
     assert "setup.log" in [each.name for each in kept]
     assert not [each for each in kept if b"hunter2" in each.read_bytes()]
+    assert env.installed() == []
+
+
+def test_a_pip_that_has_renamed_a_function_is_refused(env):
+    env.wheel("plain", "1")
+    cache = shutil.copytree(env.root / "outer/pip", env.packages / "pip") / "_internal/cache.py"
+    cache.write_text(cache.read_text().replace("get_cache_entry", "entry"))
+    assert "does not work with pip" in env.install("plain", check=False).error
     assert env.installed() == []
 
 

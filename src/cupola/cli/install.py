@@ -17,6 +17,7 @@ def main(arguments: Namespace, environ: dict[str, str]) -> int:
         specs=arguments.specs,
         editables=arguments.editable,
         files=arguments.requirement,
+        constraint_files=arguments.constraint,
         options=arguments.install_options,
         settings=arguments.config_settings,
         force_reinstall=arguments.force_reinstall,

@@ -21,7 +21,6 @@ _FOR_DOWNLOADING = {
     "--no-cache-dir": "",
 }
 _FOR_INSTALLING = {
-    "-c --constraint": "FILE",
     "--no-deps --no-dependencies": "",
     "-U --upgrade": "",
     "--upgrade-strategy": "KIND",
@@ -58,6 +57,7 @@ def add_for_downloading(parser: argparse.ArgumentParser) -> None:
 def add_for_installing(parser: argparse.ArgumentParser) -> None:
     lists: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("-r", "--requirement", metavar="FILE", help="a requirements file", **lists)
+    parser.add_argument("-c", "--constraint", metavar="FILE", help="a constraints file", **lists)
     parser.add_argument(
         "-e", "--editable", metavar="SPEC", help="a folder or git URL, to use in place", **lists
     )

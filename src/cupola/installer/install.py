@@ -30,7 +30,7 @@ from cupola.installer.pip import (
     Stop,
 )
 from cupola.installer.session import NOTHING_BUILT
-from cupola.installer.sources import for_pip
+from cupola.installer.sources import for_pip, rereadable
 from cupola.installer.torch_binaries import is_for_unknown_torch, is_outdated
 from cupola.installer.work import new_folder, work_folder
 from cupola.model.errors import CupolaError
@@ -48,6 +48,7 @@ class Request:
     specs: Sequence[str]
     editables: Sequence[str]
     files: Sequence[str]
+    constraint_files: Sequence[str]
     options: Sequence[str]
     """pip's options for choosing and installing."""
     settings: ConfigSettings
@@ -90,7 +91,8 @@ class _Installation(Client):
         request = self._request
         arguments = [
             *request.options,
-            *(f"--requirement={each}" for each in request.files),
+            *(f"--requirement={rereadable(each, self._work)}" for each in request.files),
+            *(f"--constraint={rereadable(each, self._work)}" for each in request.constraint_files),
             *(f"--editable={for_pip(each, self._work)}" for each in request.editables),
             *(for_pip(each, self._work) for each in request.specs),
         ]

@@ -14,6 +14,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,8 @@ _GENERAL_ADVICE = re.compile(
     | ERROR:\ ResolutionImpossible | note:\ This\ error\ originates
     | error:\ subprocess-exited | \S+\ (?:No\ available\ output|See\ above) )"""
 )
+_CHANGED_INTERNALS = re.compile(r"(?:Attribute|Type|Import|ModuleNotFound)Error: ")
+_NEWEST_PIP_TRIED = "26.3"
 ConfigSettings = Mapping[str, Sequence[str]]
 
 
@@ -176,11 +179,7 @@ class Pip:
             process.wait()
         self.terminal.status("")
         if process.returncode:
-            raise PipError(
-                "pip install failed",
-                evidence=_complaint(output),
-                fix="fix what pip reports, and run this again",
-            )
+            raise _failure(_complaint(output))
         return output
 
     def look(self, arguments: Sequence[str], client: Client, work: Path) -> None:
@@ -240,6 +239,17 @@ def _prompt(text: str) -> str:
             fix="run this in a terminal, or give an index's credentials in its URL or in ~/.netrc",
         )
     return input(redacted(text))
+
+
+def _failure(complaint: Sequence[str]) -> CupolaError:
+    if complaint and _CHANGED_INTERNALS.match(complaint[0]):
+        return CupolaError(
+            f"Cupola does not work with pip {version('pip')}",
+            evidence=complaint,
+            fix=f'upgrade Cupola, or pip install "pip=={_NEWEST_PIP_TRIED}.*"',
+        )
+    fix = "fix what pip reports, and run this again"
+    return PipError("pip install failed", evidence=complaint, fix=fix)
 
 
 def _complaint(output: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import sys
 import tarfile
 import zipfile
 import zlib
@@ -20,6 +21,7 @@ from cupola.model.errors import CupolaError
 _ARCHIVES = (".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar", ".zip")
 _EXTRAS = re.compile(r"(.+?)(\[[\w\s,.-]*\])?")
 _URL = re.compile(r"://|\bfile:")
+_OPEN_FILE = re.compile(r"/dev/stdin|/dev/fd/\d+|/proc/self/fd/\d+")
 _MARKERS = ("setup.py", "pyproject.toml")
 _DAMAGED = (tarfile.TarError, zipfile.BadZipFile, EOFError, OSError, OverflowError, zlib.error)
 
@@ -47,6 +49,22 @@ def for_pip(spec: str, work: Path) -> str:
         _unpack(path, new_folder(work))
     # A URL takes no extras, but keeps pip from reading a path's own `;` or `[`.
     return f"{path.absolute()}{extras}" if extras else path.absolute().as_uri()
+
+
+def rereadable(file: str, work: Path) -> str:
+    """Copies a requirements file that is a pipe, as in `-r <(uv export)`.
+
+    pip can't reach this process's pipes, and may run more than once.
+    """
+    if file == "-":
+        content = sys.stdin.buffer.read()
+    elif _OPEN_FILE.fullmatch(file) and os.path.exists(file):
+        content = Path(file).read_bytes()
+    else:
+        return os.path.expanduser(file)
+    copy = new_folder(work) / "requirements.txt"
+    copy.write_bytes(content)
+    return str(copy)
 
 
 def _local(spec: str) -> tuple[Path | None, str]:

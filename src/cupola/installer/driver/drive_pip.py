@@ -11,13 +11,21 @@ the marker and then JSON, and its answer is a line of input.
 import builtins
 import json
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from importlib import import_module
 from typing import Any
 
 
 def _internal(name: str) -> Any:
     return import_module(f"pip._internal.{name}")
+
+
+def _replace(owner: Any, name: str, function: Callable[..., Any]) -> None:
+    """Fails if pip no longer has that function, since it would then quietly go its own way."""
+    if not hasattr(owner, name):
+        raise AttributeError(f"{owner.__name__} has no {name}")
+    # A bound method would not be given the instance of pip's class.
+    setattr(owner, name, lambda *arguments, **options: function(*arguments, **options))
 
 
 _canonical = import_module("pip._vendor.packaging.utils").canonicalize_name
@@ -37,14 +45,15 @@ class Driver:
         resolver = _internal("resolution.resolvelib.resolver").Resolver
         source = _internal("distributions.sdist").SourceDistribution
         command = _internal("commands.install")
+        cache = _internal("cache").WheelCache
         self._pips_resolve, self._pips_install = resolver.resolve, command.install_given_reqs
-        resolver.resolve = lambda *arguments, **options: self._resolve(*arguments, **options)
-        source.prepare_distribution_metadata = lambda each, *_, **__: self._describe(each.req)
+        _replace(resolver, "resolve", self._resolve)
+        _replace(source, "prepare_distribution_metadata", self._describe)
         # pip would build everything before it installs anything.
-        command.build = lambda *_, **__: ([], [])
-        command.install_given_reqs = self._install
+        _replace(command, "build", lambda *_, **__: ([], []))
+        _replace(command, "install_given_reqs", self._install)
         # A wheel that pip once built may be for another torch.
-        _internal("cache").WheelCache.get_cache_entry = lambda *_, **__: None
+        _replace(cache, "get_cache_entry", lambda *_, **__: None)
         # pip forbids imports once it installs, and `zipfile` would load this for a built wheel.
         import_module("encodings.cp437")
         vars(builtins)["input"] = lambda text: self._ask("prompt", text=text)
@@ -101,7 +110,8 @@ class Driver:
         if self._installed.pop(name, None):
             self._hidden.add(name)
 
-    def _describe(self, requirement: Any) -> None:
+    def _describe(self, source: Any, *_: object, **__: object) -> None:
+        requirement = source.req
         version = self._versions.get(requirement.link.url, "")
         requirement.metadata_directory = self._ask(
             "metadata",
