@@ -199,7 +199,7 @@ class _Installation(Client):
 
     def build(self, folder: Path) -> Path:
         build = self._build_of(folder)
-        with self._naming(build.source):
+        with self._naming(self._sources[folder]):
             wheel = build.wheel()
         self._reports.append(build.session.report)
         about = Metadata.of_wheel(wheel)
