@@ -71,7 +71,6 @@ extern "C" const char* answer() {
   THCState* local = at::globalContext().lazyInitCUDA();
   EXPECT(local && local == state);
   EXPECT(THCCeilDiv(1000L, 256L) == 4 && THCRoundUp(10, 4) == 12);
-  EXPECT(at::cuda::ATenCeilDiv(9, 2) == 5);
   EXPECT(THCNumerics<int>::pow(3, 5) == 243 && THCNumerics<int>::abs(-2) == 2);
   EXPECT(THCNumerics<float>::min() == -FLT_MAX && THCNumerics<double>::frac(-2.5) == -0.5);
   EXPECT(THCNumerics<at::Half>::sqrt(9) == 3 && ScalarConvert<float, int>::to(2.5) == 2);

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cupola.compat.repair import Header, Repair, forwarded
-from cupola.compat.repairs.patterns import any_of, missing, undeclared
+from cupola.compat.repairs.patterns import NO_NAMESPACE, any_of, missing, undeclared
 
 # In C++ these are included as <cmath> and so on, since <math.h> adds overloads of its own.
 _C = {
@@ -135,9 +135,7 @@ _OTHERS = {
     "sys/time.h": "gettimeofday",
     "unistd.h": "getpid u?sleep ssize_t",
 }
-# nvcc does not say which namespace it lacks.
-_NO_NAMESPACE = r'name\ followed\ by\ "::"'
-_NO_CUB = undeclared(r"(?:Block|Warp|Device)[A-Z]\w+", "cub") + f"| {_NO_NAMESPACE}"
+_NO_CUB = undeclared(r"(?:Block|Warp|Device)[A-Z]\w+", "cub") + f"| {NO_NAMESPACE}"
 
 
 def _including(header: str, symptom: str, prelude: str = "") -> Repair:
@@ -155,13 +153,13 @@ def _standard() -> Iterator[Repair]:
         usage = rf"\bstd \s* :: \s* {any_of(names)} | \busing \s+ namespace \s+ std\b"
         yield replace(repair, usage=usage)
         if name in ("chrono", "thread", "functional"):
-            yield replace(repair, symptom=_NO_NAMESPACE, usage=usage, only_at_errors=True)
+            yield replace(repair, symptom=NO_NAMESPACE, usage=usage, only_at_errors=True)
 
 
 def _thrust() -> Iterator[Repair]:
     for name, names in _THRUST.items():
         header = f"thrust/{name}.h"
-        symptom = f"{undeclared(names.replace('cuda::', ''), 'thrust')} | {_NO_NAMESPACE}"
+        symptom = f"{undeclared(names.replace('cuda::', ''), 'thrust')} | {NO_NAMESPACE}"
         usage = rf"\bthrust \s* :: \s* {any_of(names)}"
         repair = _including(header, symptom)
         yield replace(repair, usage=usage, has=(Header(header),))

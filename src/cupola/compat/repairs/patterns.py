@@ -5,6 +5,9 @@ from __future__ import annotations
 QUOTE = "['\"\u2018\u2019]"
 """Matches what any compiler puts around a name."""
 
+NO_NAMESPACE = r'name\ followed\ by\ "::"'
+"""Matches nvcc's error for an unknown namespace or class, which does not name it."""
+
 _NOT_FOUND = r"""(?: not\ (?:been\ )?declared | undeclared | undefined | not\ a\ member | not\ found
     | does\ not\ name | has\ no\ member | no\ (?:member|type|template)\ named | unknown\ type
     | incomplete | implicit\ declaration | not\ a\ template | no\ arguments\ to )"""

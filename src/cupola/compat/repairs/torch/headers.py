@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from cupola.compat.repair import Header, Repair, amended, forwarded
-from cupola.compat.repairs.patterns import any_of, include_of, missing, undeclared
+from cupola.compat.repairs.patterns import NO_NAMESPACE, any_of, include_of, missing, undeclared
 
 # Each row has a header, the last torch that had it, and what is included in its place.
 MOVED = (
@@ -44,6 +44,7 @@ MOVED = (
     ("c10/util/Array.h", "2.13", "array"),
 )
 
+_NAMESPACES = "(?: at | c10 ) (?: ::cuda )?"
 _ALL_OF_ATEN = include_of(
     r"ATen/ATen\.h | torch/ (?: extension | torch | all | types | script | serialize/tensor ) \.h"
 )
@@ -54,12 +55,13 @@ _BROUGHT_ATEN = (
     "ATen/cuda/detail/KernelUtils.h",
     "ATen/cuda/detail/TensorInfo.cuh",
 )
-_CAME_WITH_ATOMICS = {
-    "c10/cuda/CUDAStream.h": r"get(?:Current|Default)CUDAStream CUDAStream cuda C10_CUDA_\w*CHECK",
-    "c10/cuda/CUDACachingAllocator.h": "CUDACachingAllocator",
-    "ATen/cuda/NumericLimits.cuh": "numeric_limits",
-    "cublas_v2.h": r"cublas[A-Z]\w+",
-}
+# Each row has a header, and the names in it that came with THCAtomics.cuh.
+_CAME_WITH_ATOMICS = (
+    ("c10/cuda/CUDAStream.h", r"get(?:Current|Default)CUDAStream CUDAStream C10_CUDA_\w*CHECK"),
+    ("c10/cuda/CUDACachingAllocator.h", "CUDACachingAllocator"),
+    ("ATen/cuda/NumericLimits.cuh", "(?<!std::)numeric_limits"),
+    ("cublas_v2.h", r"cublas[A-Z]\w+"),
+)
 
 
 def _moved(name: str, last: str, successor: str) -> Repair:
@@ -75,16 +77,16 @@ def _moved(name: str, last: str, successor: str) -> Repair:
 def _with_atomics(header: str, names: str) -> Repair:
     return Repair(
         f"<{header}> comes with THCAtomics.cuh, as it did up to torch 1.10",
-        symptom=undeclared(names, "(?: at | c10 ) (?: ::cuda )?"),
-        usage=include_of(r"THC/THCAtomics\.cuh | ATen/cuda/CUDAApplyUtils\.cuh"),
-        certain=False,
+        symptom=f"{undeclared(f'{names} cuda', _NAMESPACES)} | {NO_NAMESPACE}",
+        usage=any_of(names),
+        only_at_errors=True,
         headers=(amended("ATen/cuda/Atomic.cuh", f"#include <{header}>"),),
     )
 
 
 REPAIRS = (
     *(_moved(*row) for row in MOVED),
-    *(_with_atomics(*row) for row in _CAME_WITH_ATOMICS.items()),
+    *(_with_atomics(*row) for row in _CAME_WITH_ATOMICS),
     Repair(
         "<ATen/ATen.h> comes with torch's CUDA headers, as it did in torch 1",
         symptom=any_of(r"at AT_DISPATCH_\w+ scalar_t"),

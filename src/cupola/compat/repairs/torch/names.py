@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from cupola.compat.repair import Header, Repair, amended
-from cupola.compat.repairs.patterns import OBJECT, any_of, provision_of
+from cupola.compat.repairs.patterns import NO_NAMESPACE, OBJECT, any_of, provision_of
 
-_STANDARD_IN_GUTS = """add_lvalue_reference_t apply array bool_constant common_type_t conditional_t
+_STANDARD_IN_GUTS = """add_lvalue_reference_t array bool_constant common_type_t conditional_t
     conjunction decay_t disjunction enable_if_t get index_sequence(?:_for)? integer_sequence
     make_(?:index|integer)_sequence make_unique negation remove_(?:const|cv|pointer|reference)_t
     to_string void_t"""
@@ -20,24 +20,22 @@ inline const Variable& as_variable_ref(const Variable& tensor) { return tensor; 
 _GIL_GUARDS = """
 using AutoGIL = pybind11::gil_scoped_acquire;
 using AutoNoGIL = pybind11::gil_scoped_release;"""
-_CEIL_DIV = """
-namespace at::cuda {
-template <class T>
-__host__ __device__ inline T ATenCeilDiv(T dividend, T divisor) {
-  return (dividend + divisor - 1) / divisor;
-}
-}"""
+
+
+def _in_guts(names: str, *, certain: bool) -> Repair:
+    return Repair(
+        "c10::guts takes its copies of the standard library from std",
+        symptom=any_of("guts"),
+        usage=rf"\b (?: c10 | at ) :: guts :: (?= {any_of(names)} )",
+        certain=certain,
+        rewrite="std::",
+    )
 
 
 REPAIRS = (
-    Repair(
-        "c10::guts takes its copies of the standard library from std",
-        symptom=any_of("guts"),
-        usage=rf"\b (?: c10 | at ) :: guts :: (?= {any_of(_STANDARD_IN_GUTS)} )",
-        # They were removed one by one, up to torch 2.14.
-        certain=False,
-        rewrite="std::",
-    ),
+    _in_guts(_STANDARD_IN_GUTS, certain=True),
+    # Torch 2.4 still has these.
+    _in_guts("apply invoke", certain=False),
     Repair(
         "c10::variant and its like are taken from std, which took their place in torch 2.2",
         symptom=any_of(_STANDARD_IN_C10),
@@ -61,7 +59,7 @@ REPAIRS = (
     ),
     Repair(
         "torch::linalg::NAME is at::linalg_NAME, to which it led up to torch 2.5",
-        symptom=rf'{any_of("linalg")} | name\ followed\ by\ "::"',
+        symptom=f"{any_of('linalg')} | {NO_NAMESPACE}",
         # pinv had another default, and some `_out` functions had another order of arguments.
         usage=r"\b torch :: linalg :: (?: linalg_ )? (?! linalg_ | pinv \b | \w+_out \b ) (?= \w )",
         lacks=(Header("torch/linalg.h"),),
@@ -102,13 +100,6 @@ REPAIRS = (
         usage=any_of("AutoGIL AutoNoGIL"),
         unless=provision_of("AutoGIL AutoNoGIL"),
         headers=(amended("pybind11/pybind11.h", _GIL_GUARDS),),
-    ),
-    Repair(
-        "at::cuda::ATenCeilDiv is defined, as it was up to torch 1.10",
-        symptom=any_of("ATenCeilDiv"),
-        usage=any_of("ATenCeilDiv"),
-        unless=provision_of("ATenCeilDiv"),
-        headers=(amended("ATen/cuda/CUDAApplyUtils.cuh", _CEIL_DIV),),
     ),
     Repair(
         "the current stream is taken from c10::cuda, since torch's Context no longer has it",

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cupola.compat.repair import Repair, Shim, amended, forwarded
-from cupola.compat.repairs.patterns import any_of, include_of, missing, provision_of, undeclared
+from cupola.compat.repairs.patterns import (
+    NO_NAMESPACE,
+    any_of,
+    include_of,
+    missing,
+    provision_of,
+    undeclared,
+)
 
 # Projects included most of these by habit, and used only what all of them brought along.
 _SUCCESSORS = {
@@ -66,7 +73,7 @@ REPAIRS = (
     ),
     Repair(
         "THCNumerics comes with THCAtomics.cuh, as it did up to torch 1.10",
-        symptom=any_of(_NUMERICS),
+        symptom=f"{any_of(_NUMERICS)} | {NO_NAMESPACE}",
         usage=rf"{any_of(_NUMERICS)} \s* <",
         unless=f"{provision_of(_NUMERICS)} | {include_of('THC/THCNumerics[.]cuh')}",
         shims="thc",
