@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from projects import ROOT, require
+from projects import ROOT, needs_gpu, require
 
 from cupola.compat.repairs import fix_for_removed
 from cupola.compat.repairs.torch.headers import MOVED
@@ -23,6 +23,13 @@ def test_old_code_is_repaired_stays_lean_and_computes_what_it_did(project, name,
     built = project.extension(files, 'extra_compile_args=["-O0"]', kind=kind).build()
     assert (built.report.repaired, built.report.lean, built.report.fell_back) == (1, 1, 0)
     assert project.python("-c", ASK).last_line == "right"
+
+
+@needs_gpu
+def test_thcs_memory_streams_and_blas_compute_what_they_did(project):
+    files = {"device.cu": (SOURCES / "device.cu").read_text()}
+    project.extension(files, kind="CUDAExtension").build(CUPOLA_ARCHS=None)
+    assert project.python("-c", ASK, WITH_GPU="1").last_line == "right"
 
 
 def test_each_moved_header_leads_to_one_that_is_there():

@@ -1,5 +1,5 @@
 // Uses, at once, what torch has removed from the side of CUDA. `answer` lists what is wrong.
-// What needs a GPU is checked where there is one.
+// What needs a GPU is checked if WITH_GPU is set.
 #include <ATen/cuda/CUDAApplyUtils.cuh>
 #include <THC/THC.h>
 #include <THC/THCAtomics.cuh>
@@ -39,6 +39,7 @@ struct OnGpu {
 
 // The matrix is [[1, 3, 5], [2, 4, 6]]. A single column may have any leading dimension.
 static void with_gpu() {
+  EXPECT(THCState_getNumDevices(state) > 0);
   OnGpu<float> a({1, 2, 3, 4, 5, 6}), b({1, 10, 100}), c({1, 1});
   THCudaBlas_Sgemm(state, 'n', 'n', 2, 1, 3, 2, a.data, 2, b.data, 0, 1, c.data, 0);
   EXPECT(c.read() == Floats{1063, 1285});
@@ -77,6 +78,6 @@ extern "C" const char* answer() {
   THCudaCheck(cudaSuccess);
   EXPECT_ERROR(THCudaCheck(cudaErrorInvalidValue), "invalid argument");
   EXPECT_ERROR(THCublasCheck(CUBLAS_STATUS_INVALID_VALUE), "cublas runtime error");
-  if (THCState_getNumDevices(state)) with_gpu();
+  if (getenv("WITH_GPU")) with_gpu();
   return wrong.empty() ? "right" : wrong.c_str();
 }

@@ -32,6 +32,8 @@ MOVED = (
     ("ATen/cuda/CUDAMultiStreamGuard.h", "1.8", "c10/cuda/CUDAGuard.h"),
     ("ATen/CUDAGeneratorImpl.h", "1.10", "ATen/cuda/CUDAGeneratorImpl.h"),
     ("ATen/core/Macros.h", "1.11", "c10/macros/Macros.h"),
+    ("c10d/ProcessGroup.hpp", "1.12", "torch/csrc/distributed/c10d/ProcessGroup.hpp"),
+    ("c10d/ProcessGroupNCCL.hpp", "1.12", "torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp"),
     ("ATen/SparseTensorUtils.h", "2.0", "ATen/native/SparseTensorUtils.h"),
     ("c10/util/variant.h", "2.1", "variant"),
     ("torch/csrc/utils/auto_gil.h", "2.1", "pybind11/pybind11.h"),
