@@ -165,3 +165,36 @@ def test_numpys_headers_are_found_until_the_project_has_its_own(project, name):
     assert (list(repairs_in(built).values()), project.answer()) == ([f"{name}:2"], "numpy")
     project.write({"include/numpy/npy_os.h": '#define WHOSE "own"'}).build()
     assert project.answer() == "own"
+
+
+def test_a_shim_gives_way_to_a_header_that_appears_later(project, tmp_path):
+    cache = {"CUPOLA_CACHE": "1", "CUPOLA_CACHE_DIR": tmp_path / "cache"}
+    preamble = '#include <xlocale.h>\n#ifndef WHOSE\n#define WHOSE "shim"\n#endif'
+    project.extension({"a.cpp": answering("WHOSE", preamble)}, 'include_dirs=["include"]')
+    project.build(**cache)
+    assert (project.answer(), project.build(**cache).report.fresh) == ("shim", 2)
+    project.write({"include/xlocale.h": '#define WHOSE "own"'}).build(**cache)
+    assert project.answer() == "own"
+
+
+def test_an_include_inside_a_string_stays_as_it_is(project):
+    source = answering('old_name(R"(#include "new.h")")', '#include "new.h"')
+    old(project, {"a.cpp": source, "new.h": NEW}).build()
+    assert project.answer() == '#include "new.h"'
+
+
+def test_an_added_header_sees_the_macros_with_which_the_source_starts(project):
+    # Without _GNU_SOURCE, the C library has another strerror_r, which returns a number.
+    body = "#include <string.h>\nchar* strerror_r(int, char*, size_t);\n"
+    body += "float NAME = FLT_MAX;\nuint8_t NAME_byte;\nint* NAME_error() { return &errno; }\n"
+    openings = {
+        "a": "// #define NO\n#ifndef _GNU_SOURCE /* a\nb */\n#define _GNU_SOURCE\n#endif\n",
+        "b": '#include "config.h"\n',
+        "c": "#include <Python.h>\n",
+    }
+    files = {f"{name}.c": text + body.replace("NAME", name) for name, text in openings.items()}
+    files["a.c"] += 'const char* answer() { return ""; }'
+    files["config.h"] = "#ifndef G\n#define G\n#define _GNU_SOURCE 1\n#include <stdio.h>\n#endif"
+    built = project.extension(files).build()
+    assert built.report.repaired == 3
+    assert "warning" not in built.output

@@ -52,13 +52,17 @@ class OwnFile:
         """Yields the matches that don't start inside a comment or a literal."""
         position = 0
         while match := pattern.search(self.text, position):
-            starts, ends = self._comments_and_literals
-            index = bisect_right(starts, match.start() - 1) - 1
-            if index >= 0 and match.start() < ends[index]:
-                position = ends[index]
+            if end := self.end_of_text_around(match.start()):
+                position = end
             else:
                 yield match
                 position = max(match.end(), match.start() + 1)
+
+    def end_of_text_around(self, offset: int) -> int:
+        """Returns the end of the comment or literal that the offset is inside, or 0 for code."""
+        starts, ends = self._comments_and_literals
+        index = bisect_right(starts, offset - 1) - 1
+        return ends[index] if index >= 0 and offset < ends[index] else 0
 
     def line_of(self, offset: int) -> int:
         return bisect_right(self._line_ends, offset) + 1

@@ -22,11 +22,11 @@ def repaired_step(
     step: Step,
     root: Path,
     repairs: Sequence[Repair],
+    prelude: str,
     shims: Mapping[str, str],
     copies: Sequence[Copy],
 ) -> Step:
     """`shims` has the texts of headers by their names. The first of `copies` is the source's."""
-    prelude = "".join(f"{each.prelude}\n" for each in repairs if each.prelude)
     files = {
         f"shims/{name}": line_directive(1, f"{SHIM_NAME}/{name}") + text
         for name, text in {**shims, _PRELUDE: prelude}.items()

@@ -17,10 +17,11 @@ from cupola.command.arguments import option_values
 from cupola.command.flags import as_operand
 from cupola.command.options import INCLUDE_FOLDERS
 from cupola.command.path_arguments import words_of
+from cupola.compat.opening import after_opening
 from cupola.compat.own_files import OwnFile, OwnFiles, place_in
 from cupola.compat.repair import SHIMS, Header, Repair, compiled
 from cupola.compat.repaired_step import SHIM_NAME, repaired_step
-from cupola.compat.repairs import repairs_for
+from cupola.compat.repairs import TABLES, repairs_for
 from cupola.compat.rewriting import Edit, copies
 from cupola.model.steps import SCRATCH, Dialect, Step
 from cupola.model.system import as_text
@@ -104,10 +105,17 @@ class Repairer:
         if self._original.dialect is Dialect.MSVC:
             shims = {name: _INCLUDE_NEXT.sub(self._by_path, text) for name, text in shims.items()}
         rewritten = copies(self._own_files, edits) if edits else []
-        self.step = repaired_step(self._original, self._root, self._chosen, shims, rewritten)
+        prelude = "".join(f"{each.prelude}\n" for each in self._chosen if each.prelude)
+        if "#include" in prelude:
+            prelude = after_opening(self._own_files[0], prelude)
+        self.step = repaired_step(
+            self._original, self._root, self._chosen, prelude, shims, rewritten
+        )
 
     def _shims_of(self, repair: Repair) -> dict[str, str]:
         shims = dict(repair.headers)
+        if shims:
+            self.read.add(TABLES)
         for path in sorted((SHIMS / repair.shims).rglob("*.*")) if repair.shims else ():
             shims[path.relative_to(SHIMS / repair.shims).as_posix()] = path.read_text("utf-8")
             self.read.add(str(path))
@@ -145,7 +153,7 @@ class Repairer:
         usages = self._usages(repair) if repair.usage else []
         used = [file.place(match.start()) for file, match in usages]
         blamed = self._places_of(errors)
-        both = [each for each in used if each in blamed]
+        both = filter(set(blamed).__contains__, used)
         return next(iter([*both, *used, *blamed]), place_in(self._root, self._original.label, 1))
 
     def _places_of(self, errors: Sequence[str]) -> list[str]:

@@ -44,6 +44,7 @@ def copies(files: Sequence[OwnFile], edits: Mapping[OwnFile, Sequence[Edit]]) ->
         paths = [
             Edit(span, f'"../{names[header]}"' if header in names else f'"{header.path}"')
             for span, header in file.includes
+            if not file.end_of_text_around(span[0])
         ]
         text = _edited(file, [*edits.get(file, ()), *paths])
         made.append(Copy(name, line_directive(1, file.name) + text))

@@ -12,6 +12,7 @@ from functools import cache
 from typing import BinaryIO, NamedTuple
 
 from cupola.compat.repair import SHIMS
+from cupola.compat.repairs import TABLES, stand_in_names
 from cupola.files.digests import digest
 from cupola.freshness.has_include import (
     USUAL_WORDS,
@@ -111,6 +112,8 @@ class Files:
         maybe = {os.path.join(each, "") for each in named if not os.path.isfile(each)} - {*known}
         folders, present = [*known, *maybe], list(filter(os.path.isdir, maybe))
         names = set(self.header_tests(step, inputs, words).headers)
+        if TABLES in inputs:
+            names |= stand_in_names()
         for path in inputs:
             if step.action is Action.COMPILE:
                 names.update(_spellings(path, known, present))

@@ -27,7 +27,7 @@ _NEW_WARNINGS = """array-compare cast-function-type class-memaccess dangling-poi
 _NEW_ERRORS = """implicit-int int-conversion incompatible-pointer-types return-mismatch
     incompatible-function-pointer-types declaration-missing-parameter-type register
     template-body enum-constexpr-conversion missing-template-arg-list-after-template-kw"""
-_SPECIFIER = r"(?: explicit | inline | virtual | constexpr | __\w+__ | [A-Z_]+ )"
+_SPECIFIER = r"(?: explicit | inline | virtual | constexpr | __[a-z]\w*__ | [A-Z_][A-Z\d_]* )"
 _LEFT_THE_STANDARD = "auto_ptr random_shuffle (?:unary|binary)_function bind(?:1st|2nd) ptr_fun"
 _KEEPING_WHAT_LEFT = """\
 #define _HAS_AUTO_PTR_ETC 1
