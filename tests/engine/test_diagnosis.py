@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -72,3 +73,12 @@ def test_a_header_that_a_dependency_would_bring_names_it(described, header, use)
     table = 'targets.a = { kind = "plugin", sources = ["a.c"] }'
     error = described.describe(table, {"a.c": f"#include <{header}>"}).failure()
     assert use in error.partition("fix: ")[2]
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_the_errors_of_an_attempt_do_not_depend_on_how_many_stages_ran(project, jobs):
+    source = "#ifdef __CUDA_ARCH__\nint a = device_fault;\n#else\nint a = host_fault;\n#endif\n"
+    project.extension({"a.cu": source}, kind="PyCudaExtension")
+    project.failure(CUPOLA_ARCHS="8.0 9.0", CUPOLA_JOBS=jobs)
+    [log] = project.folder.glob("build/*/cupola/discarded.log")
+    assert set(re.findall(r"\w+_fault", log.read_text())) == {"host_fault"}

@@ -12,7 +12,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import reduce
 from itertools import count
 from pathlib import Path
 
@@ -173,31 +172,42 @@ class Attempt:
         *,
         anywhere: bool = False,
     ) -> None:
-        """Runs the stages side by side, unless an earlier one has failed."""
+        """Runs the stages side by side, unless an earlier one has failed.
+
+        As under nvcc, the first one to fail in their order has the last word. So the errors, and
+        the repairs that follow from them, don't depend on how many ran at once.
+        """
         if not self.succeeded:
             return
         placed = [each._replace(argv=tuple(map(self._placed, each.argv))) for each in stages]
         self.commands += (shlex.join(each.argv) for each in placed)
-        files = (self._scratch / f"arguments{index}.rsp" for index in count())
         # A project's own command may not be one that can run twice.
         name = "" if self._step.action is Action.COMMAND else self._step.label
+        own = {**dict(self._step.variables), **(variables or {})}
+        failed = [False] * len(placed)
 
-        def run(stage: Stage, file: Path) -> Outcome:
+        def run(index: int, stage: Stage) -> Outcome:
+            def is_wanted() -> bool:
+                return not any(failed[:index])
+
             def here(argv: Sequence[str]) -> Outcome:
+                file = self._scratch / f"arguments{index}.rsp"
                 short = within_limit(argv, self._step.dialect, file)
-                own = {**dict(self._step.variables), **(variables or {})}
-                return self._context.processes.run(short, own, self._need, retry_as=name)
+                return self._context.processes.run(short, own, self._need, name, is_wanted)
 
             if anywhere and self._remote:
-                return self._remote.run(stage, variables or {}, self._scratch, self._need, here)
-            return here(stage.argv)
+                outcome = self._remote.run(stage, variables or {}, self._scratch, self._need, here)
+            else:
+                outcome = here(stage.argv)
+            failed[index] = outcome.status != 0
+            return outcome
 
         with ThreadPoolExecutor(len(placed)) as pool:
-            outcomes = list(pool.map(run, placed, files))
-        self.seconds_by_tool += (
-            (stage.tool, it.cpu) for stage, it in zip(placed, outcomes, strict=True)
-        )
-        self.outcome = reduce(Outcome.then, outcomes, self.outcome)
+            outcomes = list(pool.map(run, count(), placed))
+        for stage, outcome in zip(placed, outcomes, strict=True):
+            self.seconds_by_tool.append((stage.tool, outcome.cpu))
+            heard = outcome if self.succeeded else outcome._replace(output="")
+            self.outcome = self.outcome.then(heard)
 
     def _separate_trace(self) -> None:
         messages = []

@@ -105,26 +105,29 @@ class Processes:
         variables: Mapping[str, str] | None,
         need: float,
         retry_as: str = "",
+        is_wanted: Callable[[], bool] = lambda: True,
     ) -> Outcome:
-        """With a name in `retry_as`, a command that runs out of memory is tried again alone."""
-        outcome = self._run_once(argv, variables, need)
+        """With a name in `retry_as`, a command that runs out of memory is tried again alone.
+
+        A command that is no longer wanted when its turn comes fails without running.
+        """
+        with self.slot(need):
+            outcome = self._run_once(argv, variables) if is_wanted() else Outcome(1, "")
         if not (retry_as and outcome.out_of_memory):
             return outcome
         self._say(f"note: {retry_as} ran out of memory, and is tried again alone")
-        return outcome._replace(status=0, output="").then(self._run_once(argv, variables, math.inf))
+        with self.slot(math.inf):
+            return outcome._replace(status=0, output="").then(self._run_once(argv, variables))
 
-    def _run_once(
-        self, argv: Sequence[str], variables: Mapping[str, str] | None, need: float
-    ) -> Outcome:
-        with self.slot(need):
-            try:
-                process = self.start(argv, variables)
-            except OSError as error:
-                return Outcome(127, f"error: cannot run {argv[0]}: {error.strerror}\n")
-            assert process.stdout is not None
-            with process.stdout:
-                output = process.stdout.read().decode(self._encoding, "surrogateescape")
-            cpu, memory = self._group.wait(process)
+    def _run_once(self, argv: Sequence[str], variables: Mapping[str, str] | None) -> Outcome:
+        try:
+            process = self.start(argv, variables)
+        except OSError as error:
+            return Outcome(127, f"error: cannot run {argv[0]}: {error.strerror}\n")
+        assert process.stdout is not None
+        with process.stdout:
+            output = process.stdout.read().decode(self._encoding, "surrogateescape")
+        cpu, memory = self._group.wait(process)
         return Outcome(process.returncode, output, cpu, memory)
 
     @contextmanager
