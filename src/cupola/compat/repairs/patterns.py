@@ -31,7 +31,8 @@ def undeclared(names: str, namespace: str = "std") -> str:
     For example, `'sort' is not a member of 'std'` or `identifier "FLT_MAX" is undefined`.
     """
     return rf"""^ (?= .* {_NOT_FOUND} )
-        (?! .* \b (?: of | in | namespace | class | struct ) \  {QUOTE} (?! {namespace}\b ) )
+        (?! .* (?<! member\  ) \b (?: of | in | namespace | class | struct )
+            \  {QUOTE} (?! {namespace}\b ) )
         (?: (?! did\ you\ mean ) . )* \  {QUOTE} (?: const\  )?
         (?: {namespace}:: )? {any_of(names)}
         | error:\ {any_of(names)} \ is\ not\ a\ template"""
