@@ -98,6 +98,13 @@ REPAIRS = (
         headers=tuple(amended(name, "#include <ATen/ATen.h>") for name in _BROUGHT_ATEN),
     ),
     Repair(
+        "at::Tensor is defined by <ATen/cuda/CUDAContext.h>, as it was up to torch 1.10",
+        symptom=r"^ (?= .* incomplete ) .* \b at::Tensor \b",
+        usage=include_of(r"ATen/cuda/\w+\.h"),
+        certain=False,
+        headers=(amended("ATen/cuda/CUDAContext.h", "#include <ATen/core/Tensor.h>"),),
+    ),
+    Repair(
         "c10::optional and c10::string_view come with torch's smaller headers, as they used to",
         symptom=any_of("optional nullopt string_view"),
         usage=rf"\b (?: c10 | at ) :: {any_of('optional nullopt string_view')}",
