@@ -1,7 +1,10 @@
 """Tests the repairs for what CUDA, thrust and CUB have removed or changed."""
 
-from projects import ROOT, answering, needs_gpu, require
+from projects import ROOT, answering, needs_gpu, require, run
 from repairing import repairs_in
+
+from cupola.compat.repairs import fix_for_removed
+from cupola.engine.diagnosis import error_lines
 
 OWN_FUNCTIONS = """\
 #include <cuda_fp16.h>
@@ -114,6 +117,18 @@ std::string values() {
 }
 std::string text;
 """
+GONE = {
+    "texture<float, 2> image;": "CUDA 11.8",
+    "int a = cusparseScsrmm(0);": "CUDA 10.2",
+    "int b = cusparseDcsrsv2_solve(0);": "CUDA 11.8",
+    "int c = cudaPointerAttributes().memoryType;": "CUDA 10.2",
+    "int d = cudaLaunchCooperativeKernelMultiDevice(0);": "CUDA 12.9",
+    "int e = cudnnGetConvolutionForwardAlgorithm(0);": "cuDNN 7",
+    "namespace cub {} cub::GridBarrier f;": "CUDA 12.9",
+    "int g = PyUnicode_GET_SIZE(0);": "Python 3.11",
+    "int h = PyString_FromString(0);": "Python 2",
+    "int i = PyArray_FromDims(0);": "NumPy 1.17",
+}
 # From 2.42, glibc declares rsqrt like this, and from 2.41 sinpi.
 NEW_GLIBC = """\
 #include_next <bits/mathcalls.h>
@@ -163,9 +178,12 @@ def test_cudas_math_is_used_beside_a_glibc_that_has_the_same_names(project):
     assert (len(repairs_in(built)), project.answer()) == (1, "right")
 
 
-def test_a_texture_reference_gets_the_last_cuda_that_had_it(project):
-    error = cuda_project(project, "texture<float, 2> image;", '""').failure()
-    assert "fix: CUDA 11.8" in error
+def test_what_no_repair_covers_names_the_last_release_that_had_it(tmp_path, cuda):
+    (tmp_path / "a.cu").write_text("\n".join(GONE))
+    argv = [cuda.nvcc, "-ptx", "a.cu"]
+    errors = error_lines(run(argv, tmp_path, check=False).output)
+    for line, release in enumerate(GONE.values(), 1):
+        assert release in fix_for_removed([each for each in errors if f"a.cu({line})" in each])
 
 
 @needs_gpu

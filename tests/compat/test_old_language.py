@@ -4,11 +4,10 @@ import pytest
 from projects import answering, require
 from repairing import repairs_in
 
-COMPILERS = [("a.cpp", "g++"), ("a.cpp", "clang++-19"), ("a.cu", "g++")]
-
 WITHOUT_INCLUDES = """\
 #include <iosfwd>
-const char* text() {
+enum class Kind : uint8_t {};
+const char* digits() {
   std::array<uint32_t, 3> numbers{3, 1, 2};
   std::sort(numbers.begin(), numbers.end());
   std::ostringstream out;
@@ -44,7 +43,7 @@ string text() {
   try { Box<int>(3).get(true); } catch (int thrown) { sum += thrown; }
   return word + to_string(sum);
 }
-string kept = text();
+string kept = digits() + text();
 """
 OLD_C = """\
 static twice(x) { return 2 * x; }
@@ -75,25 +74,23 @@ def with_flags(project, files, *flags):
     return project.extension(files, options, kind=kind)
 
 
-@pytest.mark.parametrize(("name", "compiler"), COMPILERS)
-def test_the_standard_headers_that_a_file_lacks_are_included(project, name, compiler):
-    with_flags(project, {name: answering("text()", WITHOUT_INCLUDES)})
+@pytest.mark.parametrize(
+    ("name", "compiler"), [("a.cpp", "g++"), ("a.cpp", "clang++-19"), ("a.cu", "g++")]
+)
+def test_old_cxx_gets_the_headers_that_it_lacks_and_keeps_its_meaning_in_cxx20(
+    project, name, compiler
+):
+    source = answering("kept.c_str()", WITHOUT_INCLUDES + BEFORE_CXX17)
+    with_flags(project, {name: source}, "-std=c++20")
     included = {note.split()[0] for note in repairs_in(project.build(CXX=require(compiler)))}
     assert included >= {"<array>", "<algorithm>", "<cfloat>", "<iomanip>", "<numeric>", "<sstream>"}
-    assert project.answer() == "0116"
+    assert project.answer() == "0116ok9"
 
 
 def test_a_name_that_another_namespace_lacks_is_not_taken_for_the_standards(project):
     source = "namespace own {}\nusing namespace std;\nown::optional<int> x; int y = own::malloc;"
     with_flags(project, {"a.cpp": f"namespace std {{}}\n{source}"}).failure()
     assert not list(project.folder.glob("build/*/cupola/discarded.log"))
-
-
-@pytest.mark.parametrize(("name", "compiler"), COMPILERS)
-def test_code_from_before_cxx17_keeps_its_meaning_in_cxx20(project, name, compiler):
-    with_flags(project, {name: answering("kept.c_str()", BEFORE_CXX17)}, "-std=c++20")
-    project.build(CXX=require(compiler))
-    assert project.answer() == "ok9"
 
 
 def test_what_newer_compilers_refuse_in_c_is_let_through(project):
@@ -119,8 +116,3 @@ def test_werror_spares_only_warnings_that_are_new(project):
 def test_the_old_c_apis_of_python_and_numpy_give_the_same_values(project):
     with_flags(project, {"a.cpp": answering('values() == 822 ? "right" : ""', OLD_PYTHON)}).build()
     assert project.answer() == "right"
-
-
-def test_python_2_is_named_as_the_cause(project):
-    source = '#include <Python.h>\nPyObject* text = PyString_FromString("");'
-    assert "Python 2" in with_flags(project, {"a.cpp": source}).failure()

@@ -30,6 +30,17 @@ _CHANGED_CALLS = """cudaMem(?:Advise|PrefetchAsync) cudaGraph(?:Add|Remove)Depen
     cudaGraph(?:AddNode|GetEdges|NodeGetDependencies|NodeGetDependentNodes)
     cudaStreamUpdateCaptureDependencies cudaStreamGetCaptureInfo_v2"""
 _FFT_ERRORS = {"INCOMPLETE_PARAMETER_LIST": 10, "PARSE_ERROR": 12, "LICENSE_ERROR": 15}
+_SPARSE_ALGORITHMS = {
+    "CUSPARSE_MM_ALG_DEFAULT": "CUSPARSE_SPMM_ALG_DEFAULT",
+    "CUSPARSE_COOMM_ALG1": "CUSPARSE_SPMM_COO_ALG1",
+    "CUSPARSE_COOMM_ALG2": "CUSPARSE_SPMM_COO_ALG2",
+    "CUSPARSE_COOMM_ALG3": "CUSPARSE_SPMM_COO_ALG3",
+    "CUSPARSE_CSRMM_ALG1": "CUSPARSE_SPMM_CSR_ALG1",
+    "CUSPARSE_MV_ALG_DEFAULT": "CUSPARSE_SPMV_ALG_DEFAULT",
+    "CUSPARSE_COOMV_ALG": "CUSPARSE_SPMV_COO_ALG1",
+    "CUSPARSE_CSRMV_ALG1": "CUSPARSE_SPMV_CSR_ALG1",
+    "CUSPARSE_CSRMV_ALG2": "CUSPARSE_SPMV_CSR_ALG2",
+}
 _SHUFFLES = "__shfl __shfl_up __shfl_down __shfl_xor"
 _MOVED_HEADERS = {
     "cuda_surface_types.h": "cuda_runtime.h",
@@ -144,6 +155,11 @@ REPAIRS: tuple[Repair, ...] = (
         certain=False,
         prelude="#undef __CUDACC_VER__\n#define __CUDACC_VER__ "
         "(__CUDACC_VER_MAJOR__ * 10000 + __CUDACC_VER_MINOR__ * 100 + __CUDACC_VER_BUILD__)",
+    ),
+    Repair(
+        "the names of algorithms that CUDA 12 removed from cuSPARSE are their new ones",
+        symptom=undeclared(" ".join(_SPARSE_ALGORITHMS)),
+        prelude="\n".join(f"#define {old} {new}" for old, new in _SPARSE_ALGORITHMS.items()),
     ),
     Repair(
         "the error codes that CUDA 13 removed from cuFFT have their old values",
