@@ -204,17 +204,19 @@ def test_binaries_for_another_torch_are_built_anew(env):
     for name, torch in (("vague", "torch>=1"), ("exact", "torch==2.8.0")):
         env.wheel(name, "1", torch, files={f"{name}.py": "seen = 'wheel'", "ops.so": calling})
         env.sdist(name, "1")
-    for name, torch in (("outdated", "2_7_0"), ("current", "2_8_0")):
+    for name, torch in (("outdated", "2_7_0"), ("current", "2_8_0"), ("fork", "2_7_0")):
         files = {
             f"{name}.py": "seen = 'wheel'",
             f"{name}_ops.so": f"cupola_built_for_torch_{torch}",
         }
         env.put(env.wheel(name, "1", files=files))
         env.sdist(name, "1")
-    names = ["vague", "exact", "outdated", "current"]
+    origin = '{"url": "file:///fork", "dir_info": {}}'
+    (env.packages / "fork-1.dist-info/direct_url.json").write_text(origin)
+    names = ["vague", "exact", "outdated", "current", "fork"]
     env.write({"r.txt": "\n".join(names)})
-    env.install("-r", "r.txt")
-    assert list(map(env.seen, names)) == ["source", "wheel", "source", "wheel"]
+    assert "fork may be built for another torch" in env.install("-r", "r.txt").output
+    assert list(map(env.seen, names)) == ["source", "wheel", "source", "wheel", "wheel"]
 
 
 def test_downloads_are_cached_and_built_wheels_are_not(env, server):

@@ -31,7 +31,7 @@ from cupola.installer.pip import (
 )
 from cupola.installer.session import NOTHING_BUILT
 from cupola.installer.sources import for_pip, rereadable
-from cupola.installer.torch_binaries import is_for_unknown_torch, is_outdated
+from cupola.installer.torch_binaries import is_for_unknown_torch, is_from_own_source, is_outdated
 from cupola.installer.work import new_folder, work_folder
 from cupola.model.errors import CupolaError
 from cupola.model.report import Report
@@ -175,8 +175,10 @@ class _Installation(Client):
             raise self._postponed
         unknown = {name for name, wheel in wheels.items() if is_for_unknown_torch(wheel)}
         outdated = {name for name in set(kept) - self._done - {"torch"} if self._is_outdated(name)}
-        if (unknown | outdated) - self._from_source:
-            self._from_source |= unknown | outdated
+        # What an index has under such a name is another version, or somebody else's project.
+        rebuilt = unknown | {name for name in outdated if not is_from_own_source(name)}
+        if rebuilt - self._from_source:
+            self._from_source |= rebuilt
             raise Stop
         former = installed_version("torch")
         if former and "torch" in wheels:

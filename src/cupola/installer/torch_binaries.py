@@ -1,5 +1,6 @@
 """Finds binaries that may have been built against another torch, which pip can't tell."""
 
+import json
 import re
 import zipfile
 from importlib import metadata
@@ -43,6 +44,12 @@ def is_outdated(name: str, torch: str, *, if_unknown: bool) -> bool:
         if if_unknown and _TORCH_CALL.search(start):
             return not _names_its_torch(Metadata(installed.read_text("METADATA") or ""))
     return False
+
+
+def is_from_own_source(name: str) -> bool:
+    """Returns whether an installed project came from a folder or a repository, and no index."""
+    origin = json.loads(metadata.distribution(name).read_text("direct_url.json") or "{}")
+    return "dir_info" in origin or "vcs_info" in origin
 
 
 def _mentions_torch(about: Metadata) -> bool:
