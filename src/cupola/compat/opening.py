@@ -29,7 +29,8 @@ _SETS = ("define", "undef")
 
 def after_opening(source: OwnFile, prelude: str) -> str:
     """Returns the prelude with those macros around it. The source then sets them again itself."""
-    lines, depth, names = [], 0, {}
+    lines, depth = [], 0
+    names: dict[str, None] = {}
     for directive in _opening(source, set()):
         if directive is None:
             break
