@@ -31,7 +31,7 @@ def undeclared(names: str, namespace: str = "std") -> str:
     For example, `'sort' is not a member of 'std'` or `identifier "FLT_MAX" is undefined`.
     """
     return rf"""^ (?= .* {_NOT_FOUND} )
-        (?! .* (?<! member\  ) \b (?: of | in | namespace | class | struct )
+        (?! .* \b (?: of | in | namespace | (?<! member\  ) (?: class | struct ) )
             \  {QUOTE} (?! {namespace}\b ) )
         (?: (?! did\ you\ mean ) . )* \  {QUOTE} (?: const\  )?
         (?: {namespace}:: )? {any_of(names)}
