@@ -72,6 +72,12 @@ def test_one_failure_brings_every_repair_that_the_text_calls_for(project):
     assert (project.answer(), discarded(project)) == ("repaired", 1)
 
 
+def test_numpys_headers_come_with_the_repair_of_an_earlier_header(project):
+    headers = "#include <xlocale.h>\n#include <Python.h>\n#include <numpy/npy_os.h>"
+    built = project.extension({"a.cpp": answering('"found"', headers)}).build()
+    assert (sorted(repairs_in(built).values()), discarded(project)) == (["a.cpp:1", "a.cpp:3"], 1)
+
+
 def test_a_repair_that_clashes_with_the_projects_own_way_around_is_withdrawn(project):
     own = 'inline const char* OLD_MACRO() { return "own"; }'
     built = old(project, {"a.cpp": answering("old_name(OLD_MACRO())", NEW + own)}).build()

@@ -11,9 +11,9 @@ from cupola.installer.build_pins import loosened, why_outdated
 
 PROGRAM = "#!python\nimport cmake; print('>', cmake.NAME)"
 CYTHONIZE = """
-def cythonize(extensions, **options):
-    [extension] = extensions
-    extension.sources = [extension.sources[0].replace(".pyx", "_translated.c")]
+def cythonize(extensions, language_level=3, **options):
+    [extension], level = extensions, language_level
+    extension.sources = [extension.sources[0].replace(".pyx", f"_level{level}.c")]
     open(extension.sources[0], "w").close()
     return extensions
 """
@@ -74,7 +74,7 @@ def test_cython_is_fetched_only_for_a_missing_or_outdated_translation(project, i
     project.write({"setup.py": script, "new.pyx": "", "none.pyx": "", "old.pyx": "", **shipped})
     run_script(project, "setup.py", "build_ext", **index)
     compiled = sorted(each.stem for each in project.folder.glob("build/*/*.o"))
-    assert compiled == ["new", "none_translated", "old_translated"]
+    assert compiled == ["new", "none_level3", "old_level2"]
 
 
 def test_a_script_that_fetches_for_itself_gets_no_other_torch_and_no_bygone_release(project, index):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from signal import strsignal
+from subprocess import CalledProcessError
 
 from cupola.engine.diagnosis import COLOR
 from cupola.installer.missing_modules import missing_module
@@ -24,6 +26,10 @@ def script_failure(session: Session, log: Path, error: Exception) -> CupolaError
     output = as_text(log.read_bytes()) if log.is_file() else ""
     lines = [line for line in COLOR.sub("", output).splitlines() if line.strip()] or [str(error)]
     evidence = _final_error(lines)
+    if isinstance(error, CalledProcessError) and error.returncode < 0:
+        cause = f"signal {-error.returncode} ({strsignal(-error.returncode)})"
+        message = f"the project's own build script was ended by {cause}"
+        return CupolaError(message, evidence=lines[-_LINES_SHOWN:] if output else (), log=log)
     if "null bytes" in lines[-1] or lines[-1].startswith("UnicodeDecodeError: 'utf-8'"):
         message = "the project's build script, or a file that it reads, is not UTF-8"
         return CupolaError(message, evidence=evidence, fix="save it as UTF-8", log=log)

@@ -108,7 +108,7 @@ class WheelBuilder:
         try:
             return hook(self._prepared())
         except build.BuildBackendException as error:
-            raise script_failure(self._session, self._log, error) from error
+            raise script_failure(self._session, self._log, error.exception) from error
         except UnicodeDecodeError as error:
             raise CupolaError(
                 f"{self._folder / 'pyproject.toml'} is not UTF-8: {error}", fix="save it as UTF-8"

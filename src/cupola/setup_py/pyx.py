@@ -34,8 +34,9 @@ def translate(script: Script, choose_sources: Callable[[Any], None], extension: 
         for each in map(Path, extension.sources)
     ]
     cythonize = importlib.import_module("Cython.Build").cythonize
-    # Before Cython 3, a file that named no level was Python 2.
-    [translated] = cythonize([extension], build_dir="build/cython", language_level=2, force=True)
+    # An outdated translation is from before Cython 3, when the default level was Python 2.
+    level = {"language_level": 2} if any(map(Path.is_file, unusable)) else {}
+    [translated] = cythonize([extension], build_dir="build/cython", force=True, **level)
     vars(extension).update(vars(translated))
 
 

@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from cupola.compat.repair import Repair
+from cupola.compat.repair import Header, Repair
+from cupola.compat.repairs.patterns import include_of
 from cupola.model.steps import Step
 from cupola.probe.nvcc import matching_wheels
 from cupola.probe.packages import package_folder
 from cupola.probe.torch import find_torch
 
+_NUMPYS_HEADER = Header("numpy/ndarraytypes.h")
+
 
 def repairs(step: Step) -> Iterator[Repair]:
     if numpy := package_folder("numpy"):
-        yield from _searching([numpy / "_core/include", numpy / "core/include"], "NumPy")
+        for repair in _searching([numpy / "_core/include", numpy / "core/include"], "NumPy"):
+            yield repair
+            # Where the project's own text shows the need, no attempt is spent on learning it.
+            yield replace(repair, usage=include_of(r"numpy/\w+\.h"), lacks=(_NUMPYS_HEADER,))
     if step.reads_torch and (torch := find_torch()) and torch.cuda:
         wheels = matching_wheels(torch.cuda[0], torch)
         yield from _searching([wheel / "include" for wheel in wheels], "NVIDIA's wheels")
