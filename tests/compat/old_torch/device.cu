@@ -3,6 +3,7 @@
 #include <ATen/cuda/CUDAApplyUtils.cuh>
 #include <THC/THC.h>
 #include <THC/THCAtomics.cuh>
+#include <THC/THCDeviceTensor.cuh>
 #include <THC/THCDeviceUtils.cuh>
 #include <THC/THCThrustAllocator.cuh>
 #include "THCTensorRandom.h"
@@ -68,7 +69,24 @@ static void with_gpu() {
   EXPECT(at::globalContext().getCurrentCUDAStream() == THCState_getCurrentStream(state));
 }
 
+__global__ void add_up(THCDeviceTensor<float, 2, size_t, RestrictPtrTraits> matrix) {
+  atomicAdd(&matrix[0][0], matrix[1][threadIdx.x].ldg());
+}
+
+static void device_tensor() {
+  Floats values = {1, 2, 3, 4, 5, 6};
+  const int sizes[] = {2, 3}, transposed[] = {1, 2};
+  THCDeviceTensor<float, 2> rows(values.data(), sizes), columns(values.data(), sizes, transposed);
+  EXPECT(rows[1][0] == 4 && columns[1][0] == 2 && rows.getStride(0) == 3);
+  EXPECT(rows.numElements() == 6 && rows.getSize(1) == 3 && *rows[1].data() == 4);
+  auto element = rows[0][1];
+  element = 7;
+  rows[1][2] += rows[0][0];
+  EXPECT(values == Floats{1, 7, 3, 4, 5, 7});
+}
+
 extern "C" const char* answer() {
+  device_tensor();
   THCState* local = at::globalContext().lazyInitCUDA();
   EXPECT(local && local == state);
   EXPECT(THCCeilDiv(1000L, 256L) == 4 && THCRoundUp(10, 4) == 12);

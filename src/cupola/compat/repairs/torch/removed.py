@@ -53,12 +53,6 @@ REMOVED = (
         "port the code to at::Tensor",
     ),
     _removed(
-        any_of("THCDeviceTensor toDeviceTensor"),
-        "THCDeviceTensor",
-        "1.10",
-        "port the code to tensor.packed_accessor32()",
-    ),
-    _removed(
         undeclared("CUDAGenerator CPUGenerator", _TORCH),
         "generators that are passed by pointer",
         "1.5",

@@ -22,14 +22,14 @@ _SUCCESSORS = {
     THCGenerator.hpp THCStorage.h THCStorage.hpp THCStorageCopy.h THCStream.h THCTensor.h
     THCTensor.hpp THCTensorCopy.h THCTensorMath.h THCTensorRandom.h
     THCThrustAllocator.cuh""": "THC/THCBlas.h",
-    """THCApply.cuh THCDeviceTensor.cuh THCDeviceTensorUtils.cuh THCReduce.cuh
-    THCReduceApplyUtils.cuh THCTensorInfo.cuh THCTensorMathReduce.cuh
+    """THCApply.cuh THCReduce.cuh THCReduceApplyUtils.cuh THCTensorInfo.cuh THCTensorMathReduce.cuh
     THCTensorTypeUtils.cuh""": "THC/THCBlas.h THC/THCNumerics.cuh THC/THCDeviceUtils.cuh",
+    "THCDeviceTensorUtils.cuh": "THC/THCBlas.h THC/THCDeviceTensor.cuh",
     "THCAsmUtils.cuh": "ATen/cuda/AsmUtils.cuh",
 }
 # The shims' folder has these, or torch still does.
-_PRESENT = """THBlas.h THGeneral.h THCAtomics.cuh THCBlas.h THCDeviceUtils.cuh THCGeneral.h
-    THCNumerics.cuh"""
+_PRESENT = """THBlas.h THGeneral.h THCAtomics.cuh THCBlas.h THCDeviceTensor.cuh
+    THCDeviceUtils.cuh THCGeneral.h THCNumerics.cuh"""
 # Torch still has these, and they used to include THC.h.
 _SURVIVORS = ("THC/THCAtomics.cuh", "ATen/cuda/CUDAApplyUtils.cuh", "ATen/cudnn/Utils.h")
 
