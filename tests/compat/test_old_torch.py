@@ -4,7 +4,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from projects import ROOT, needs_gpu, require
+from projects import ROOT, answering, needs_gpu, require
+from repairing import repairs_in
 
 from cupola.compat.repairs import fix_for_removed
 from cupola.compat.repairs.torch.headers import MOVED
@@ -30,6 +31,40 @@ def test_thcs_memory_streams_and_blas_compute_what_they_did(project):
     files = {"device.cu": (SOURCES / "device.cu").read_text()}
     project.extension(files, kind="CUDAExtension").build(CUPOLA_ARCHS=None)
     assert project.python("-c", ASK, WITH_GPU="1").last_line == "right"
+
+
+MOCK = {
+    "ATen/Dispatch.h": """
+        #include <c10/core/ScalarType.h>
+        #define TORCH_CHECK(...)
+        namespace at { struct DeprecatedTypeProperties { int scalarType() const { return 1; } }; }
+        namespace detail { inline int scalar_type(int type) { return type; } }
+        #define AT_DISPATCH_ALL_TYPES(type) (::detail::scalar_type(type) ? "right" : "wrong")""",
+    "c10/core/ScalarType.h": "namespace c10 {}",
+    "c10/util/Optional.h": "namespace c10 { template <class T> using optional = T; }",
+    "c10/util/string_view.h": "",
+    "THC/THCAtomics.cuh": "#include <ATen/cuda/Atomic.cuh>",
+    "ATen/cuda/Atomic.cuh": "",
+    "c10/cuda/CUDAStream.h": "namespace at::cuda { inline void getCurrentCUDAStream() {} }",
+}
+
+
+@pytest.mark.parametrize(
+    ("statement", "type_", "note"),
+    [
+        ("AT_CHECK(true)", "1", "AT_CHECK is defined"),
+        ("at::DeprecatedTypeProperties kept", "kept", "AT_DISPATCH takes"),
+        ("c10::optional<int> one = 1", "one", "c10::optional"),
+        ("at::cuda::getCurrentCUDAStream()", "1", "<c10/cuda/CUDAStream.h> comes"),
+    ],
+)
+def test_a_file_gets_the_repair_that_it_needs_and_no_other(small_torch, statement, type_, note):
+    small_torch.write({small_torch.torch / "include" / name: text for name, text in MOCK.items()})
+    headers = "".join(f"#include <{each}>\n" for each in ("ATen/Dispatch.h", "THC/THCAtomics.cuh"))
+    source = answering(f"[] {{ {statement}; return AT_DISPATCH_ALL_TYPES({type_}); }}()", headers)
+    built = small_torch.extension({"a.cpp": source}, kind="CppExtension").build()
+    assert [each[: len(note)] for each in repairs_in(built)] == [note]
+    assert small_torch.answer() == "right"
 
 
 def test_each_moved_header_leads_to_one_that_is_there():

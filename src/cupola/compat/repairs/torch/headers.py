@@ -50,6 +50,7 @@ _NAMESPACES = "(?: at | c10 ) (?: ::cuda )?"
 _ALL_OF_ATEN = include_of(
     r"ATen/ATen\.h | torch/ (?: extension | torch | all | types | script | serialize/tensor ) \.h"
 )
+_IN_ATEN = r"Tensor TensorOptions AT_DISPATCH_\w+ (?:empty|zeros|ones|full)(?:_like)?"
 # One of these is read through each of THC's headers, and each of those under ATen/cuda/.
 _BROUGHT_ATEN = (
     "ATen/cuda/Atomic.cuh",
@@ -91,7 +92,7 @@ REPAIRS = (
     *(_with_atomics(*row) for row in _CAME_WITH_ATOMICS),
     Repair(
         "<ATen/ATen.h> comes with torch's CUDA headers, as it did in torch 1",
-        symptom=any_of(r"at AT_DISPATCH_\w+ scalar_t"),
+        symptom=rf"{undeclared(_IN_ATEN, 'at')} | incomplete\ type (?: .* Tensor | \ is\ not )",
         usage=include_of(r"THC/\w+\.\w+ | ATen/cuda/[\w/]+\.\w+"),
         unless=_ALL_OF_ATEN + "|" + include_of(r"ATen/ (?: ops/\w+ | core/Tensor\w* ) \.h"),
         certain=False,

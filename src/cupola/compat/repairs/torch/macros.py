@@ -56,6 +56,7 @@ REPAIRS = (
         _DISPATCH_ON_TYPE,
         usage=r"AT_DISPATCH_ | detail::scalar_type",
         unless=_DISPATCH_ON_TYPE.usage,
+        certain=False,
     ),
     replace(
         _defined(
