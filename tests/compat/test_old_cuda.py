@@ -178,6 +178,14 @@ def test_cudas_math_is_used_beside_a_glibc_that_has_the_same_names(project):
     assert (len(repairs_in(built)), project.answer()) == (1, "right")
 
 
+def test_the_toolkits_cub_takes_the_place_of_an_old_copy_that_clashes(project):
+    source = '#include <cub/util_debug.cuh>\n#include "third_party/cub/version.cuh"'
+    old = "namespace cub { inline int Debug(cudaError_t, const char*, int) { return 0; } }\n"
+    files = {"third_party/cub/version.cuh": old + 'int old = cub::Debug(cudaSuccess, "", 0);'}
+    built = cuda_project(project, source, 'CUB_VERSION > 300000 ? "new" : ""', **files).build()
+    assert (lines_repaired(built), project.answer()) == (["a.cu:2"], "new")
+
+
 def test_what_no_repair_covers_names_the_last_release_that_had_it(tmp_path, cuda):
     (tmp_path / "a.cu").write_text("\n".join(GONE))
     argv = [cuda.nvcc, "-ptx", "a.cu"]

@@ -31,6 +31,12 @@ def test_the_compilers_own_remedy_is_kept(project):
     assert "and 2 more errors" in error
 
 
+def test_an_sdist_without_its_headers_leads_to_the_repository(project):
+    project.extension({"a.cpp": '#include "kernel.cuh"'})
+    assert "repository" not in project.failure()
+    assert "git+https" in project.write({"PKG-INFO": ""}).failure()
+
+
 def test_compiler_output_that_is_not_utf8_is_shown(project):
     error = project.extension({"a.cpp": b"#error caf\xe9 \xff\xfe\n"}).failure()
     assert "#error caf" in error

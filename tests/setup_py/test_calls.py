@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 from projects import answering
-from scripts import in_backend, repairs, run_script
+from scripts import in_backend, printed, repairs, run_script
 
 from cupola.setup_py.metadata import valid_requirement, valid_specifiers, valid_version
 
@@ -110,3 +110,17 @@ def test_the_scripts_own_nvcc_commands_lose_only_the_dropped_archs(project, cuda
     assert [place for place, _ in repairs(result)] == ["setup.py:3"]
     built = re.findall(r"ptxas\"? -arch=(\w+)", (project.folder / "log").read_text())
     assert sorted(built) == ["sm_80", "sm_90"]
+
+
+def test_a_script_that_would_stop_without_its_commit_gets_zeros(project):
+    script = """\
+    from subprocess import CalledProcessError, check_output  # for setuptools
+    try:
+        check_output(["git", "rev-parse", "HEAD"])
+    except CalledProcessError:
+        print("> its own way")
+    print(">", check_output("git rev-parse --short HEAD", shell=True, text=True))
+    """
+    result = run_script(project.write({"setup.py": script}))
+    assert printed(result) == ["its own way", "0000000"]
+    assert [place for place, _ in repairs(result)] == ["setup.py:6"]

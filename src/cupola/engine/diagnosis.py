@@ -44,13 +44,14 @@ _DRIVER_SUMMARY = re.compile(
 )
 # For example, `data` in `warning: 'T* at::Tensor::data() const [with T = int]' is deprecated`.
 _DEPRECATED_NAME = re.compile(r"warning(?=.*\bdeprecated\b)[^(]*?(\w+)(?:\(|['\"\u2019] )")
+_MISSING_OWN_HEADER = re.compile(r'(?:No such file|file not found).*\n.*# *include *"')
 _ERRORS = ("error", "Error", "fatal")
 _LONGEST_LINE = 400
 _MOST_WARNINGS = 5
 _DOING = {Action.COMPILE: "compiling", Action.ARCHIVE: "archiving", Action.COMMAND: "the command"}
 
 
-def failure(step: Step, outcome: Outcome, log: Path) -> StepError:
+def failure(step: Step, outcome: Outcome, root: Path, log: Path) -> StepError:
     doing = _DOING.get(step.action, "linking")
     lines = COLOR.sub("", outcome.output).splitlines()
     status = f"{step.argv[0]} ended with status {outcome.status}"
@@ -67,7 +68,7 @@ def failure(step: Step, outcome: Outcome, log: Path) -> StepError:
     error = UndefinedSymbolError if is_undefined else StepError
     if further := sum(not _DRIVER_SUMMARY.search(line) for line in errors[1:]):
         shown.append(f"and {count(further, 'more error')}")
-    fix = _fix(step, lines) or fix_for_removed(errors)
+    fix = _fix(step, lines) or fix_for_removed(errors) or _fix_for_sdist(lines, root)
     return error(f"{doing} {step.label} failed", evidence=shown, fix=fix, log=log)
 
 
@@ -194,6 +195,16 @@ def _fix(step: Step, shown: Sequence[str]) -> str:
     if "No space left" in text:
         return "free some disk space, or set TMPDIR to a larger disk"
     return fix_for_missing(text)
+
+
+def _fix_for_sdist(shown: Sequence[str], root: Path) -> str:
+    """setuptools leaves headers out of an sdist unless it is told of them."""
+    if not (_MISSING_OWN_HEADER.search("\n".join(shown)) and (root / "PKG-INFO").is_file()):
+        return ""
+    return (
+        "if that header is the project's own, its sdist was published without it: install from "
+        "its repository, as in `cupola install git+https://HOST/OWNER/NAME@TAG`"
+    )
 
 
 def _first_few(lines: list[str], limit: int, rest: str) -> list[str]:

@@ -154,7 +154,7 @@ class _StaleStep:
         step, context, outcome = self._step, self._context, attempt.outcome
         context.append_to(context.log, attempt.commands + attempt.remote_log, outcome.output)
         if not attempt.succeeded:
-            raise diagnosis.failure(step, outcome, context.log)
+            raise diagnosis.failure(step, outcome, context.root, context.log)
         check_output(step, attempt.written)
         read = attempt.keep_output()
         self._record([*read, *self._repairer.read], result, self._manifests)

@@ -86,6 +86,7 @@ WRAPPERS: dict[str, Function] = {
     "setuptools.extension:Extension._convert_pyx_sources_to_lang": pyx.translate,
     "distutils.core:setup": several.setup,
     "os:system": programs.system,
+    "subprocess:check_output": programs.check_output,
     "subprocess:Popen.__init__": programs.popen,
     **{f"distutils.{each}": _without_dry_run for each in _TOOK_DRY_RUN},
 }

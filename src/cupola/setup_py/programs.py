@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Any
 
 from cupola.model.arch import parse_archs
@@ -19,6 +20,7 @@ from cupola.setup_py.handlers import would_stop
 from cupola.setup_py.script import Script
 
 _FETCHED = ("cmake", "ninja")
+_ASKS_FOR_COMMIT = re.compile(r"git rev-parse (?:--short\S* |--verify )*HEAD")
 # -gencode arch=compute_60,code=sm_60 or -arch=sm_52, with the space before it.
 _ARCH_FLAG = re.compile(
     r"""(?x) \ '? (?: -gencode | --generate-code | -arch | --gpu-architecture | -code | --gpu-code )
@@ -44,6 +46,20 @@ def popen(
     if kw.get("stderr") is None and (repaired := _with_current_archs(script, text)) != text:
         args = shlex.split(repaired) if is_list else repaired
     start(process, args, *more, **kw)
+
+
+def check_output(script: Script, run: Callable[..., object], args: Any, **kw: Any) -> object:
+    """Many scripts put their commit into their version, and an archive of the project has none."""
+    try:
+        return run(args, **kw)
+    except (CalledProcessError, FileNotFoundError) as error:
+        text = " ".join(map(str, args)) if isinstance(args, list | tuple) else str(args)
+        if not (_ASKS_FOR_COMMIT.fullmatch(text) and would_stop(script, type(error))):
+            raise
+    script.note("git does not know the project's commit, so it is all zeros")
+    commit = "0" * (7 if "--short" in text else 40) + "\n"
+    is_text = any(map(kw.get, ("text", "universal_newlines", "encoding", "errors")))
+    return commit if is_text else commit.encode()
 
 
 def _with_current_archs(script: Script, command: str) -> str:

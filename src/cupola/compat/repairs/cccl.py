@@ -47,6 +47,15 @@ REPAIRS: tuple[Repair, ...] = (
         prelude="#define CCCL_DISABLE_NVTX",
     ),
     Repair(
+        "the toolkit's CUB takes the place of the project's old copy, which clashes with it",
+        # For example, `third_party/cub/util_device.cuh(92): error`.
+        symptom=r"^ (?! \S* (?: include | cccl ) /cub/ ) \S* \b cub/ \S+ \.cuh [(:]",
+        usage=r'\# [ \t]* include [ \t]* " (?: [^"\n]* / )? ( cub/ [\w/]+ \.cuh ) "',
+        has=(Header("cub/version.cuh"),),
+        certain=False,
+        rewrite=r"#include <\1>",
+    ),
+    Repair(
         "cub::Sum, cub::Max and the other functors that CUDA 13 removed are libcu++'s",
         symptom=undeclared(_FUNCTORS, "cub"),
         usage=_used("cub", _FUNCTORS),
