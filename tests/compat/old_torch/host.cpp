@@ -68,6 +68,9 @@ static void names(const at::Tensor& x) {
     AutoNoGIL released;
     EXPECT(!PyGILState_Check());
   }
+  EXPECT(c10::guts::apply(twice, std::make_tuple(3)) == 6);
+  EXPECT(std::round(torch::linalg::det(x).item<double>()) == -2);
+  EXPECT(at::_softmax_backward_data(x, x, 1, x)[0][0].item<double>() == -4);
   // Corners were aligned, so (-1, -1) is the middle of the first pixel.
   const auto image = x.view({1, 1, 2, 2}), corner = -at::ones({1, 1, 1, 2}, x.options());
   EXPECT(at::grid_sampler(image, corner, 0, 0).item<double>() == 1);

@@ -46,7 +46,7 @@ def _member_of_torch(names: str, owner: str = _TORCH) -> str:
 REMOVED = (
     _removed(
         any_of(
-            r"TH(?:C|Cuda)?(?:Float|Double|Half|Byte|Char|Short|Int|Long)?(?:Tensor|Storage)\w*"
+            r"TH(?:C|Cuda)?(?:Float|Double|Half|Byte|Char|Short|Int|Long)?(?:Tensor|Storage)(?:_\w+)?"
         ),
         "TH's tensors, such as THCudaTensor",
         "1.10",
