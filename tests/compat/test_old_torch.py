@@ -101,3 +101,11 @@ def test_what_no_repair_covers_names_the_last_torch_that_had_it(compiler):
         assert errors
         fix = fix_for_removed(errors)
         assert fix.startswith(advice) if advice else not fix, errors
+
+
+def test_a_factory_that_is_given_a_type_first_names_the_last_torch_that_took_it():
+    code = f"{DECLARED}void zeros(), zeros(int);"
+    code += "void f(at::DeprecatedTypeProperties& type) { zeros(type, 1); }"
+    command = [require("g++"), "-fsyntax-only", "-xc++", "-"]
+    done = subprocess.run(command, input=code, capture_output=True, text=True, check=False)
+    assert fix_for_removed(error_lines(done.stderr)).startswith("torch 0.4 was the last")

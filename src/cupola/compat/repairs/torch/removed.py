@@ -92,6 +92,12 @@ REMOVED = (
         "0.4",
         "write at::zeros(sizes, tensor.options()) and the like",
     ),
+    _removed(
+        rf"{any_of('zeros ones empty full')} \( at::DeprecatedTypeProperties",
+        "factories that take a type first",
+        "0.4",
+        "write at::zeros(sizes, options) and the like",
+    ),
     *(
         _removed(_member_of_torch(name), f"at::{name}", last, f"call {successor}")
         for name, last, successor in _OPERATORS
