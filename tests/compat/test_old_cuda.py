@@ -25,7 +25,7 @@ RUNTIME = """\
 #include <cudaTypedefs.h>
 #include "own.h"
 __global__ void kernel(double* x, half* h) {
-  atomicAdd(x, own::atomicAdd(x, __shfl_down(*x, 1) + __shfl(*x, 0, 16) + __ballot(*x > 0)));
+  atomicAdd(x, own::atomicAdd(x, 1));
   atomicAdd(h, __hmax(h[1], h[2]));
 }
 struct Own { int clockRate = 7; };
@@ -90,11 +90,7 @@ ON_GPU = """\
 __device__ double atomicAdd(double* to, double x) { return *to += x; }
 #endif
 __global__ void sums(double* out) {
-  int sum = 0;
-  for (int i = 0; i < threadIdx.x; ++i) sum += i % 3 ? 1 : out[3] + 1;
-  for (int step = 16; step; step /= 2) sum += __shfl_down(sum, step);
-  if (threadIdx.x == 0) out[0] = sum;
-  if (threadIdx.x < 4) out[1] = __ballot(threadIdx.x != 1);
+  atomicAdd(out, threadIdx.x);
   atomicAdd(out + 2, 0.5);
 }
 std::string values() {
@@ -125,6 +121,7 @@ GONE = {
     "int d = cudaLaunchCooperativeKernelMultiDevice(0);": "CUDA 12.9",
     "int e = cudnnGetConvolutionForwardAlgorithm(0);": "cuDNN 7",
     "namespace cub {} cub::GridBarrier f;": "CUDA 12.9",
+    "__device__ int next(int x) { return __shfl_down(x, 1); }": "sm_62",
     "int g = PyUnicode_GET_SIZE(0);": "Python 3.11",
     "int h = PyString_FromString(0);": "Python 2",
     "int i = PyArray_FromDims(0);": "NumPy 1.17",
@@ -150,10 +147,19 @@ def lines_repaired(built):
 def test_what_cuda_removed_from_its_runtime_or_added_to_its_intrinsics_is_repaired(project):
     cuda_project(project, RUNTIME, 'is_right ? "right" : ""', **{"own.h": OWN_FUNCTIONS})
     assert set(lines_repaired(project.build())) == {
-        *(f"a.cu:{line}" for line in (1, 7, 11, 13, 17, 18, 19, 25, 26)),
+        *(f"a.cu:{line}" for line in (1, 11, 13, 17, 18, 19, 25, 26)),
         *(f"own.h:{line}" for line in (3, 7, 10)),
     }
     assert project.answer() == "right"
+
+
+def test_a_project_that_has_masks_under_a_test_of_cudas_version_gets_them(project):
+    source = """\
+#if CUDA_VERSION >= 9000
+#define __shfl_down(x, step) __shfl_down_sync(~0u, x, step)
+#endif
+__global__ void kernel(int* x) { *x = __shfl_down(*x, 1); }"""
+    assert lines_repaired(cuda_project(project, source, '""').build()) == ["a.cu:1"]
 
 
 def test_what_cccl_3_removed_gives_the_values_that_it_gave(project):
@@ -198,4 +204,4 @@ def test_what_no_repair_covers_names_the_last_release_that_had_it(tmp_path, cuda
 def test_repaired_kernels_compute_what_they_did(project):
     cuda_project(project, ON_GPU, "(text = values()).c_str()", ["--extended-lambda"])
     project.build(CUPOLA_ARCHS=None)
-    assert project.answer() == f"0 {2 * (sum(range(32)) + 0b1101 + 16)} 1"
+    assert project.answer() == f"0 {2 * (sum(range(32)) + 16)} 1"

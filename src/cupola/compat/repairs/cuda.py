@@ -42,6 +42,7 @@ _SPARSE_ALGORITHMS = {
     "CUSPARSE_CSRMV_ALG2": "CUSPARSE_SPMV_CSR_ALG2",
 }
 _SHUFFLES = "__shfl __shfl_up __shfl_down __shfl_xor"
+_NO_MASK = rf"{undeclared(_SHUFFLES)} | Instruction\ 'vote'\ without"
 _MOVED_HEADERS = {
     "cuda_surface_types.h": "cuda_runtime.h",
     "cuda_texture_types.h": "cuda_runtime.h",
@@ -85,19 +86,11 @@ REPAIRS: tuple[Repair, ...] = (
     _own_atomic_add("half2", 600),
     _own_atomic_add("half", 700),
     Repair(
-        "a warp shuffle with no mask takes the active threads, as it did up to sm_62",
-        symptom=undeclared(_SHUFFLES),
-        shims="warp_shuffles",
-        prelude="#include <cupola_warp_shuffles.h>",
-    ),
-    Repair(
-        "a warp vote with no mask takes the active threads, as it did up to sm_62",
-        # Only ptxas objects to a vote, which is late.
-        symptom=rf"{undeclared(_SHUFFLES)} | Instruction\ 'vote'\ without",
-        usage=r"(?<! define\  ) \b ( __any | __all | __ballot ) \s* \(",
+        "<cuda.h> is included, so that the project's test of CUDA_VERSION chooses its warp masks",
+        symptom=_NO_MASK,
+        usage=r"\b CUDA_VERSION \b",
         certain=False,
         prelude="#include <cuda.h>",
-        rewrite=r"\1_sync(__activemask(), ",
     ),
     Repair(
         "a header that CUDA has moved or merged is replaced by its successor",
@@ -171,6 +164,12 @@ REPAIRS: tuple[Repair, ...] = (
 )
 
 REMOVED: tuple[Removed, ...] = (
+    # Only the author knows which threads are meant, and a wrong mask would give wrong results.
+    Removed(
+        _NO_MASK,
+        "sm_62 was the last arch with warp shuffles and votes that take no mask: call the _sync "
+        "form with the threads that take part, as in __shfl_down_sync(0xffffffff, x, 1)",
+    ),
     Removed(
         undeclared(r"texture surface cuda(?:Bind|Unbind)(?:Texture|Surface)\w*"),
         "CUDA 11.8 was the last with texture and surface references: build with it (and a torch "
