@@ -85,7 +85,8 @@ def test_an_error_ends_with_the_line_of_the_users_snippet(program):
     source = "int fine() { return 1; }\n\nint broken() { return nowhere; }\nint also = wrong;"
     code = f"import cupola; cupola.load_inline('bad', {source!r}, functions='fine')"
     output = program.python("-c", code, check=False).output
-    *_, error, quoted, _ = output.splitlines()
+    *_, error, quoted, _, further = output.splitlines()
+    assert further == "  and 1 more error"
     assert error.startswith("  source.cpp:3:23: error: ")
     assert "int broken()" in quoted
 
