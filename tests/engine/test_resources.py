@@ -66,7 +66,7 @@ def test_a_compile_that_cannot_fit_says_so_and_is_no_fallback(small_torch, tmp_p
 
 
 def test_the_job_that_took_longest_last_time_starts_first(described, tmp_path):
-    slow = compiler(tmp_path, 'case "$*" in *" c.c "*) sleep .5;; esac')
+    slow = compiler(tmp_path, 'case "$*" in *" c.c "*) sleep 2;; esac')
     described.describe(TABLE, FILES)
     for flags, first in (("-O1", "a.c"), ("-O2", "c.c")):
         output = described.build(CC=slow, CFLAGS=flags, CUPOLA_JOBS=1).output
