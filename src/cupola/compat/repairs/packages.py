@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cupola.compat.repair import Header, Repair
-from cupola.compat.repairs.patterns import include_of
+from cupola.compat.repairs.patterns import include_of, missing
 from cupola.model.steps import Step
 from cupola.probe.nvcc import matching_wheels
 from cupola.probe.packages import package_folder
@@ -38,7 +38,6 @@ def _searching(folders: Sequence[Path], title: str) -> Iterator[Repair]:
     if names:
         yield Repair(
             f"the headers of {title} are searched, although the project does not name their folder",
-            # For example, `a.cpp:1:10: fatal error: numpy/arrayobject.h: No such file`.
-            symptom=rf"(?: fatal | C1083 ) .* [\s'\"] (?: {'|'.join(sorted(names))} )",
+            symptom=missing("|".join(sorted(names))),
             includes=tuple(folders),
         )
